@@ -1,0 +1,60 @@
+"""One interface for parallel work: a pure function mapped over tasks, with the results in task order."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Protocol, TypeVar
+
+import joblib
+
+from hepuq._errors import collected_warnings, warn
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Executor(Protocol):
+    """Runs tasks somewhere. Each task gets one thread, so results do not depend on the number of workers."""
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task], *, label: str = "") -> Iterator[Result]:
+        """Yield `function(task)` for each task, in order. `label` names the work in progress bars."""
+
+
+class Serial:
+    """Runs tasks in this process."""
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task], *, label: str = "") -> Iterator[Result]:
+        return (function(task) for task in tasks)
+
+
+class Pool:
+    """Runs tasks in local worker processes, which stay alive between calls."""
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task], *, label: str = "") -> Iterator[Result]:
+        if len(tasks) < 2:
+            return Serial().map(function, tasks)
+        with joblib.parallel_config("loky", inner_max_num_threads=1):
+            parallel = joblib.Parallel(self.workers, return_as="generator", batch_size=1, max_nbytes=None)
+        call = joblib.delayed(partial(with_warnings, function))
+        return map(reissued, parallel(call(task) for task in tasks))
+
+
+def local_executor(workers: int | None = None) -> Executor:
+    """An executor on at most `workers` cores of this machine (default: all that this process may use)."""
+    workers = min(workers or joblib.cpu_count(), joblib.cpu_count())
+    return Pool(workers) if workers > 1 else Serial()
+
+
+def with_warnings(function: Callable[[Task], Result], task: Task) -> tuple[Result, list[str]]:
+    """Run a task on a worker, and bring its warnings home."""
+    with collected_warnings() as messages:
+        return function(task), messages
+
+
+def reissued(outcome: tuple[Result, list[str]]) -> Result:
+    """Undo `with_warnings`."""
+    result, messages = outcome
+    warn(*messages)
+    return result

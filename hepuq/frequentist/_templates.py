@@ -1,0 +1,52 @@
+"""Signed histograms from which a likelihood in EFT coefficients is built."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Monomial = tuple[str, ...]
+"""A sorted product of coefficients: `()` is the Standard Model, `("c",)` the linear and `("c", "c")` the quadratic term."""
+
+
+@dataclass(frozen=True)
+class Template:
+    """The yield per bin that multiplies one monomial, for samples that share their systematics. It may be negative."""
+
+    name: str
+    """The process, made unique when its samples differ in their normalisation systematics."""
+    monomial: Monomial
+    yields: NDArray[np.float64]
+    shapes: Mapping[str, tuple[NDArray[np.float64], NDArray[np.float64]]] = field(default_factory=dict)
+    """The yields at +1 and -1 standard deviations of each nuisance."""
+    normalizations: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The factors at +1 and -1 standard deviations of each nuisance."""
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One histogram in the fit: the prediction in a bin is the sum over templates of monomial times yield."""
+
+    name: str
+    templates: tuple[Template, ...]
+    monomials: tuple[Monomial, ...]
+    """Every monomial among the templates, `()` first. This is the order of `covariance`."""
+    covariance: NDArray[np.float64]
+    """(bins, monomials, monomials): the simulation covariance of the summed templates within each bin."""
+    signs: NDArray[np.int64]
+    """For an odd observable, the sign of its values in each bin (0 for an even bin). Otherwise all zero."""
+    mirror: NDArray[np.int64]
+    """Each bin's mirror bin when the templates were symmetrised, otherwise the bin itself.
+
+    Mirror bins were filled from the same events, so their simulation errors are one fluctuation: the same for an even
+    monomial and opposite for an odd one.
+    """
+    odd: tuple[Monomial, ...] = ()
+    """The monomials with an odd number of CP-odd coefficients."""
+    observed: NDArray[np.float64] | None = None
+    """Collision data, unless there is none or it is blind."""
+
+    def total(self, monomial: Monomial = ()) -> NDArray[np.float64]:
+        """The summed templates of one monomial."""
+        return sum((t.yields for t in self.templates if t.monomial == monomial), np.zeros(len(self.signs)))

@@ -1,0 +1,1 @@
+"""Configs, stages, the run folder and the report: the only place that wires the libraries together."""

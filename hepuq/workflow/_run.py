@@ -1,0 +1,31 @@
+"""What every stage of a run is given."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hepuq._parallel import Executor
+from hepuq.workflow._cache import Cache, Resumable, digest
+from hepuq.workflow.config import Config
+
+
+@dataclass(frozen=True)
+class Run:
+    """A config, the folder for its results, and the means to work on it."""
+
+    config: Config
+    folder: Path
+    executor: Executor
+    unblind: bool = False
+
+    @property
+    def cache(self) -> Cache:
+        return Cache(self.folder / "cache")
+
+    @property
+    def resumable(self) -> Executor:
+        """The executor for blocks of toys, which a restarted run does not draw again."""
+        return Resumable(self.executor, self.cache)
+
+    def seed(self, *purpose: str | int) -> int:
+        """A 32-bit seed of its own for each purpose, from the config's seed."""
+        return int(digest([self.config.seed, *purpose])[:8], 16)

@@ -1,0 +1,107 @@
+"""What later stages ask of the event files, and what they get."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from hepuq._errors import Key
+from hepuq.symmetry._layout import Feature, Layout, Map
+from hepuq.workflow._table import Table
+
+Monomial = tuple[str, ...]
+Variation = tuple[str, Literal["up", "down"]]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """An expression with one value per selected event. It becomes the column `value/<expression>`."""
+
+    expression: str
+    key: Key
+    """Where the config states it, for error messages."""
+    samples: tuple[str, ...] | None = None
+    """The samples that need it, for truth-level quantities. Default: all."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The inputs of one observable. They become the column `inputs/<observable>`, as its `Layout` describes."""
+
+    objects: Mapping[str, int]
+    extras: Mapping[str, tuple[Feature, ...]] = field(default_factory=dict)
+    """Per-object expressions, by object."""
+    features: tuple[Feature, ...] = ()
+    """Event-level expressions."""
+    maps: tuple[Map, ...] = ()
+    """The maps that the observable imposes. The inputs must be closed under these, with their declared parities."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that stages need beyond the standard ones. Requests are joined with `|`."""
+
+    values: tuple[Wanted, ...] = ()
+    inputs: Mapping[str, Inputs] = field(default_factory=dict)
+
+    def __or__(self, other: "Request") -> "Request":
+        return Request(self.values + other.values, {**self.inputs, **other.inputs})
+
+
+@dataclass(frozen=True)
+class Selected:
+    """The selected events of one sample.
+
+    Every table has these columns, besides the requested ones:
+
+    - `hash` (uint64): decides the fold. Shifts, CP and the mirror leave it unchanged.
+    - `entry` (int64): the position among all entries of the sample, counted through its files.
+    - `region` (int64): an index into `Events.regions`.
+    - `terms` (events, monomials): the weight that multiplies each monomial, normalised to the luminosity.
+      `terms[:, 0]` is the Standard Model weight, which is 1 for collision data.
+
+    `nominal` also has `factor/<systematic>/<up|down>`, the factor on `terms`, for each of `reweighted`.
+    """
+
+    name: str
+    process: str
+    is_data: bool
+    """True for observed collision data. Reweighted collision data that predicts a background is not."""
+    key: str
+    """The name of the cached stage: it changes whenever the tables do."""
+    monomials: tuple[Monomial, ...]
+    """Sorted products of coefficients, `()` first."""
+    nominal: Table
+    shifted: Mapping[Variation, Table] = field(default_factory=dict)
+    """Systematics that rerun the selection, or come from another tree or file. Each has both directions."""
+    reweighted: tuple[str, ...] = ()
+    envelopes: Mapping[str, Literal["envelope", "hessian", "replicas"]] = field(default_factory=dict)
+    """Systematics that are combined bin by bin from the column `factors/<systematic>` (events, members)."""
+    normalizations: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The factors at +1 and -1 standard deviations."""
+    images: Mapping[Map, Table] = field(default_factory=dict)
+    """For simulation: the images of the first `probed` entries, selected anew. Match them to `nominal` by `entry`."""
+    probed: int = 0
+
+
+@dataclass(frozen=True)
+class Events:
+    """The selected events of every sample. Blind collision events are not among them."""
+
+    samples: Mapping[str, Selected]
+    regions: tuple[str, ...]
+    blind: tuple[str, ...]
+    """The regions whose collision data was withheld."""
+    parities: Mapping[str, Literal["odd", "even"]]
+    """The CP parity of each coefficient."""
+    layouts: Mapping[str, Layout]
+    """By observable."""
+    summary: Mapping[str, Any]
+    """Cutflows, effective sizes and skipped files, as they go under `events` in results.json."""
+
+    @property
+    def simulation(self) -> list[Selected]:
+        return [sample for sample in self.samples.values() if not sample.is_data]
+
+    @property
+    def data(self) -> list[Selected]:
+        return [sample for sample in self.samples.values() if sample.is_data]

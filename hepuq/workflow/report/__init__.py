@@ -1,0 +1,1 @@
+"""The report: sections drawn from results.json alone, and the page that shows them."""

@@ -1,0 +1,43 @@
+"""What a report is made of. All text is plain: the page escapes it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph. A tone other than `plain` sets it in a coloured box."""
+
+    text: str
+    tone: Literal["plain", "good", "warning"] = "plain"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table. Floats are shown to four significant digits, and None as a dash."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure, written to `plots/<name>.pdf` and `.png`. The name may hold users' text."""
+
+    name: str
+    caption: str
+    draw: Callable[[], Figure]
+    """A `functools.partial` of a function in `hepuq.plots`, so that a worker can draw it."""
+
+
+Block = Text | Grid | Plot
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]

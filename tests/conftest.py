@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return ROOT / "data_samples"
+
+
+@pytest.fixture(scope="session")
+def reference():
+    return ROOT / "tests" / "reference"
+
+
+@pytest.fixture(scope="session")
+def public_files():
+    """Other people's event files, which are not ours to distribute."""
+    folder = Path(os.environ.get("HEPUQ_PUBLIC_FILES", ROOT.parent / "shared" / "public_files"))
+    if not folder.is_dir():
+        pytest.skip("set HEPUQ_PUBLIC_FILES to the folder of public sample files")
+    return folder
