@@ -1,0 +1,99 @@
+"""The parts from which a binned likelihood is declared: parameters, constraints, modifiers and samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class NormalConstraint:
+    """An auxiliary measurement a ~ Normal(theta, width), which was seen at `observed`."""
+
+    observed: float = 0.0
+    width: float = 1.0
+
+
+@dataclass(frozen=True)
+class PoissonConstraint:
+    """An auxiliary count a ~ Poisson(theta * tau), as for HistFactory's `shapesys`, which was seen at `observed`."""
+
+    observed: float
+    tau: float
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One number in the likelihood. Without a constraint only the bin counts determine it."""
+
+    name: str
+    initial: float = 0.0
+    bounds: tuple[float, float] = (-5.0, 5.0)
+    constraint: NormalConstraint | PoissonConstraint | None = None
+    fixed: bool = False
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Multiplies a sample by theta ** power: `normfactor`, `lumi`, or one factor of an EFT monomial."""
+
+    parameter: str
+    power: int = 1
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Multiplies a sample by `up` at theta = 1 and `down` at -1: `normsys` with interpolation code 4."""
+
+    parameter: str
+    up: float
+    down: float
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Moves a sample's counts to `up` at theta = 1 and `down` at -1: `histosys` with interpolation code 4p."""
+
+    parameter: str
+    up: ArrayLike
+    down: ArrayLike
+
+
+@dataclass(frozen=True)
+class BinScale:
+    """Multiplies each bin by its own parameter (None: by 1): `staterror`, `shapesys` or `shapefactor`.
+
+    Bins that name the same parameter share it.
+    """
+
+    parameters: Sequence[str | None]
+
+
+Modifier = Scale | Rate | Shape | BinScale
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Signed counts in the consecutive bins from `first_bin` on. Shapes are summed before factors apply."""
+
+    name: str
+    nominal: ArrayLike
+    modifiers: Sequence[Modifier] = ()
+    first_bin: int = 0
+
+
+@dataclass(frozen=True)
+class Data:
+    """One experiment, or many along a leading axis.
+
+    `counts` has an entry per bin. `auxiliary` has one per parameter, which is 0 where there is no constraint.
+    """
+
+    counts: Floats
+    auxiliary: Floats
+
+    def __getitem__(self, index: int | slice | NDArray[np.integer] | NDArray[np.bool_]) -> "Data":
+        return Data(self.counts[index], self.auxiliary[index])
