@@ -29,3 +29,16 @@ def public_files():
     if not folder.is_dir():
         pytest.skip("set HEPUQ_PUBLIC_FILES to the folder of public sample files")
     return folder
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `hepuq ARGUMENTS` in this process, and gives its status, standard output and standard error."""
+    from hepuq.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return stopped.value.code, *capsys.readouterr()
+
+    return run

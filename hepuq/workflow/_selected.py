@@ -82,6 +82,11 @@ class Selected:
     """For simulation: the images of the first `probed` entries, selected anew. Match them to `nominal` by `entry`."""
     probed: int = 0
 
+    @property
+    def tables(self) -> dict[Variation | None, Table]:
+        """The nominal table under `None`, and the shifted ones."""
+        return {None: self.nominal, **self.shifted}
+
 
 @dataclass(frozen=True)
 class Events:

@@ -6,6 +6,7 @@ from pydantic import Field, PrivateAttr
 
 from hepuq.workflow._hooks import Hook
 from hepuq.workflow.config._bayes import Bayes
+from hepuq.workflow.config._cluster import Cluster
 from hepuq.workflow.config._events import EventsConfig
 from hepuq.workflow.config._inference import Inference
 from hepuq.workflow.config._observable import Observable
@@ -16,6 +17,8 @@ class Config(EventsConfig):
 
     version: Literal[1] = 1
     """The version of the config format."""
+    title: str | None = None
+    """The heading of the report."""
     seed: int = Field(1, ge=0, lt=2**63)
     """All randomness follows from this."""
     observables: dict[str, Observable] = {}
@@ -24,6 +27,8 @@ class Config(EventsConfig):
     """Intervals and coverage. Without this section nothing is fitted and nothing is blind."""
     bayes: Bayes | None = None
     """Bayesian answers beside the frequentist ones."""
+    cluster: Cluster | None = None
+    """A batch farm to work on. Default: this machine."""
 
     _hooks: list[Hook] = PrivateAttr(default_factory=list)
 

@@ -1,0 +1,48 @@
+"""The `hepuq` command."""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from hepuq._commands import _analysis
+from hepuq._errors import HepuqWarning, InputError
+from hepuq._version import __version__
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (_analysis.run, _analysis.inspect, _analysis.cutflow):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hepuq {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """From event files to an interval on a coupling whose coverage was measured."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake, or a file that cannot be written, ends in one message and status 2."""
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def show_plainly(message: Warning | str, category: type[Warning], *args: object) -> None:
+            if issubclass(category, HepuqWarning):
+                print(f"Warning: {message}", file=sys.stderr)
+            else:
+                show(message, category, *args)  # type: ignore[arg-type]
+
+        warnings.simplefilter("default", HepuqWarning)
+        warnings.showwarning = show_plainly  # type: ignore[assignment]
+        try:
+            app(arguments, prog_name="hepuq")
+        except (InputError, OSError) as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2)

@@ -1,0 +1,120 @@
+"""Bins for an observable. An odd one is binned in its absolute value and then split by sign."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+ZERO, GATED = "zero", "gated"
+LEFT_OUT = -1
+MIN_EFFECTIVE_EVENTS = 10
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Binning:
+    """The intervals between `edges` (for an odd observable: their mirror images first), then the `extra` bins."""
+
+    edges: Floats
+    odd: bool = False
+    extra: tuple[str, ...] = ()
+
+    @property
+    def signed_edges(self) -> Floats:
+        return np.concatenate([-self.edges[:0:-1], self.edges]) if self.odd else self.edges
+
+    @property
+    def intervals(self) -> int:
+        return len(self.signed_edges) - 1
+
+    @property
+    def size(self) -> int:
+        return self.intervals + len(self.extra)
+
+    @property
+    def signs(self) -> NDArray[np.int64]:
+        signs = np.zeros(self.size, np.int64)
+        if self.odd:
+            signs[: self.intervals] = np.repeat([-1, 1], self.intervals // 2)
+        return signs
+
+    @property
+    def mirror(self) -> NDArray[np.int64]:
+        bins = np.arange(self.size)
+        return np.where(self.signs == 0, bins, self.intervals - 1 - bins)
+
+    def index(self, values: Floats, gated: NDArray[np.bool_] | None = None) -> NDArray[np.int64]:
+        """Each value's bin. The outer bins are open. NaN, and an extra bin that is not there, give `LEFT_OUT`.
+
+        >>> Binning(np.array([0.0, 1.0, 2.0]), odd=True, extra=(ZERO,)).index(np.array([-1, 1, -0.5, 7, 0.0])).tolist()
+        [0, 3, 1, 3, 4]
+        """
+        index = np.searchsorted(self.edges[1:-1], np.abs(values) if self.odd else values, side="right")
+        if self.odd:
+            half = self.intervals // 2
+            index = np.where(values > 0, half + index, half - 1 - index)
+            # A value that is zero by symmetry comes out as rounding noise of either sign.
+            index[np.abs(values) <= 1e-10 * self.edges[1]] = self._extra_bin(ZERO)
+        if gated is not None:
+            index[gated] = self._extra_bin(GATED)
+        index[np.isnan(values)] = LEFT_OUT
+        return index
+
+    def _extra_bin(self, name: str) -> int:
+        return self.intervals + self.extra.index(name) if name in self.extra else LEFT_OUT
+
+
+def quantile_edges(values: Floats, weights: Floats, bins: int, *, odd: bool) -> Floats:
+    """Edges that are finest in the tails, where the information is. Bins with too little simulation are merged.
+
+    For an odd observable they are the quantiles 1 - (j/bins)^2 of its absolute value.
+    """
+    steps = np.arange(1, bins) / bins
+    levels = 1 - (1 - steps) ** 2 if odd else (1 - np.cos(np.pi * steps)) / 2
+    if odd:
+        nonzero = np.abs(values) > 1e-10 * np.abs(values).mean()
+        values, weights = np.abs(values[nonzero]), weights[nonzero]
+    if len(values) == 0:
+        return np.array([0.0, 1.0])
+    distinct, position = np.unique(values, return_inverse=True)
+    below = np.cumsum(np.bincount(position, np.abs(weights)))[:-1] / np.abs(weights).sum()
+    inner = sorted({_gap_near(level, below, distinct) for level in levels} if len(distinct) > 1 else ())
+    inner = _populated(inner, values, weights)
+    low, high = 0.0 if odd else distinct[0], distinct[-1]
+    return np.array([low, *inner, high if high > low else low + 1])
+
+
+def display_edges(values: Floats, bins: int = 30) -> Floats:
+    """Equal bins over the bulk of the values, or one bin per whole number."""
+    values = values[np.isfinite(values)]
+    if len(values) == 0:
+        return np.array([0.0, 1.0])
+    if np.all(values == np.round(values)) and np.ptp(values) < bins:
+        return np.arange(values.min() - 0.5, values.max() + 1)
+    low, high = np.quantile(values, [0.001, 0.995])
+    if low < 0 < high and 0.5 < -low / high < 2:
+        high = np.quantile(np.abs(values), 0.998)
+        low = -high
+    return np.histogram_bin_edges(values, bins, (low, high))
+
+
+def well_populated(weights: Floats) -> bool:
+    """Whether the weights have a positive sum and enough effective events, (sum w)^2 / sum w^2, for a bin."""
+    return bool(weights.sum() > 0 and weights.sum() ** 2 >= MIN_EFFECTIVE_EVENTS * np.sum(weights**2) * (1 - 1e-9))
+
+
+def _gap_near(level: float, below: Floats, distinct: Floats) -> float:
+    """The middle of the widest gap between values near a quantile, so that rounding moves no event across an edge."""
+    nearest = below[np.argmin(np.abs(below - level))]
+    near = np.flatnonzero(np.abs(below - nearest) <= 3e-4)
+    widest = near[np.argmax(distinct[near + 1] - distinct[near])]
+    return float((distinct[widest] + distinct[widest + 1]) / 2)
+
+
+def _populated(inner: list[float], values: Floats, weights: Floats) -> list[float]:
+    kept: list[float] = []
+    for edge in reversed(inner):
+        above = (values >= edge) & (values < (kept[0] if kept else np.inf))
+        if well_populated(weights[above]) and well_populated(weights[values < edge]):
+            kept.insert(0, edge)
+    return kept
