@@ -1,5 +1,6 @@
 """The maps (CP, mirror, beam exchange), and tests of whether samples and models respect them."""
 
+from hepuq.symmetry._information import Information, information
 from hepuq.symmetry._layout import Feature, Layout, Slots
 
-__all__ = ["Feature", "Layout", "Slots"]
+__all__ = ["Feature", "Information", "Layout", "Slots", "information"]

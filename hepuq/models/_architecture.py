@@ -1,0 +1,81 @@
+"""What a network is made of, and which images of an event it adds up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from torch import nn
+
+from hepuq._errors import InputError, suggest
+from hepuq.symmetry._layout import Layout, Map
+
+Symmetry = Literal["full", "cp", "mirror", "none"]
+FeatureSet = Literal["geometric", "cartesian"]
+Backbone = Literal["mlp", "set", "attention"]
+Factory = Callable[[int, int], nn.Module]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The shape of a network.
+
+    | `symmetry` | an odd network changes sign under | every network is unchanged by |
+    |---|---|---|
+    | `none` | nothing | nothing |
+    | `cp` | CP | nothing |
+    | `mirror` | the mirror | rotation about the beam, beam exchange |
+    | `full` | CP and the mirror | rotation about the beam, beam exchange |
+
+    An even network is unchanged by the maps of both columns.
+    """
+
+    symmetry: Symmetry = "full"
+    features: FeatureSet = "geometric"
+    backbone: Backbone | Factory = "mlp"
+    """A name, or a function of the numbers of inputs and outputs that returns a torch module."""
+    hidden: tuple[int, ...] = (96, 96, 48)
+    """The widths of the layers. A module of the user's gives `hidden[-1]` outputs."""
+    dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_choice("symmetry", self.symmetry, Symmetry)
+        check_choice("features", self.features, FeatureSet)
+        if not callable(self.backbone):
+            check_choice("backbone", self.backbone, Backbone)
+        if not self.hidden or min(self.hidden) < 1 or not 0 <= self.dropout < 1:
+            raise InputError("A network needs at least one hidden layer, positive widths and 0 <= dropout < 1.")
+
+    @property
+    def mirrored(self) -> bool:
+        """Whether the mirror is imposed. That is done by the form of the last layer, and needs no image."""
+        return self.symmetry in ("mirror", "full")
+
+    @property
+    def pairwise(self) -> bool:
+        return self.backbone in ("set", "attention")
+
+    def images(self, layout: Layout) -> list[tuple[Map, ...]]:
+        """The images of an event that the backbone is evaluated on."""
+        images: list[tuple[Map, ...]] = [(), ("beam_exchange",)] if self.mirrored else [()]
+        if self.symmetry == "cp" or (self.symmetry == "full" and self.needs_charges(layout)):
+            images += [(*maps, "cp") for maps in images]
+        return images
+
+    def needs_charges(self, layout: Layout) -> bool:
+        """False when CP comes for free.
+
+        CP, then the mirror, then beam exchange is charge conjugation. If that only flips the charges, a network that
+        sees them in products of two is unchanged by it, and has the same parity under CP as under the mirror.
+        """
+        declared = [*layout.features, *(extra for slots in layout.objects for extra in slots.extras)]
+        return (
+            self.symmetry != "full"
+            or any(slots.partner for slots in layout.objects)
+            or any(feature.cp * feature.mirror * feature.beam_exchange < 0 for feature in declared)
+        )
+
+
+def check_choice(name: str, given: str, choices: Any) -> None:
+    """Refuse a value that is not one of a `Literal`'s."""
+    if given not in (options := get_args(choices)):
+        raise InputError(f"{name} is one of {', '.join(options)}, not '{given}'.{suggest(str(given), options)}")

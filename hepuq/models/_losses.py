@@ -1,0 +1,67 @@
+"""What a network minimises. A loss maps outputs (events, outputs) and targets to one number per event."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+from torch import Tensor, nn
+
+from hepuq._errors import InputError
+
+
+@dataclass(frozen=True)
+class SquaredError:
+    """Learns the mean of the target given the inputs. With the target w_lin / w_sm that is the optimal observable."""
+
+    def __call__(self, outputs: Tensor, target: Tensor) -> Tensor:
+        return (outputs - target.reshape(outputs.shape)).square().mean(1)
+
+    def predict(self, outputs: NDArray[np.float64]) -> NDArray[np.float64]:
+        return outputs
+
+
+@dataclass(frozen=True)
+class Pinball:
+    """Learns quantiles of the target, one output for each level. The outputs are sorted, so they cannot cross.
+
+    >>> Pinball((0.1, 0.9))(torch.tensor([[1.0, -1.0]]), torch.tensor([0.0]))
+    tensor([0.1000])
+    """
+
+    levels: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if not self.levels or any(low >= high for low, high in pairwise((0, *self.levels, 1))):
+            raise InputError("Quantile levels must increase and lie strictly between 0 and 1.")
+
+    def __call__(self, outputs: Tensor, target: Tensor) -> Tensor:
+        levels = outputs.new_tensor(self.levels)
+        miss = target.reshape(-1, 1) - outputs.sort(dim=1).values
+        return torch.maximum(levels * miss, (levels - 1) * miss).mean(1)
+
+    def predict(self, outputs: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.sort(outputs, axis=1)
+
+
+@dataclass(frozen=True)
+class CrossEntropy:
+    """Learns class probabilities. Targets are class numbers from 0, and there is one logit for each class.
+
+    A network with a single output gives the logit of class 1 against class 0.
+    """
+
+    label_smoothing: float = 0.0
+
+    def __call__(self, outputs: Tensor, target: Tensor) -> Tensor:
+        logits = outputs if outputs.shape[1] > 1 else nn.functional.pad(outputs, (1, 0))
+        labels = target.reshape(-1).long()
+        return nn.functional.cross_entropy(logits, labels, reduction="none", label_smoothing=self.label_smoothing)
+
+    def predict(self, outputs: NDArray[np.float64]) -> NDArray[np.float64]:
+        return softmax(outputs, axis=1) if outputs.shape[1] > 1 else expit(outputs)
+
+
+Loss = SquaredError | Pinball | CrossEntropy

@@ -1,0 +1,183 @@
+"""Networks whose symmetry is exact for any weights."""
+
+import copy
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor, nn
+
+from hepuq._errors import InputError
+from hepuq.models._architecture import Architecture, check_choice
+from hepuq.models._backbones import Flat, Pairwise, PerImage, perceptron
+from hepuq.symmetry._features import Features
+from hepuq.symmetry._layout import Layout
+
+Parity = Literal["odd", "even"]
+
+CHUNK = 1024
+"""Events at a time, so that the layers stay in the processor's cache."""
+LIMIT = 10.0
+"""Standardised features are clipped here, which keeps their parity."""
+
+
+class Body(nn.Module):
+    """The trainable part of a network: from prepared features (events, images, columns) to outputs."""
+
+    signs: Tensor
+
+    def __init__(self, backbone: nn.Module, signs: list[int], head: nn.Linear) -> None:
+        super().__init__()
+        self.backbone, self.head = backbone, head
+        self.register_buffer("signs", torch.tensor(signs)[:, None] / len(signs), persistent=False)
+
+    def embed(self, prepared: Tensor) -> Tensor:
+        return (self.backbone(prepared) * self.signs).sum(1)
+
+    def forward(self, prepared: Tensor) -> Tensor:
+        return self.head(self.embed(prepared))
+
+
+class Network(nn.Module):
+    """f(x) = g(x) - g(CP x) (Sanchez Cruz et al., Phys. Rev. D 110, 096023), and its extension to other maps.
+
+    It takes the flat array that `layout` describes. `parity` is that of the quantity to learn: an even network adds
+    the two terms. The images are taken before standardising and the head of an odd network has no bias, so the
+    symmetry holds for any weights.
+
+    >>> from hepuq.symmetry import Slots
+    >>> layout = Layout((Slots("lep", 2, charged=True),))
+    >>> x = layout.pack({"lep": {"px": [[40, 5]], "py": [[3, -30]], "pz": [[7, 60]], "charge": [[1, -1]]}})
+    >>> network = Network(layout)
+    >>> np.allclose(network.score(layout.image(x, "cp")), -network.score(x), rtol=1e-12, atol=0)
+    True
+    """
+
+    shift: Tensor
+    scale: Tensor
+    adapted: Tensor
+
+    def __init__(
+        self,
+        layout: Layout,
+        architecture: Architecture = Architecture(),  # noqa: B008
+        *,
+        parity: Parity = "odd",
+        outputs: int = 1,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        check_choice("parity", parity, Parity)
+        self.layout, self.architecture, self.target_parity, self.outputs = layout, architecture, parity, outputs
+        images = architecture.images(layout)
+        self.features = Features(
+            layout,
+            architecture.features,
+            images,
+            invariant=architecture.mirrored,
+            ordered=architecture.pairwise,
+            charges=architecture.needs_charges(layout),
+        )
+        self.register_buffer("shift", torch.zeros(len(self.features.columns)))
+        self.register_buffer("scale", torch.ones(len(self.features.columns)))
+        self.register_buffer("adapted", torch.tensor(False))
+        signs = [-1 if "cp" in maps and parity == "odd" else 1 for maps in images]
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            head = nn.Linear(architecture.hidden[-1], outputs, bias=self.parity != "odd")
+            self.body = Body(self._backbone(), signs, head)
+
+    @property
+    def parity(self) -> Literal["odd", "even", "none"]:
+        """How the outputs behave under the imposed maps."""
+        return "none" if self.architecture.symmetry == "none" else self.target_parity
+
+    @property
+    def head(self) -> nn.Linear:
+        return self.body.head
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The names of the last axis of `prepare`."""
+        return [column.name for column in self.features.columns]
+
+    def untrained(self, seed: int) -> "Network":
+        """A network of the same kind with new random weights."""
+        return Network(self.layout, self.architecture, parity=self.target_parity, outputs=self.outputs, seed=seed)
+
+    def prepare(self, x: Tensor | ArrayLike) -> Tensor:
+        """Standardised features (events, images, columns). Nothing trainable enters, so they can be reused."""
+        standard = (self.features(self._tensor(x)) - self.shift.double()) / self.scale.double()
+        return standard.to(self.shift.dtype, memory_format=torch.contiguous_format).clamp(-LIMIT, LIMIT)
+
+    def embed(self, x: Tensor) -> Tensor:
+        """The last hidden layer, which has the parity of the network."""
+        return self.body.embed(self.prepare(x))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.body(self.prepare(x))
+
+    def score(self, x: ArrayLike) -> NDArray[np.float64]:
+        """The outputs (events, outputs), in double precision so that rounding moves no event over a bin edge."""
+        return self._evaluated(Network.forward, x)
+
+    def embedding(self, x: ArrayLike) -> NDArray[np.float64]:
+        """`embed` on plain arrays, in double precision."""
+        return self._evaluated(Network.embed, x)
+
+    def standardise(self, x: ArrayLike) -> None:
+        """Give the features of these events zero mean and unit variance. `fit` does this when it first sees a network.
+
+        Mirror-odd features are only scaled. Where weights are shared between objects, the constants are as well.
+        """
+        columns = self.features.columns
+        values = self.features(self._tensor(x)).flatten(0, 1)
+        groups = [(c.quantity, len(c.slots)) if self.architecture.pairwise else i for i, c in enumerate(columns)]
+        for group in dict.fromkeys(groups):
+            members = [index for index, other in enumerate(groups) if other == group]
+            column, pooled = columns[members[0]], values[:, members]
+            if column.quantity == "present" and column.slots:
+                continue
+            mean = 0.0 if column.odd and self.architecture.mirrored else pooled.mean().item()
+            spread = (pooled - mean).square().mean().sqrt().item()
+            self.shift[members] = mean
+            self.scale[members] = spread if spread > 1e-7 * max(abs(mean), 1) else 1.0  # not mere rounding
+
+    def _backbone(self) -> nn.Module:
+        design, columns = self.architecture, self.features.columns
+        seen = sum(not column.odd for column in columns) if design.mirrored else len(columns)
+        gated = design.mirrored and self.parity == "odd"
+        if gated and (seen == len(columns) or not any(c.odd for c in columns)):
+            raise InputError(
+                "No function of these inputs is odd under the mirror and unchanged by rotation about the beam. Give "
+                "at least two objects, or an event feature with odd parity."
+            )
+        if design.pairwise:
+            kinds = [kind for kind, slots in enumerate(self.layout.objects) for _ in range(slots.count)]
+            if not kinds:
+                raise InputError(f"The {design.backbone} backbone needs objects among its inputs. Use the mlp.")
+            attention = design.backbone == "attention"
+            return Pairwise(columns, kinds, design.hidden, design.dropout, seen=seen, gated=gated, attention=attention)
+        width = design.hidden[-1]
+        trunk: nn.Module
+        if callable(design.backbone):
+            trunk = PerImage(design.backbone(seen, width), width)
+        else:
+            trunk = perceptron([seen, *design.hidden], design.dropout)
+        return Flat(trunk, seen, nn.Linear(len(columns) - seen, width, bias=False) if gated else None)
+
+    def _tensor(self, x: Tensor | ArrayLike) -> Tensor:
+        events = x if isinstance(x, Tensor) else torch.from_numpy(np.array(x, dtype=np.float64))
+        if events.dim() != 2 or events.shape[1] != self.layout.width:
+            raise InputError(
+                f"The inputs must have the shape (events, {self.layout.width}), not {tuple(events.shape)}."
+            )
+        return events.to(self.shift.device)
+
+    def _evaluated(self, method: Callable[["Network", Tensor], Tensor], x: ArrayLike) -> NDArray[np.float64]:
+        exact, events = copy.deepcopy(self).to("cpu", torch.float64).eval(), np.asarray(x)
+        with torch.no_grad():
+            chunks = (exact._tensor(events[start : start + CHUNK]) for start in range(0, max(len(events), 1), CHUNK))
+            return torch.cat([method(exact, chunk) for chunk in chunks]).numpy()

@@ -1,0 +1,85 @@
+"""How a network is trained, and the record that training leaves."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from hepuq._errors import InputError
+from hepuq.models._architecture import check_choice
+from hepuq.models._batches import Augmentation
+
+Schedule = Literal["one_cycle", "cosine", "constant"]
+Optimiser = Literal["adamw", "sgd"]
+
+WARM_UP = 0.1
+
+
+@dataclass(frozen=True)
+class Training:
+    """The settings of `fit`."""
+
+    epochs: int = 12
+    batch_size: int = 256
+    learning_rate: float = 3e-3
+    """The peak of the schedule."""
+    schedule: Schedule = "one_cycle"
+    optimiser: Optimiser = "adamw"
+    weight_decay: float = 0.1
+    """Each step shrinks the weight matrices by the fraction learning rate x weight decay."""
+    patience: int | None = 5
+    """Stop after this many checks without a better validation loss. None: never stop early."""
+    check_every: int | None = None
+    """Steps between checks of the validation loss. Default: one epoch."""
+    augment: tuple[Augmentation, ...] = ()
+    """Maps that are applied to the events at random in each epoch, with the target following its parity."""
+    symmetry_penalty: float = 0.0
+    """The strength of the term (f(x) + f(CP x))^2, for networks that are not odd by construction."""
+    block: int = 2**18
+    """The number of events in memory at a time."""
+    device: str = "auto"
+    """A torch device. `auto` is CUDA where torch finds it, and otherwise the CPU."""
+
+    def __post_init__(self) -> None:
+        check_choice("schedule", self.schedule, Schedule)
+        check_choice("optimiser", self.optimiser, Optimiser)
+        for name in self.augment:
+            check_choice("augment", name, Augmentation)
+        for key in ("epochs", "batch_size", "learning_rate", "patience", "check_every", "block"):
+            if (value := getattr(self, key)) is not None and not value > 0:
+                raise InputError(f"{key} must be positive, not {value}.")
+
+    def rate_factor(self, progress: float) -> float:
+        """The learning rate over its peak, after this fraction of the training.
+
+        >>> [round(Training().rate_factor(progress), 2) for progress in (0.05, 0.1, 0.55, 1)]
+        [0.5, 1.0, 0.5, 0.0]
+        """
+        if self.schedule == "constant":
+            return 1.0
+        if self.schedule == "cosine":
+            return (1 + math.cos(math.pi * progress)) / 2
+        return min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
+
+
+@dataclass(frozen=True)
+class Check:
+    """The state of a training after some steps."""
+
+    step: int
+    epoch: float
+    seconds: float
+    """Wall time since `fit` began, including the features and excluding checks and callbacks."""
+    cpu_seconds: float
+    loss: float
+    """The weighted mean over the steps since the last check, without penalties."""
+    validation_loss: float | None
+
+
+@dataclass(frozen=True)
+class History:
+    """Every check of a training."""
+
+    checks: tuple[Check, ...]
+    best: Check
+    """The check whose weights the network was left with. Without validation events that is the last."""
+    stopped_early: bool

@@ -1,0 +1,54 @@
+"""A network on disk: its description in JSON and its weights in safetensors. Loading runs no stored code."""
+
+import json
+import os
+from dataclasses import fields
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_model, save_model
+
+from hepuq._errors import InputError
+from hepuq.models._architecture import Architecture, Factory
+from hepuq.models._network import Network
+from hepuq.symmetry._layout import Layout
+
+FORMAT_VERSION = 1
+
+
+def save(network: Network, folder: str | os.PathLike[str]) -> None:
+    """Write `network.json` and `weights.safetensors` into a folder."""
+    path = Path(folder)
+    path.mkdir(parents=True, exist_ok=True)
+    design = {field.name: getattr(network.architecture, field.name) for field in fields(Architecture)}
+    description = {
+        "format_version": FORMAT_VERSION,
+        "layout": network.layout.to_json(),
+        "architecture": {**design, "backbone": None if callable(design["backbone"]) else design["backbone"]},
+        "parity": network.target_parity,
+        "outputs": network.outputs,
+        "features": network.feature_names,
+    }
+    save_model(network, str(path / "weights.safetensors"))
+    (path / "network.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
+
+
+def load(folder: str | os.PathLike[str], backbone: Factory | None = None) -> Network:
+    """The network that `save` wrote, in evaluation mode. One with a module of yours needs its `backbone` function."""
+    path = Path(folder)
+    try:
+        stored = json.loads((path / "network.json").read_bytes())
+        if (version := stored.get("format_version")) != FORMAT_VERSION:
+            raise InputError(f"{path} holds a network of format {version}; this hepuq reads {FORMAT_VERSION}.")
+        design = stored["architecture"]
+        if design["backbone"] is None and backbone is None:
+            raise InputError(f"The network in {path} has a backbone of your own. Pass its function as `backbone`.")
+        design |= {"backbone": design["backbone"] or backbone, "hidden": tuple(design["hidden"])}
+        layout = Layout.from_json(stored["layout"])
+        network = Network(layout, Architecture(**design), parity=stored["parity"], outputs=stored["outputs"])
+        if network.feature_names != stored["features"]:
+            raise InputError(f"The network in {path} was trained on other features than this hepuq computes.")
+        load_model(network, path / "weights.safetensors")
+    except (OSError, json.JSONDecodeError, KeyError, RuntimeError, SafetensorError) as error:
+        raise InputError(f"Cannot load a network from {path}: {error}") from error
+    return network.eval()

@@ -1,0 +1,204 @@
+"""The training loop."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hepuq._errors import InputError
+from hepuq.models._batches import Batch, Stream, augmented
+from hepuq.models._examples import Examples
+from hepuq.models._losses import CrossEntropy, Loss, SquaredError
+from hepuq.models._network import CHUNK, Network
+from hepuq.models._penalties import Penalty, SymmetryPenalty
+from hepuq.models._settings import Check, History, Training
+
+SAMPLE = 2**15
+"""The number of events that the scales of features, targets and weights are taken from."""
+
+
+def fit(
+    network: nn.Module,
+    examples: Examples,
+    *,
+    validation: Examples | None = None,
+    loss: Loss | Callable[[Tensor, Tensor], Tensor] = SquaredError(),  # noqa: B008
+    training: Training = Training(),  # noqa: B008
+    seed: int = 0,
+    penalty: Penalty | None = None,
+    after_step: Callable[[int], object] | None = None,
+    on_check: Callable[[Check], object] | None = None,
+) -> History:
+    """Minimise the weighted mean of `loss`, starting from the network's present weights.
+
+    With `validation` events the network is left with the weights that did best on them. It ends on the CPU, in
+    evaluation mode. Besides a `Network`, any module will do that has a method `prepare(x)` without trainable weights
+    and a submodule `body` that takes its result.
+    """
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        try:
+            network.to(_device(training.device))
+            trainer = _Trainer(network, examples, validation, loss, training, np.random.default_rng(seed), penalty)
+            return trainer.run(after_step, on_check)
+        finally:
+            network.cpu().eval()
+
+
+class _Trainer:
+    def __init__(
+        self,
+        network: nn.Module,
+        examples: Examples,
+        validation: Examples | None,
+        loss: Callable[[Tensor, Tensor], Tensor],
+        training: Training,
+        rng: np.random.Generator,
+        penalty: Penalty | None,
+    ) -> None:
+        for name, events in (("training", examples), ("validation", validation)):
+            if events is not None and not _total_weight(events) > 0:
+                raise InputError(f"The {len(events)} {name} events have no positive total weight. Give more events.")
+        self.network, self.loss, self.training, self.rng = network, loss, training, rng
+        self.body: nn.Module = network.get_submodule("body")
+        self.clock = _Clock()
+        x, target, weight = examples.arrays(next(examples.blocks(SAMPLE, rng)))
+        self.penalties = [penalty] if penalty else []
+        head_unit, augment = 1.0, None
+        if isinstance(network, Network):
+            head_unit = _adapt(network, loss, x, target, weight)
+            if training.symmetry_penalty:
+                self.penalties.append(SymmetryPenalty(network, training.symmetry_penalty))
+            if training.augment:
+                augment = partial(augmented, network.layout, training.augment, network.target_parity == "odd")
+        stream = partial(Stream, prepare=network.prepare, block=training.block, weight_unit=np.abs(weight).mean() or 1)
+        self.stream, self.validation = stream(examples, augment=augment), validation and stream(validation)
+        self.loss_unit = head_unit ** (2 if isinstance(loss, SquaredError) else 1)
+        with self.clock.paused():  # the first optimiser of a process spends seconds on imports
+            self.optimiser = _optimiser(network, training, head_unit)
+
+    def run(self, after_step: Callable[[int], object] | None, on_check: Callable[[Check], object] | None) -> History:
+        checks: list[Check] = []
+        best, best_state = 0, None
+        for check in self._checks(after_step):
+            checks.append(check)
+            with self.clock.paused():
+                if on_check is not None:
+                    on_check(check)
+                if check.validation_loss is None:
+                    best = len(checks) - 1
+                elif best_state is None or check.validation_loss < (checks[best].validation_loss or 0):
+                    best, best_state = len(checks) - 1, copy.deepcopy(self.network.state_dict())
+            if self.training.patience is not None and len(checks) - 1 - best >= self.training.patience:
+                break
+        if best_state is not None:
+            self.network.load_state_dict(best_state)
+        return History(tuple(checks), checks[best], stopped_early=checks[-1].epoch < self.training.epochs)
+
+    def _checks(self, after_step: Callable[[int], object] | None) -> Iterator[Check]:
+        """Take steps, and pause at each check."""
+        size, every = len(self.stream.examples), self.training.check_every
+        total, seen, sums = size * self.training.epochs, 0, torch.zeros(2)
+        epochs = (self.stream.batches(self.training.batch_size, self.rng) for _ in range(self.training.epochs))
+        self.network.train()
+        for step, batch in enumerate((batch for epoch in epochs for batch in epoch), start=1):
+            sums = sums.to(batch.weight) + self._step(batch, (seen + len(batch.rows) / 2) / total)
+            seen += len(batch.rows)
+            if after_step is not None:
+                after_step(step)
+            if seen == total or (step % every if every else seen % size) == 0:
+                yield self._check(step, seen / size, (sums[0] / sums[1]).item())
+                sums = torch.zeros(2)
+                self.network.train()
+
+    def _step(self, batch: Batch, progress: float) -> Tensor:
+        """One update. Returns the batch means of the weighted loss and of the weight."""
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["peak"] * self.training.rate_factor(progress)
+        loss = (batch.weight * self.loss(self.body(batch.prepared), batch.target)).mean()
+        objective = sum((penalty(self.network, batch) for penalty in self.penalties), loss)
+        self.optimiser.zero_grad()
+        (objective / self.loss_unit).backward()
+        self.optimiser.step()
+        return torch.stack([loss.detach(), batch.weight.mean()])
+
+    def _check(self, step: int, epoch: float, loss: float) -> Check:
+        seconds, cpu_seconds = self.clock.read()
+        with self.clock.paused():
+            self.network.eval()
+            if not all(parameter.isfinite().all() for parameter in self.network.parameters()):
+                raise InputError(f"The training diverged by step {step}. Lower the learning rate.")
+            validation_loss = self._mean_loss(self.validation) if self.validation else None
+        return Check(step, epoch, seconds, cpu_seconds, loss, validation_loss)
+
+    @torch.no_grad()
+    def _mean_loss(self, stream: Stream) -> float:
+        total = weight = 0.0
+        for batch in stream.batches(CHUNK):
+            total += (batch.weight * self.loss(self.body(batch.prepared), batch.target)).double().sum().item()
+            weight += batch.weight.double().sum().item()
+        return total / weight
+
+
+class _Clock:
+    """Wall and CPU time that can be paused."""
+
+    def __init__(self) -> None:
+        self.start = np.zeros(2)
+        self.start = np.array(self.read())
+
+    def read(self) -> tuple[float, float]:
+        return time.perf_counter() - float(self.start[0]), time.process_time() - float(self.start[1])
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        before = self.read()
+        yield
+        self.start += np.subtract(self.read(), before)
+
+
+def _total_weight(examples: Examples) -> float:
+    return len(examples) if examples.weight is None else np.nan_to_num(examples.weight[examples.index], nan=1).sum()
+
+
+def _device(name: str) -> torch.device:
+    if name.startswith("cuda") and not torch.cuda.is_available():
+        raise InputError("torch finds no CUDA device here. Use the device 'auto' or 'cpu'.")
+    return torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+
+
+@torch.no_grad()
+def _adapt(network: Network, loss: object, x: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
+    """On a network's first training, set the scales of its features and its head. Returns the size of the targets."""
+    columns = np.zeros((1, 1)) if isinstance(loss, CrossEntropy) else target.reshape(len(target), -1)
+    centre = np.zeros(1) if network.target_parity == "odd" else columns.mean(0)
+    spread = np.sqrt(((columns - centre) ** 2).mean(0))
+    spread[spread == 0] = 1
+    if not network.adapted:
+        network.standardise(x)
+        network.adapted.fill_(True)
+        network.head.weight.mul_(torch.tensor(spread[:, None]).to(network.head.weight))
+        if network.head.bias is not None:
+            network.head.bias.copy_(network.head.bias.cpu() * torch.tensor(spread) + torch.tensor(centre))
+    return math.exp(np.log(spread).mean())
+
+
+def _optimiser(network: nn.Module, training: Training, head_unit: float) -> torch.optim.Optimizer:
+    """The head works in the units of the target, so its steps are scaled to them: units do not affect training."""
+    head = {id(parameter) for parameter in network.head.parameters()} if isinstance(network, Network) else set()
+    unit = head_unit if training.optimiser == "adamw" else head_unit**2
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    for parameter in network.parameters():
+        scale = unit if id(parameter) in head else 1.0
+        decay = training.weight_decay / scale if parameter.dim() > 1 else 0.0
+        groups.setdefault((training.learning_rate * scale, decay), []).append(parameter)
+    settings = [{"params": members, "peak": peak, "weight_decay": decay} for (peak, decay), members in groups.items()]
+    if training.optimiser == "sgd":
+        return torch.optim.SGD(settings, momentum=0.9)
+    return torch.optim.AdamW(settings, betas=(0.9, 0.99), fused=True)
