@@ -1,0 +1,38 @@
+"""Conjugate models, posteriors on couplings, decisions and graphical models, on plain arrays.
+
+Sampling and graphs need the `bayes` extra, and say so when they are used without it.
+"""
+
+import importlib
+from typing import Any
+
+from hepuq.bayes._conjugate import Beta, Gamma
+from hepuq.bayes._decisions import bayes_rule, combine, decide, expected_utility, shift_prior
+from hepuq.bayes._graphs import BayesianNetwork, MarkovField
+from hepuq.bayes._hierarchical import hierarchical_efficiency
+from hepuq.bayes._influence import solve_influence_diagram
+from hepuq.bayes._working_point import working_point
+
+__all__ = [
+    "BayesianNetwork",
+    "Beta",
+    "Gamma",
+    "MarkovField",
+    "bayes_rule",
+    "combine",
+    "decide",
+    "expected_utility",
+    "hierarchical_efficiency",
+    "shift_prior",
+    "solve_influence_diagram",
+    "working_point",
+]
+
+# These load torch or the compiled fitter, which takes seconds.
+_LAZY: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
