@@ -1,0 +1,160 @@
+"""Train, calibrate, gate, conformalise the survivors: each step on events of its own."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hepuq._errors import InputError
+from hepuq.uncertainty._arrays import event_weights, group_names, one_of
+from hepuq.uncertainty._calibration import CLASSIFIERS, Calibration, Kind, Method
+from hepuq.uncertainty._density_ratio import DensityRatio
+from hepuq.uncertainty._error_scale import ErrorScale
+from hepuq.uncertainty._fitted import FittedPipeline, gate_inputs
+from hepuq.uncertainty._gate import Gate
+from hepuq.uncertainty._intervals import ConformalIntervals, IntervalScore
+from hepuq.uncertainty._novelty import FROM_LOGITS, Novelty, NoveltyMethod
+from hepuq.uncertainty._scored import Scored, identifiers, uniforms
+from hepuq.uncertainty._sets import ConformalSets, SetScore
+
+ROLES = ("calibrate", "gate", "conformal", "test", "train")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Splits events by their ids, fits the three steps, and refuses any event that would serve twice.
+
+    The options are those of `Calibration`, `Novelty`, `Gate`, `ConformalIntervals` and `ConformalSets`. A step set
+    to None is left out.
+
+    >>> x = np.random.default_rng(1).normal(size=(5000, 2))
+    >>> ids, y = np.arange(5000), x[:, 0] + x[:, 1]
+    >>> pipeline = Pipeline("odd", conformal="absolute")
+    >>> roles = pipeline.roles(ids)  # train your model on roles == "train"
+    >>> events = Scored(ids, scores=3 * x[:, 0], targets=y, features=np.abs(x))
+    >>> fitted = pipeline.fit(events, trained_on=ids[roles == "train"])
+    >>> fitted(events[roles == "test"]).intervals.guarantee.kind
+    'finite_sample'
+    """
+
+    kind: Kind
+    calibration: Method | None = "centered_isotonic"
+    gate: NoveltyMethod | None = "mahalanobis"
+    conformal: IntervalScore | SetScore | None = None
+    bins: int = 15
+    efficiency: float = 0.995
+    cl: float = 0.9
+    by_class: bool = False
+    held_out: float = 0.1
+    """The share of events for each step."""
+    test: float = 0.2
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        one_of(self.kind, get_args(Kind), "kind of score")
+        classifier = self.kind in CLASSIFIERS
+        if self.conformal is not None:
+            name = f"conformal score for {'a classifier' if classifier else 'a regression'}:"
+            one_of(self.conformal, get_args(SetScore if classifier else IntervalScore), name)
+        if self.gate in FROM_LOGITS and self.kind != "logit":
+            raise InputError(f"The gate {self.gate!r} needs a classifier's logits; use 'mahalanobis' or 'knn'.")
+        if self.by_class and not classifier:
+            raise InputError("by_class is for classifiers; use categories for a regression.")
+        if self.held_out <= 0 or self.test < 0 or sum(self._shares()) >= 1:
+            raise InputError("held_out must be positive, and with test must leave events to train on; lower them.")
+
+    def roles(self, ids: ArrayLike) -> NDArray[np.str_]:
+        """`train`, `calibrate`, `gate`, `conformal` or `test` for each event. Equal ids get equal roles."""
+        return np.array(ROLES)[np.searchsorted(np.cumsum(self._shares()), uniforms(ids, self.seed), side="right")]
+
+    def fit(
+        self,
+        events: Scored,
+        *,
+        trained_on: ArrayLike,
+        roles: ArrayLike | None = None,
+        shift_to: Scored | None = None,
+        model: str = "",
+    ) -> FittedPipeline:
+        """Fit each step on the events of its role.
+
+        `trained_on` are the ids of all events that trained, stopped or chose the model. `roles` replaces the
+        pipeline's own split. `shift_to` are unlabelled events of another distribution, at which the coverage is then
+        aimed. `model` is any name or checksum of the model; the result refuses to work under another.
+        """
+        ids = identifiers(events.ids)
+        role = self.roles(ids) if roles is None else group_names(roles, "roles", len(ids))
+        for name in np.unique(role).tolist():
+            one_of(name, ROLES, "role")
+        served = {name: ids[role == name] for name in ROLES}
+        served["train"] = np.concatenate([served["train"], identifiers(trained_on)])
+        _refuse_leaks(served)
+        used = np.unique(np.concatenate([members for name, members in served.items() if name != "test"]))
+        parts = _Parts(events, role)
+        fitted = self._with_calibration(FittedPipeline(self.kind, model, self.seed, used), parts)
+        return self._with_conformal(self._with_gate(fitted, parts), parts, shift_to)
+
+    def _shares(self) -> list[float]:
+        steps = (self.calibration or self.conformal == "normalized", self.gate, self.conformal)
+        return [*(self.held_out if step else 0.0 for step in steps), self.test]
+
+    def _with_calibration(self, fitted: FittedPipeline, parts: "_Parts") -> FittedPipeline:
+        if self.calibration is None:
+            return fitted
+        part = parts["calibrate"]
+        targets = part.column("targets", "Calibration")
+        options: dict[str, Any] = {"kind": self.kind, "method": self.calibration, "bins": self.bins}
+        return replace(fitted, calibration=Calibration.fit(part.scores, targets, part.weights, **options))
+
+    def _with_gate(self, fitted: FittedPipeline, parts: "_Parts") -> FittedPipeline:
+        if self.gate is None:
+            return fitted
+        known, part = parts["train"], parts["gate"]
+        classes = known.targets if self.kind in CLASSIFIERS else None
+        features = gate_inputs(known, self.gate)
+        novelty = Novelty.fit(features, known.weights, method=self.gate, classes=classes, seed=self.seed)
+        gate = Gate.fit(novelty(gate_inputs(part, self.gate)), part.weights, efficiency=self.efficiency)
+        return replace(fitted, novelty=novelty, gate=gate)
+
+    def _with_conformal(self, fitted: FittedPipeline, parts: "_Parts", shift_to: Scored | None) -> FittedPipeline:
+        if self.conformal is None:
+            return fitted
+        if self.conformal == "normalized":
+            part = parts["calibrate"]
+            residuals = part.column("targets", "The conformal step") - fitted.calibrated(part)
+            features, w = part.column("features", "The score 'normalized'"), event_weights(part.weights, len(residuals))
+            fitted = replace(fitted, scale=ErrorScale.fit(features, residuals, w))
+        if shift_to is not None:
+            source = parts["train"]
+            samples = (sample.column("features", "A density ratio") for sample in (source, shift_to))
+            fitted = replace(fitted, ratio=DensityRatio.fit(*samples, source.weights, shift_to.weights))
+        survivors = parts["conformal"][~fitted.assess(parts["conformal"]).gated]
+        predictions, options = fitted.conformal_inputs(survivors, fitted.calibrated(survivors), self.conformal)
+        options |= {"cl": self.cl, "score": self.conformal}
+        arguments = (predictions, survivors.column("targets", "The conformal step"), survivors.weights)
+        if self.kind in CLASSIFIERS:
+            return replace(fitted, conformal=ConformalSets.fit(*arguments, by_class=self.by_class, **options))
+        return replace(fitted, conformal=ConformalIntervals.fit(*arguments, **options))
+
+
+@dataclass(frozen=True, eq=False)
+class _Parts:
+    events: Scored
+    role: NDArray[Any]
+
+    def __getitem__(self, name: str) -> Scored:
+        if not (self.role == name).any():
+            raise InputError(f"No event has the role {name!r}; add events, or hold out a larger share.")
+        return self.events[self.role == name]
+
+
+def _refuse_leaks(served: dict[str, NDArray[np.uint64]]) -> None:
+    for (first, a), (second, b) in combinations(served.items(), 2):
+        shared = np.intersect1d(a, b)
+        if len(shared):
+            raise InputError(
+                f"{len(shared)} events, first the id {shared[0]}, have both roles {first!r} and {second!r}, "
+                "which voids the guarantees. Give each event one role, and train only on the role 'train'."
+            )

@@ -1,0 +1,89 @@
+"""Averages, quantiles and blocks of events with signed weights."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hepuq.uncertainty._arrays import Floats, Indices, event_weights, finite
+
+
+@dataclass(frozen=True)
+class Average:
+    """A weighted mean and its standard error."""
+
+    value: float
+    error: float
+
+
+def effective_size(weights: Floats) -> float:
+    """N_eff = (sum w)^2 / sum w^2."""
+    squares = float(weights @ weights)
+    return float(weights.sum()) ** 2 / squares if squares else 0.0
+
+
+def average(values: ArrayLike, weights: ArrayLike | None = None) -> Average:
+    """Mean m = sum w v / sum w, with the error sqrt(sum w^2 (v - m)^2) / sum w. Of booleans, it is a coverage.
+
+    >>> average([True, True, True, False], [1, 1, 1, 1]).value
+    0.75
+    """
+    v = finite(values, "values")
+    w = event_weights(weights, len(v))
+    mean = float(w @ v / w.sum())
+    return Average(mean, math.sqrt(np.square(w * (v - mean)).sum()) / float(w.sum()))
+
+
+def lasting_sums(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Distinct sorted values, and the least that the cumulative weight is at or after each.
+
+    A signed cumulative sum goes down as well as up. This envelope rises, and reaches a level where the sum crosses
+    it for the last time.
+    """
+    distinct, inverse = np.unique(values, return_inverse=True)
+    cumulative = np.cumsum(np.bincount(inverse, weights))
+    return distinct, np.minimum.accumulate(cumulative[::-1])[::-1]
+
+
+def quantiles(values: Floats, weights: Floats, levels: ArrayLike) -> Floats:
+    """The values at which the signed distribution function last crosses `levels`."""
+    distinct, sums = lasting_sums(values, weights)
+    return np.asarray(distinct[np.searchsorted(sums, np.asarray(levels) * sums[-1])])
+
+
+def quantile_edges(values: Floats, weights: Floats, bins: int) -> Floats:
+    """Inner edges of at most `bins` bins of equal weight, for `np.searchsorted(edges, values)`.
+
+    Each edge lies midway between two distinct values, so rounding moves no plateau of a score across it.
+    """
+    distinct, sums = lasting_sums(values, weights)
+    last = np.unique(np.searchsorted(sums, np.arange(1, bins) / bins * sums[-1]))
+    last = np.unique(np.minimum(last, len(distinct) - 2))
+    last = last[last >= 0]
+    return np.asarray((distinct[last] + distinct[last + 1]) / 2)
+
+
+def merge_cells(cells: Indices, weights: Floats, least: float) -> Indices:
+    """Block number of each cell, given the cell of each event; see `merge_sums`."""
+    return merge_sums(np.bincount(cells, weights).tolist(), np.bincount(cells, weights**2).tolist(), least)
+
+
+def merge_sums(sums: list[float], squares: list[float], least: float) -> Indices:
+    """Block number of each cell, after merging neighbours until each has a positive weight and N_eff >= `least`."""
+
+    def enough(total: float, square: float) -> bool:
+        return total > 0 and total**2 >= least * square * (1 - 1e-9)
+
+    closed: list[tuple[int, float, float]] = []
+    start, total, square = 0, 0.0, 0.0
+    for cell, (cell_sum, cell_square) in enumerate(zip(sums, squares, strict=True)):
+        total, square = total + cell_sum, square + cell_square
+        if enough(total, square):
+            closed.append((start, total, square))
+            start, total, square = cell + 1, 0.0, 0.0
+    while start < len(sums) and closed and not enough(total, square):
+        start, earlier_sum, earlier_square = closed.pop()
+        total, square = total + earlier_sum, square + earlier_square
+    starts = [block[0] for block in closed] + [start]
+    return np.searchsorted(starts, np.arange(len(sums)), side="right") - 1
