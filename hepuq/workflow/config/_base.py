@@ -1,5 +1,6 @@
 """What all parts of the config share."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,15 +36,19 @@ def base_folder(info: ValidationInfo) -> Path:
     return (info.context or {}).get("base", Path())
 
 
-def shorthand(key: str) -> BeforeValidator:
-    """Lets a section be written as the value of one key: `gate: knn` for `gate: {method: knn}`. `true` is `{}`."""
+@dataclass(frozen=True)
+class Shorthand:
+    key: str
 
-    def expand(given: Any) -> Any:
+    def __call__(self, given: Any) -> Any:
         if isinstance(given, bool):
             return {} if given else None
-        return given if given is None or isinstance(given, dict | BaseModel) else {key: given}
+        return given if given is None or isinstance(given, dict | BaseModel) else {self.key: given}
 
-    return BeforeValidator(expand)
+
+def shorthand(key: str) -> BeforeValidator:
+    """Lets a section be written as the value of one key: `gate: knn` for `gate: {method: knn}`. `true` is `{}`."""
+    return BeforeValidator(Shorthand(key))
 
 
 def listed(given: Any) -> Any:

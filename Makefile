@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint bench docs
+
+demo: .venv/.user
+	$(BIN)/hepuq run configs/ttbar.yaml -o runs/ttbar
+
+test: lint
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
+
+lint: .venv/.developer
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.developer
+	$(BIN)/python -m benchmarks
+
+docs: .venv/.user
+	$(BIN)/python -m hepuq.workflow.config docs
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.user: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[bayes]'
+	touch $@
+
+.venv/.developer: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/.user
