@@ -19,7 +19,7 @@ _TIE = 1e-10
 
 
 @dataclass(frozen=True)
-class ConfidenceSet:
+class BeltInterval:
     """The accepted values of a parameter: a union of segments, which may have gaps or be empty."""
 
     segments: tuple[tuple[float, float], ...]
@@ -61,7 +61,7 @@ class Belt:
         """Each row is the acceptance region of one value."""
         return self.p_values > 1 - self.cl
 
-    def interval(self, observed: float) -> ConfidenceSet:
+    def interval(self, observed: float) -> BeltInterval:
         """The values whose acceptance region holds `observed`. Edges are interpolated, and good to one grid step."""
         excess = self._column(observed) - (1 - self.cl)
         inside = excess > 0
@@ -69,7 +69,7 @@ class Belt:
         crossings = self.values[flips] + np.diff(self.values)[flips] * excess[flips] / -np.diff(excess)[flips]
         edges = np.concatenate([self.values[:1][inside[:1]], crossings, self.values[-1:][inside[-1:]]]).tolist()
         segments = tuple(zip(edges[::2], edges[1::2], strict=True))
-        return ConfidenceSet(segments, self.cl, (bool(inside[0]), bool(inside[-1])))
+        return BeltInterval(segments, self.cl, (bool(inside[0]), bool(inside[-1])))
 
     def _column(self, observed: float) -> NDArray[np.float64]:
         if not self.outcomes[0] <= observed <= self.outcomes[-1] or (

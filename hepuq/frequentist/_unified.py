@@ -19,7 +19,7 @@ from scipy.optimize import elementwise
 
 from hepuq._errors import InputError
 from hepuq.frequentist._binomial import check_cl
-from hepuq.frequentist._neyman import ConfidenceSet
+from hepuq.frequentist._neyman import BeltInterval
 
 Floats = NDArray[np.float64]
 
@@ -30,7 +30,7 @@ _TEETH = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoissonInterval(ConfidenceSet):
+class PoissonInterval(BeltInterval):
     """The signals that the plain construction accepts, and the upper limit of the published tables."""
 
     upper_monotone: float
@@ -57,7 +57,7 @@ def feldman_cousins_poisson(observed: int, background: float = 0.0, *, cl: float
     return PoissonInterval(tuple(segments), cl, upper_monotone=monotone)
 
 
-def feldman_cousins_gaussian(observed: float, sigma: float = 1.0, *, cl: float = 0.6827) -> ConfidenceSet:
+def feldman_cousins_gaussian(observed: float, sigma: float = 1.0, *, cl: float = 0.6827) -> BeltInterval:
     """The interval on a mean mu >= 0 from one measurement x ~ Normal(mu, sigma).
 
     >>> round(feldman_cousins_gaussian(-1.0, cl=0.9).upper, 2)
@@ -79,7 +79,7 @@ def feldman_cousins_gaussian(observed: float, sigma: float = 1.0, *, cl: float =
         upper = x + z
     else:
         lower, upper = 0.0, edge(2 * z / max(1, -x / z)) if zero_is_interior else 0.0
-    return ConfidenceSet(((lower * sigma, upper * sigma),), cl)
+    return BeltInterval(((lower * sigma, upper * sigma),), cl)
 
 
 def _gaussian_p_value(x: float, mu: float) -> float:
@@ -105,11 +105,23 @@ def _tie(k: Any, n: float, b: Any) -> Floats:
 
 def _p_value(mean: Any, first: Any, last: Any) -> Floats:
     """The probability outside the run of counts from `first` to `last`."""
-    return np.asarray(np.where(first > 0, special.gammaincc(first, mean), 0.0) + _above(last, mean))
+    below = np.where(first > 0, special.gammaincc(first, mean), 0.0)
+    return np.asarray(below + _at_least(*np.broadcast_arrays(last + 1, mean)))
 
 
-def _above(count: Any, mean: Any) -> Floats:
-    return np.where(count >= 0, special.gammainc(count + 1, mean), 1.0)
+def _at_least(count: Floats, mean: Floats) -> Floats:
+    """P(N >= count).
+
+    SciPy cuts its series short far out in the tail of a large count. The saddlepoint formula (Lugannani and Rice,
+    Adv. Appl. Prob. 12 (1980) 475) has a relative error below 1e-8 there.
+    """
+    far = (count > 1e5) & (count - mean > 4 * np.sqrt(count))
+    tail = np.empty(count.shape)
+    tail[~far] = special.gammainc(count[~far], mean[~far])
+    deficit = (mean[far] - count[far]) / count[far]
+    w, u = np.sqrt(2 * count[far] * (deficit - special.log1p(deficit))), -deficit * np.sqrt(count[far])
+    tail[far] = special.ndtr(-w) + np.exp(-(w**2) / 2) / math.sqrt(2 * math.pi) * (1 / u - 1 / w)
+    return tail
 
 
 def _likeliest_mean(first: Floats, last: Floats) -> Floats:

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from analyses.flip_flopping import coverage, flip_flop
 from hepuq._errors import InputError
 from hepuq.frequentist._binomial import clopper_pearson
 from hepuq.frequentist._neyman import exact_coverage, neyman_belt
 from hepuq.frequentist._unified import feldman_cousins_gaussian, feldman_cousins_poisson
+from hepuq.plots._belt import plot_belt
 
 
 def ends(result):
@@ -68,22 +70,19 @@ def test_an_upper_limit_can_be_empty():
 
 
 def test_flip_flopping_covers_85_percent(reference):
-    """The switch between two belts that each cover, on outcomes made discrete in steps of 0.005."""
     rows = list(csv.DictReader((reference / "flip_flop_coverage.csv").read_text().splitlines()))
-    step, values, outcomes = 0.005, np.linspace(-2, 14, 321), np.linspace(-8, 20, 1401)
-    upper, central = (neyman_belt(stats.norm.pdf, values, outcomes, cl=0.9, ordering=o) for o in ("upper", "central"))
+    found = coverage(flip_flop, [float(row["mu"]) for row in rows])
+    np.testing.assert_allclose(found, [float(row["coverage"]) for row in rows], atol=2e-4)
 
-    def flip_flop(cell):
-        x = (cell + 0.5) * step
-        return upper.interval(max(x, 0)) if x < 3 else central.interval(x)
 
-    coverage = exact_coverage(
-        flip_flop,
-        lambda cell, mu: stats.norm.cdf((cell + 1) * step - mu) - stats.norm.cdf(cell * step - mu),
-        [float(row["mu"]) for row in rows],
-        range(-1300, 2500),
-    )
-    np.testing.assert_allclose(coverage, [float(row["coverage"]) for row in rows], atol=1e-3)
+def test_an_exact_sum_that_misses_probability_is_refused():
+    with pytest.raises(InputError, match="Widen"):
+        exact_coverage(lambda n: (0, n), stats.poisson.pmf, [3.0], range(10))
+
+
+def test_the_belt_plot_shows_the_interval():
+    belt = neyman_belt(stats.poisson.pmf, np.linspace(0, 10, 201), range(40), cl=0.9, ordering="upper")
+    assert [text.get_text() for text in plot_belt(belt, 0).legends[0].texts][1] == "Interval: [0, 2.3]"
 
 
 @pytest.mark.parametrize(

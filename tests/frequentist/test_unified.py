@@ -63,6 +63,11 @@ def test_large_counts_approach_the_gaussian_interval(x):
     assert (poisson.lower, poisson.upper) == pytest.approx((gaussian.lower, gaussian.upper), abs=3)
 
 
+def test_five_sigma_holds_for_a_large_count():
+    result = feldman_cousins_poisson(10**8, cl=1 - 2 * stats.norm.sf(5))
+    assert (result.lower, result.upper) == pytest.approx((1e8 - 5e4, 1e8 + 5e4), abs=10)
+
+
 def test_poisson_intervals_cover_gaps_and_all():
     coverage = exact_coverage(
         lambda n: feldman_cousins_poisson(n, 3.5, cl=0.9),

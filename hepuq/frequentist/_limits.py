@@ -1,0 +1,165 @@
+"""CLs upper limits and discovery significances, with toys or asymptotically.
+
+Toys follow the LHC convention: nuisances are set to their fit to the data under each hypothesis, and the auxiliary
+measurements are drawn too. A toy whose fit failed is counted on the side that weakens the claim.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from hepuq._errors import InputError, warn
+from hepuq._parallel import Executor
+from hepuq.frequentist._asymptotic_limits import (
+    BANDS,
+    CLs,
+    Limit,
+    SignalFits,
+    Significance,
+    asymptotic_limit,
+    asymptotic_significance,
+    curves,
+)
+from hepuq.frequentist._fit import Fit
+from hepuq.frequentist._model import Model
+from hepuq.frequentist._specification import Data, Floats
+from hepuq.frequentist._toys import TIE, Order, Toys, fill_orders, stream_key
+
+_STEP = 1.2
+"""The ratio between neighbouring signal strengths in a scan with toys."""
+_EXTRA_STEPS = 8
+
+
+def cls_test(
+    model: Model,
+    data: Data,
+    parameter: str,
+    value: float,
+    *,
+    toys: int | None = None,
+    seed: int = 1,
+    executor: Executor | None = None,
+) -> CLs:
+    """The CLs of one signal strength: asymptotic, or from `toys` pseudo-experiments under each hypothesis."""
+    if not 0 < value < math.inf:
+        raise InputError(f"CLs tests a positive signal strength, not {value:g}.")
+    fits = SignalFits(model, data, parameter, reach=value)
+    return fits.cls(value) if toys is None else _toy_scan(fits, [value], toys, seed, executor)[0]
+
+
+def upper_limit(
+    model: Model,
+    data: Data,
+    parameter: str,
+    *,
+    cl: float = 0.95,
+    toys: int | None = None,
+    seed: int = 1,
+    executor: Executor | None = None,
+) -> Limit:
+    """The observed and expected CLs limits on a signal strength, with the statistic q-tilde.
+
+    They are asymptotic unless `toys` gives the number of pseudo-experiments for each hypothesis and scanned value.
+
+    >>> from hepuq.frequentist._specification import Parameter, Sample, Scale
+    >>> model = Model([Parameter("s", 1, (0, 100))], [Sample("signal", [1], [Scale("s")]), Sample("rest", [100])])
+    >>> round(upper_limit(model, model.observe([100]), "s").observed, 1)
+    20.9
+    """
+    guess = asymptotic_limit(model, data, parameter, cl)
+    ends = np.array([guess.observed, *guess.expected])
+    if toys is None:
+        return guess
+    if not np.isfinite(ends).all():
+        return Limit("toys", cl, math.nan, (math.nan,) * 5, False, ())
+    fits = SignalFits(model, data, parameter, reach=ends.max() * _STEP ** (_EXTRA_STEPS + 1))
+    steps = np.arange(-0.5, math.log(ends.max() / ends.min(), _STEP) + 1)
+    scan = _toy_scan(fits, (ends.min() * _STEP**steps).tolist(), toys, seed, executor)
+    for _ in range(_EXTRA_STEPS):
+        lower = [scan[0].value / _STEP] if min(curves(scan[0])) <= 1 - cl else []
+        higher = [scan[-1].value * _STEP] if max(scan[-1].observed, scan[-1].expected[-1]) > 1 - cl else []
+        scan = sorted(scan + _toy_scan(fits, lower + higher, toys, seed, executor), key=lambda point: point.value)
+    limits, errors = zip(*(_crossing(scan, curve, 1 - cl) for curve in range(6)), strict=True)
+    if not np.isfinite(limits).all():
+        warn(f"{toys} toys do not resolve every CLs limit on {parameter}. Use {500 / (1 - cl):.0f} or more.")
+    valid = bool(np.isfinite(limits).all()) and all(point.valid for point in scan)
+    return Limit("toys", cl, limits[0], limits[1:], valid, tuple(scan), errors)
+
+
+def discovery_significance(
+    model: Model,
+    data: Data,
+    parameter: str,
+    *,
+    toys: int | None = None,
+    seed: int = 1,
+    executor: Executor | None = None,
+) -> Significance:
+    """The test of background alone with the statistic q0: asymptotic, or from `toys` pseudo-experiments."""
+    fits = SignalFits(model, data, parameter, reach=1.0)
+    asymptotic = asymptotic_significance(fits)
+    if toys is None:
+        return asymptotic
+    truths = (fits.background, fits.at(1.0))
+    orders = [Order({parameter: 0.0}, truth.values, toys, (seed, i)) for i, truth in enumerate(truths)]
+    null, signal = (drawn.t for drawn in fill_orders(fits.model, orders, executor, "Toys for the significance"))
+    thresholds = np.array([asymptotic.q0, np.median(np.nan_to_num(signal, nan=0.0))])
+    reached = _reaching(np.nan_to_num(null, nan=np.inf), thresholds)
+    p_values = (1 + reached) / (1 + toys)
+    observed, expected = np.maximum(-special.ndtri(p_values), 0.0).tolist()
+    return Significance(
+        method="toys",
+        q0=asymptotic.q0,
+        p_value=float(p_values[0]),
+        significance=observed,
+        expected=expected,
+        valid=asymptotic.valid,
+        toys=toys,
+        failed_toys=int(np.isnan(null).sum() + np.isnan(signal).sum()),
+        p_error=math.sqrt(p_values[0] * (1 - p_values[0]) / toys),
+        at_least=(bool(reached[0] == 0), bool(reached[1] == 0)),
+    )
+
+
+def _toy_scan(fits: SignalFits, values: Sequence[float], toys: int, seed: int, executor: Executor | None) -> list[CLs]:
+    conditional = [fits.at(value) for value in values]
+    orders = [
+        Order({fits.parameter: value}, truth.values, toys, (seed, stream_key(value), hypothesis))
+        for value, signal in zip(values, conditional, strict=True)
+        for hypothesis, truth in enumerate((signal, fits.background))
+    ]
+    drawn = fill_orders(fits.model, orders, executor, "Toys for CLs")
+    return [_toy_cls(fits, *parts) for parts in zip(conditional, drawn[::2], drawn[1::2], strict=True)]
+
+
+def _toy_cls(fits: SignalFits, conditional: Fit, *hypotheses: Toys) -> CLs:
+    value, toys = conditional[fits.parameter], len(hypotheses[0].t)
+    observed, valid = fits.q_tilde(conditional)
+    signal, background = (np.where((drawn.best[:, 0] > value) & ~drawn.failed, 0.0, drawn.t) for drawn in hypotheses)
+    failed = int(np.isnan(signal).sum() + np.isnan(background).sum())
+    signal, background = np.nan_to_num(signal, nan=np.inf), np.nan_to_num(background, nan=0.0)
+    thresholds = np.append(observed, np.quantile(background, special.ndtr(-BANDS), method="inverted_cdf"))
+    p_signal, p_background = ((1 + _reaching(q, thresholds)) / (1 + toys) for q in (signal, background))
+    cls = np.minimum(p_signal / p_background, 1.0)
+    errors = cls * np.sqrt((1 / p_signal + 1 / p_background - 2) / toys)
+    valid = valid and fits.background.valid
+    return CLs(value, float(cls[0]), tuple(cls[1:].tolist()), valid, tuple(errors.tolist()), failed)
+
+
+def _reaching(statistics: Floats, thresholds: Floats) -> Floats:
+    return np.asarray((statistics[:, None] >= thresholds - TIE).sum(axis=0), dtype=float)
+
+
+def _crossing(scan: Sequence[CLs], curve: int, alpha: float) -> tuple[float, float]:
+    """Where one curve first falls to alpha, linearly in ln CLs, and the toy error of that."""
+    values, cls, errors = np.array([(p.value, curves(p)[curve], p.errors[curve]) for p in scan]).T
+    excluded = np.flatnonzero(cls <= alpha)
+    if not len(excluded) or excluded[0] == 0:
+        return math.nan, math.nan
+    pair = slice(excluded[0] - 1, excluded[0] + 1)
+    before, after = np.log(cls[pair] / alpha)
+    share, step = before / (before - after), float(np.diff(values[pair])[0])
+    noise = np.hypot(*(np.array([1 - share, share]) * errors[pair] / cls[pair]))
+    return float(values[pair][0] + share * step), float(step * noise / (before - after))

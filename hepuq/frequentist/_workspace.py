@@ -1,0 +1,143 @@
+"""From a HistFactory JSON workspace to a `Model` and its data."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepuq._errors import InputError, suggest, warn
+from hepuq.frequentist._model import Model
+from hepuq.frequentist._patches import Source, label, load, patched
+from hepuq.frequentist._specification import BinScale, Data, Modifier, Parameter, Rate, Sample, Scale, Shape
+from hepuq.frequentist._workspace_parameters import Use, bin_parameters, declare
+from hepuq.frequentist._workspace_schema import (
+    ChannelSpec,
+    Histosys,
+    Measurement,
+    Normsys,
+    SampleSpec,
+    WorkspaceSpec,
+    place,
+    validate,
+)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """One measurement of a workspace."""
+
+    model: Model
+    data: Data
+    poi: str | None
+    """The parameter of interest, if the measurement names one."""
+    channels: Mapping[str, slice]
+    """The bins of each channel, in the order of their names."""
+
+
+def read_workspace(
+    source: Source, *, measurement: str | None = None, patches: Sequence[Source] = (), patch_name: str | None = None
+) -> Workspace:
+    """Read HistFactory JSON with pyhf's conventions and parameter names (Heinrich et al., JOSS 6 (2021) 2823).
+
+    Args:
+        source: A file, or its parsed content.
+        measurement: The name of a measurement. The default is the first.
+        patches: JSON patches and patchsets, applied in order.
+        patch_name: Which patch of a patchset to apply.
+    """
+    document = patched(load(source), patches, patch_name)
+    try:
+        spec = validate(document)
+        return _build(spec, _measurement(spec, measurement))
+    except InputError as error:
+        raise InputError(f"{label(source, 'workspace')}{' (patched)' if patches else ''}: {error}") from None
+
+
+def _measurement(spec: WorkspaceSpec, name: str | None) -> Measurement:
+    options = {measurement.name: measurement for measurement in spec.measurements}
+    if name is not None and name not in options:
+        raise InputError(f"there is no measurement {name!r}. Choose from {', '.join(map(repr, options))}.")
+    return spec.measurements[0] if name is None else options[name]
+
+
+def _build(spec: WorkspaceSpec, measurement: Measurement) -> Workspace:
+    channels = sorted(spec.channels, key=lambda channel: channel.name)
+    listed = [(channel, sample, _uses(channel, sample)) for channel in channels for sample in channel.samples]
+    by_name = defaultdict(list)
+    for _, _, uses in listed:
+        for use in uses:
+            by_name[use.modifier.name].append(use)
+    parameters = _parameters(by_name, measurement)
+
+    observed = {observation.name: observation.data for observation in spec.observations}
+    bins: list[str] = []
+    spans = {}
+    for channel in channels:
+        _check_possible(channel, observed[channel.name])
+        spans[channel.name] = slice(len(bins), len(bins) + len(observed[channel.name]))
+        bins += [f"channel {channel.name!r}, bin {i}" for i in range(len(observed[channel.name]))]
+    samples = [
+        Sample(
+            sample.name, sample.data, [_modifier(u, by_name[u.modifier.name]) for u in uses], spans[channel.name].start
+        )
+        for channel, sample, uses in listed
+    ]
+    model = Model([parameter for group in parameters.values() for parameter in group], samples, bins)
+    data = model.observe(np.concatenate([observed[name] for name in spans]))
+    return Workspace(model, data, _poi(measurement, parameters), spans)
+
+
+def _uses(channel: ChannelSpec, sample: SampleSpec) -> list[Use]:
+    uses = {}
+    for modifier in sample.modifiers:
+        if (modifier.name, modifier.type) in uses:
+            warn(f"{place(channel, sample, modifier)}: listed more than once; as in pyhf, only the last applies.")
+        uses[modifier.name, modifier.type] = Use(channel, sample, modifier)
+    return list(uses.values())
+
+
+def _parameters(by_name: Mapping[str, list[Use]], measurement: Measurement) -> dict[str, list[Parameter]]:
+    if not by_name:
+        raise InputError("no sample has a modifier, so there is nothing to fit. Give the signal a normfactor.")
+    settings = {entry.name: entry for entry in measurement.config.parameters}
+    # Conversion from XML writes settings for lumi whether or not a sample uses it.
+    if unused := sorted(settings.keys() - by_name.keys() - {"lumi", measurement.config.poi}):
+        warn(
+            f"measurement {measurement.name!r}: no modifier is named {' or '.join(map(repr, unused))}, so those "
+            f"settings have no effect.{suggest(unused[0], by_name)}"
+        )
+    return {name: declare(uses, settings.get(name)) for name, uses in by_name.items()}
+
+
+def _poi(measurement: Measurement, parameters: Mapping[str, list[Parameter]]) -> str | None:
+    name = measurement.config.poi
+    where = f"measurement {measurement.name!r}: the poi {name!r}"
+    if not name:
+        return None
+    if name not in parameters:
+        hint = suggest(name, parameters) or " A background-only workspace needs its signal added with --patch."
+        raise InputError(f"{where} is no modifier of any sample.{hint}")
+    if len(parameters[name]) > 1:
+        raise InputError(f"{where} has a parameter for each bin. Choose a single one, such as a normfactor.")
+    return parameters[name][0].name
+
+
+def _modifier(use: Use, uses: Sequence[Use]) -> Modifier:
+    spec = use.modifier
+    if isinstance(spec, Normsys):
+        return Rate(spec.name, spec.data.hi, spec.data.lo)
+    if isinstance(spec, Histosys):
+        return Shape(spec.name, spec.data.hi_data, spec.data.lo_data)
+    return Scale(spec.name) if spec.type in ("lumi", "normfactor") else BinScale(bin_parameters(use, uses))
+
+
+def _check_possible(channel: ChannelSpec, observed: Sequence[float]) -> None:
+    histograms = [sample.data for sample in channel.samples]
+    for modifier in (m for sample in channel.samples for m in sample.modifiers if isinstance(m, Histosys)):
+        histograms += [modifier.data.hi_data, modifier.data.lo_data]
+    for i in np.flatnonzero(~np.any(histograms, axis=0) & (np.array(observed) > 0))[:1]:
+        raise InputError(
+            f"channel {channel.name!r}, bin {i}: {observed[i]:g} events are observed where no sample predicts any, so "
+            "the likelihood is zero everywhere. Merge the bin with a neighbour."
+        )
