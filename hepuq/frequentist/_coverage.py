@@ -1,0 +1,201 @@
+"""How often an interval method holds the true value, measured on fresh pseudo-experiments."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from hepuq._errors import InputError
+from hepuq._parallel import Executor, Serial
+from hepuq.frequentist._binomial import check_cl, clopper_pearson
+from hepuq.frequentist._model import Model
+from hepuq.frequentist._profile import chi_squared
+from hepuq.frequentist._specification import Data, Floats
+from hepuq.frequentist._toys import BATCH, TIE, Statistic, generator, stream_key
+
+Covers = Callable[[Model, Data, Mapping[str, float], Sequence[float], np.random.Generator], NDArray[Any]]
+"""`covers(model, experiments, tested, cls, rng)` says for each experiment and confidence level whether the interval
+holds the tested values: an array (experiments, levels) of booleans, or of 1, 0 and NaN where the method failed."""
+
+MAX_TRIALS = 1_000_000
+MAX_NESTED_CL = 0.9973
+BLOCK = 500  # pseudo-experiments in a task
+EXCEEDANCES = 20
+FALSE_ALARM = 0.0027  # the chance that a method with exactly nominal coverage fails a verdict
+
+
+@dataclass(frozen=True)
+class CoveragePoint:
+    """The coverage of one method at one true point, with its 68% Clopper-Pearson interval."""
+
+    method: str
+    cl: float
+    true_value: float
+    displaced: Mapping[str, float]
+    """The true values of the nuisances that were not at their nominal ones."""
+    covered: int
+    trials: int
+    failed: int
+    """Experiments in which the method gave no answer. They count as not covered."""
+    lower: float
+    upper: float
+    allowance: float = 0.0
+    """How far below `cl` the coverage may be because the generator itself is only known so well."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether the coverage is at least nominal at every point."""
+
+    passed: bool
+    p_value: float
+    """The chance of a shortfall as large as the worst one at any of this many points (Bonferroni's bound)."""
+    overcovers: bool
+    worst: CoveragePoint
+    points: int
+
+
+@dataclass(frozen=True)
+class _Trials:
+    model: Model
+    tested: Mapping[str, float]
+    mean: Data
+    methods: Mapping[str, Covers]
+    cls: Sequence[float]
+    size: int
+    stream: tuple[int, ...]
+
+
+def coverage_study(
+    model: Model,
+    parameter: str,
+    true_values: Sequence[float],
+    *,
+    methods: Mapping[str, Covers] | None = None,
+    cls: Sequence[float] = (0.6827, 0.95),
+    trials: int = 2000,
+    seed: int,
+    displaced: Mapping[str, float] | None = None,
+    source: Model | None = None,
+    executor: Executor | None = None,
+) -> list[CoveragePoint]:
+    """Draw `trials` experiments at each true value, and count those in which each method's interval holds it.
+
+    Args:
+        model: The likelihood that the methods use.
+        parameter: The parameter of interest.
+        true_values: Its true values.
+        methods: Functions of the type `Covers`, by name. The default is nested Feldman-Cousins and Wilks. All see the
+            same experiments, which depend only on the seed and the true point.
+        cls: The confidence levels.
+        trials: The number of experiments at each true value.
+        seed: The result depends on this, and not on the executor.
+        displaced: True values of other parameters. The rest are at their initial values.
+        source: A model with the same bins from which the counts are drawn instead.
+        executor: Runs the blocks of experiments.
+    """
+    if not 1 <= trials <= MAX_TRIALS:
+        raise InputError(f"The number of pseudo-experiments must be between 1 and {MAX_TRIALS:,}, not {trials}.")
+    for cl in cls:
+        check_cl(cl)
+    methods = methods or {"feldman_cousins": feldman_cousins_covers, "wilks": wilks_covers}
+    displaced = dict(displaced or {})
+    sizes = np.diff([*range(0, trials, BLOCK), trials]).tolist()
+    tasks = []
+    for value in true_values:
+        truth = {**displaced, parameter: value}
+        mean = model.asimov(model.point(truth))
+        if source is not None:
+            mean = Data(model.observe(source.asimov(source.point(truth)).counts).counts, mean.auxiliary)
+        stream = (seed, *map(stream_key, truth.values()))
+        tasks += [
+            _Trials(model, {parameter: value}, mean, methods, cls, size, (*stream, block))
+            for block, size in enumerate(sizes)
+        ]
+    counts = np.array(list((executor or Serial()).map(_count, tasks, label="coverage")))
+    counts = counts.reshape(len(true_values), len(sizes), len(methods), len(cls), 2).sum(axis=1)
+    points = []
+    for (v, value), (m, method), (c, cl) in product(enumerate(true_values), enumerate(methods), enumerate(cls)):
+        covered, failed = counts[v, m, c].tolist()
+        error = clopper_pearson(covered, trials)
+        points.append(CoveragePoint(method, cl, value, displaced, covered, trials, failed, error.lower, error.upper))
+    return points
+
+
+def coverage_verdict(points: Sequence[CoveragePoint]) -> Verdict:
+    """Test that the coverage is at least nominal at all `points`. Discrete data overcover, so that is no failure."""
+    covered, trials, cl, allowance = np.array([(p.covered, p.trials, p.cl, p.allowance) for p in points]).T
+    shortfall = stats.binom.cdf(covered, trials, cl - allowance)
+    excess = stats.binom.sf(covered - 1, trials, cl)
+    p_value = min(1.0, len(points) * float(shortfall.min()))
+    overcovers = bool(len(points) * excess.min() < FALSE_ALARM)
+    worst = points[int(np.lexsort((covered / trials - cl, shortfall))[0])]
+    return Verdict(p_value >= FALSE_ALARM, p_value, overcovers, worst, len(points))
+
+
+def wilks_covers(
+    model: Model, data: Data, tested: Mapping[str, float], cls: Sequence[float], rng: np.random.Generator
+) -> Floats:
+    """Whether t is below the chi-squared quantile."""
+    t = _observe(model, data, tested)[0][:, None]
+    return np.where(np.isnan(t), np.nan, t <= [chi_squared(cl, len(tested)) for cl in cls])
+
+
+def feldman_cousins_covers(
+    model: Model, data: Data, tested: Mapping[str, float], cls: Sequence[float], rng: np.random.Generator
+) -> Floats:
+    """Whether the Feldman-Cousins test accepts, with each experiment's own toys at its own fitted nuisances.
+
+    The test is sequential (Besag and Clifford, Biometrika 78 (1991) 301): it accepts as soon as h toys reach the
+    experiment's t, and rejects when n - 1 toys have not, with h / n just below 1 - cl. That takes about 100 toys.
+    """
+    t, points = _observe(model, data, tested)
+    wanted, allowed = np.array([_stopping_rule(cl) for cl in cls]).T
+    fitted = ~np.isnan(t)
+    points[~fitted] = points[fitted.argmax()]
+    statistic = Statistic(model, tested, model.point(tested, np.median(points, axis=0)), drawn_near=True)
+    mean = model.asimov(points)
+    exceeding, drawn = np.zeros((len(t), len(cls)), int), 0
+    while (open_ := np.flatnonzero(fitted & ((exceeding < wanted) & (drawn < allowed)).any(axis=1))).size:
+        each = min(max(drawn // 4, EXCEEDANCES if drawn == 0 else 8), allowed.max() - drawn)
+        rows = np.repeat(open_, each)
+        batches = np.array_split(rows, -(-len(rows) // BATCH))
+        toys = [statistic(model.fluctuate(mean[batch], len(batch), rng), points[batch])[0].t for batch in batches]
+        # A failed toy counts as exceeding, as it does in the interval.
+        reached = ~(np.concatenate(toys) < t[rows] - TIE).reshape(len(open_), each)
+        exceeding[open_] += reached.astype(int) @ (drawn + np.arange(each)[:, None] < allowed)
+        drawn += each
+    return np.where(fitted[:, None], exceeding >= wanted, np.nan)
+
+
+def _stopping_rule(cl: float) -> tuple[int, int]:
+    """The exceedances h that accept and the toys n - 1 that may be drawn. The test's size is h / n."""
+    if cl > MAX_NESTED_CL:
+        raise InputError(f"A nested coverage study reaches confidence levels up to {MAX_NESTED_CL}, not {cl}.")
+    wanted = np.arange(EXCEEDANCES, EXCEEDANCES + 10)
+    total = np.ceil(wanted / (1 - cl) - 1e-9)
+    best = np.argmax(wanted / total > (wanted / total).max() - 1e-4)
+    return int(wanted[best]), int(total[best]) - 1
+
+
+def _observe(model: Model, data: Data, tested: Mapping[str, float]) -> tuple[Floats, Floats]:
+    """Each experiment's t and conditional fit."""
+    start = model.point(tested)
+    toys, points = Statistic(model, tested, start, drawn_near=False)(data, start)
+    return toys.t, points
+
+
+def _count(task: _Trials) -> NDArray[np.int64]:
+    """(methods, levels, 2): the experiments that are covered, and those that failed."""
+    data = task.model.fluctuate(task.mean, task.size, generator((*task.stream, 0)))
+    counts = []
+    for name, covers in task.methods.items():
+        answers = np.asarray(covers(task.model, data, task.tested, task.cls, generator((*task.stream, 1))), float)
+        if answers.shape != (task.size, len(task.cls)):
+            raise InputError(f"Method {name!r} must give an array (experiments, levels), not of shape {answers.shape}.")
+        counts.append([(answers == 1).sum(axis=0), np.isnan(answers).sum(axis=0)])
+    return np.array(counts).transpose(0, 2, 1)

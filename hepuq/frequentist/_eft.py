@@ -1,0 +1,155 @@
+"""From signed templates to a likelihood in EFT coefficients."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from hepuq._errors import InputError, suggest
+from hepuq.frequentist._model import Model
+from hepuq.frequentist._specification import Floats, Modifier, NormalConstraint, Parameter, Rate, Sample, Scale, Shape
+from hepuq.frequentist._starts import quartic
+from hepuq.frequentist._templates import Channel, Monomial, Template
+
+Terms = Literal["linear", "quadratic"]
+
+ASYMMETRY = "detector_asymmetry"
+SIMULATION = "simulation["
+"""How the name of every simulation-statistics nuisance starts."""
+REACH = 200.0  # the default bounds on a coefficient, in units of its expected error
+
+
+def eft_model(
+    channels: Sequence[Channel],
+    parameters: Sequence[str],
+    *,
+    terms: Terms = "quadratic",
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    asymmetry: float = 0.0,
+    bins: Sequence[str] | None = None,
+) -> Model:
+    """The likelihood for nu = sm + sum_i c_i linear_i + sum_ij c_i c_j quadratic_ij, over the channels' bins in order.
+
+    Simulation errors are Gaussian nuisances that move all terms of a bin with their correlations, and the mirror bin
+    with them. Templates are never clipped.
+
+    Args:
+        channels: The templates.
+        parameters: The coefficients that vary, which come first in the model. Any others are 0.
+        terms: `linear` leaves out the products of coefficients.
+        bounds: The allowed range of a coefficient. The default reaches 200 expected errors and any second minimum.
+        asymmetry: The uncertainty on a detector-induced (N+ - N-) / (N+ + N-) of an odd observable.
+        bins: What messages call each bin.
+    """
+    known = {name for channel in channels for monomial in channel.monomials for name in monomial}
+    for name in parameters:
+        if name not in known:
+            raise InputError(f"No template depends on {name!r}.{suggest(name, known)}")
+    labels = bins or [f"bin {i + 1} of {channel.name!r}" for channel in channels for i in range(len(channel.signs))]
+    samples: list[Sample] = []
+    first_bin = 0
+    for channel in channels:
+        _check_total(channel, labels[first_bin:])
+        samples += _samples(channel, kept_monomials(channel, parameters, terms), asymmetry, first_bin)
+        first_bin += len(channel.signs)
+    varied = (m.parameter for sample in samples for m in sample.modifiers if isinstance(m, Rate | Shape))
+    nuisances = [_nuisance(name) for name in sorted(set(varied), key=lambda name: (is_simulation(name), name))]
+    trial = Model([*(Parameter(name) for name in parameters), *nuisances], samples, labels)
+    ranges = [(bounds or {}).get(name) or _default_bounds(trial, name, parameters) for name in parameters]
+    couplings = [Parameter(name, float(np.clip(0, *pair)), pair) for name, pair in zip(parameters, ranges, strict=True)]
+    return Model([*couplings, *nuisances], samples, labels)
+
+
+def is_simulation(name: str) -> bool:
+    """Whether a parameter of an `eft_model` stands for the finite size of the simulation."""
+    return name.startswith(SIMULATION)
+
+
+def kept_monomials(channel: Channel, parameters: Sequence[str], terms: Terms) -> list[Monomial]:
+    """The channel's monomials that a model in these parameters and terms holds."""
+    return [m for m in channel.monomials if set(m) <= set(parameters) and (terms == "quadratic" or len(m) < 2)]
+
+
+def effective_events(channel: Channel, values: Mapping[str, float], terms: Terms) -> Floats:
+    """N_eff = (sum w)^2 / sum w^2 of each bin at these coefficients; inf where the simulation has no error."""
+    kept = kept_monomials(channel, list(values), terms)
+    powers = np.array([np.prod([values[name] for name in m]) if m in kept else 0.0 for m in channel.monomials])
+    total = powers @ np.array([channel.total(m) for m in channel.monomials])
+    variance = channel.covariance @ powers @ powers
+    return np.divide(total**2, variance, out=np.full(len(total), np.inf), where=variance > 0)
+
+
+def _check_total(channel: Channel, labels: Sequence[str]) -> None:
+    # An odd observable has a bin for the value 0 whether or not it ever takes it.
+    spare = (channel.signs == 0) & channel.signs.any() & ~np.any([t.yields for t in channel.templates], axis=0)
+    if channel.observed is not None:
+        spare &= channel.observed == 0
+    total = channel.total()
+    for i in np.flatnonzero(~(total > 0) & ~spare):
+        raise InputError(
+            f"The total prediction in {labels[i]} is {total[i]:.4g}, and it must be positive. "
+            "Merge the bin with a neighbour, by giving fewer bins or other edges."
+        )
+
+
+def _samples(channel: Channel, monomials: list[Monomial], asymmetry: float, first_bin: int) -> Iterator[Sample]:
+    templates = [template for template in channel.templates if template.monomial in monomials]
+    errors = list(_simulation_errors(channel, monomials))
+    for template in templates:
+        modifiers = _modifiers(template)
+        if asymmetry and channel.signs.any():
+            modifiers.append(_shift(ASYMMETRY, template, asymmetry * channel.signs * template.yields))
+        # The error of a sum over processes rides on the largest of them, and is scaled with it.
+        rivals = (other for other in templates if other.monomial == template.monomial)
+        if template is max(rivals, key=lambda other: np.abs(other.yields).sum()):
+            row = monomials.index(template.monomial)
+            modifiers += [_shift(name, template, shifts[row]) for name, shifts in errors if shifts[row].any()]
+        name = " ".join([template.name, "*".join(template.monomial)]).strip()
+        yield Sample(name, template.yields, modifiers, first_bin)
+
+
+def _modifiers(template: Template) -> list[Modifier]:
+    return [
+        *(Scale(name, power) for name, power in Counter(template.monomial).items()),
+        *(Rate(name, up, down) for name, (up, down) in template.normalizations.items()),
+        *(Shape(name, up, down) for name, (up, down) in template.shapes.items()),
+    ]
+
+
+def _shift(name: str, template: Template, change: Floats) -> Shape:
+    return Shape(name, template.yields + change, template.yields - change)
+
+
+def _simulation_errors(channel: Channel, monomials: list[Monomial]) -> Iterator[tuple[str, Floats]]:
+    """Independent unit nuisances, each with its shifts (monomials, bins), that reproduce the simulation covariance.
+
+    They are the columns of its Cholesky factor: the first moves the Standard Model yield and whatever the same events
+    carry along, and each later one moves what is left of its own term.
+    """
+    rows = [channel.monomials.index(monomial) for monomial in monomials]
+    parity = np.array([-1.0 if monomial in channel.odd else 1.0 for monomial in monomials])
+    for b in np.flatnonzero(channel.mirror <= np.arange(len(channel.mirror))):
+        whole = channel.covariance[b][np.ix_(rows, rows)]
+        left = whole.copy()
+        for k, monomial in enumerate(monomials):
+            if left[k, k] > 1e-10 * whole[k, k]:
+                column = np.where(np.arange(len(rows)) < k, 0.0, left[k] / np.sqrt(left[k, k]))
+                left -= np.outer(column, column)
+                shifts = np.zeros((len(rows), len(channel.mirror)))
+                shifts[:, channel.mirror[b]] = parity * column
+                shifts[:, b] = column
+                yield f"{SIMULATION}{channel.name} {b + 1} {'*'.join(monomial) or 'sm'}]", shifts
+
+
+def _nuisance(name: str) -> Parameter:
+    # A systematic is extrapolated from +-1, so it stops where HistFactory's does. A Gaussian error needs no such end.
+    reach = 50.0 if is_simulation(name) or name == ASYMMETRY else 5.0
+    return Parameter(name, 0.0, (-reach, reach), NormalConstraint())
+
+
+def _default_bounds(model: Model, name: str, couplings: Sequence[str]) -> tuple[float, float]:
+    shapes = [quartic(model, model.initial, model.index(name), model.free(held)) for held in (couplings, ())]
+    reaches = [REACH * shape.width + (4 * abs(shape.b / shape.c) if shape.c else 0.0) for shape in shapes]
+    reach = float(f"{max((reach for reach in reaches if np.isfinite(reach)), default=REACH):.1e}")
+    return -reach, reach

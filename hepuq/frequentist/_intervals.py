@@ -1,0 +1,257 @@
+"""Feldman-Cousins intervals from toys."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from hepuq._errors import InputError, warn
+from hepuq._parallel import Executor
+from hepuq.frequentist import _edges
+from hepuq.frequentist._binomial import check_cl
+from hepuq.frequentist._fit import Fit
+from hepuq.frequentist._model import Model
+from hepuq.frequentist._profile import ConfidenceSet, Scan, chi_squared
+from hepuq.frequentist._specification import Data, Floats
+from hepuq.frequentist._toys import TIE, Order, Toys, fill_orders, stream_key
+
+MAX_CL = 0.9999
+GRID = 17  # values tested first, in each range of t that might be accepted
+ROUNDS = 24
+
+
+@dataclass(frozen=True)
+class Belt:
+    """The test at each tested value. Arrays with two axes have a row per confidence level."""
+
+    values: Floats
+    t: Floats
+    """Of the data."""
+    p_values: Floats
+    toys: NDArray[np.int64]
+    critical: Floats
+    """The largest accepted t."""
+    lowest_estimate: Floats
+    """The least best-fit value among the accepted toys (0.1% of them are left outside at each end)."""
+    highest_estimate: Floats
+
+
+@dataclass(frozen=True)
+class FeldmanCousins:
+    """`intervals` and `wilks` are keyed by confidence level."""
+
+    best: Fit
+    intervals: Mapping[float, ConfidenceSet]
+    wilks: Mapping[float, ConfidenceSet]
+    belt: Belt
+    toys: int
+    retried_toys: int
+    failed_toys: int
+
+
+def feldman_cousins(
+    model: Model,
+    data: Data,
+    parameter: str,
+    *,
+    cls: Sequence[float] = (0.6827, 0.95),
+    seed: int,
+    precision: float = 0.01,
+    toys: int | None = None,
+    max_toys: int = 2_000_000,
+    scan: tuple[float, float] | None = None,
+    executor: Executor | None = None,
+) -> FeldmanCousins:
+    """The values that the likelihood-ratio test accepts, with its distribution taken from toys at each of them.
+
+    A value is accepted when p = (1 + #{t_toy >= t}) / (N + 1) exceeds 1 - cl (Feldman and Cousins, Phys. Rev. D 57
+    (1998) 3873). Toys are drawn at the nuisance values that fit the data at that value.
+
+    Args:
+        model: The likelihood. The parameter's bounds are the physical ones.
+        data: One experiment.
+        parameter: The name of the parameter. All others are profiled.
+        cls: The confidence levels.
+        seed: The result depends on this, and not on the executor.
+        precision: Toys are added near each edge until its error is this fraction of half the accepted length.
+        toys: The number at each value of the first scan. The default is 2,000, or 40 / (1 - cl) if that is more.
+        max_toys: No more are added once this many were fitted.
+        scan: The range to look in. The default is all that the bounds allow.
+        executor: Runs the blocks of toys.
+
+    >>> from hepuq.frequentist import Parameter, Sample, Scale
+    >>> counting = Model([Parameter("mu", 1.0, (0, 50))], [Sample("s", [1.0], [Scale("mu")]), Sample("b", [3.0])])
+    >>> result = feldman_cousins(counting, counting.observe([9]), "mu", cls=[0.9], seed=1)
+    >>> np.round(result.intervals[0.9].segments)
+    array([[ 2., 12.]])
+    """
+    levels = sorted(set(cls))
+    first = _first_toys(levels, toys, precision)
+    construction = _Construction(Scan(model, data, parameter, scan), seed, executor)
+    construction.survey(levels[-1], first)
+    construction.refine(levels, precision, first, max_toys)
+    return construction.result(levels, precision)
+
+
+def _first_toys(levels: Sequence[float], toys: int | None, precision: float) -> int:
+    if not levels:
+        raise InputError("Give at least one confidence level.")
+    for cl in levels:
+        check_cl(cl)
+    if levels[-1] > MAX_CL:
+        raise InputError(f"Toys reach confidence levels up to {MAX_CL}, not {levels[-1]}.")
+    if not 0 < precision < 1:
+        raise InputError(f"The precision must be a fraction between 0 and 1, not {precision}.")
+    # With fewer, even a value that no toy exceeds is not surely rejected.
+    needed = round(20 / (1 - levels[-1]))
+    if toys is not None and toys < needed:
+        raise InputError(f"A confidence level of {levels[-1]} needs at least {needed} toys per value, not {toys}.")
+    return toys or max(2000, 2 * needed)
+
+
+class _Construction:
+    """The toys at each tested value so far."""
+
+    def __init__(self, scan: Scan, seed: int, executor: Executor | None) -> None:
+        self.scan, self.seed, self.executor = scan, seed, executor
+        self.deviance: dict[float, float] = {}
+        self.drawn: dict[float, Toys] = {}
+
+    @property
+    def values(self) -> Floats:
+        return np.array(sorted(self.deviance))
+
+    @property
+    def toys(self) -> int:
+        return sum(len(toys.t) for toys in self.drawn.values())
+
+    def t(self, value: float) -> float:
+        return max(self.deviance[value] - self.scan.best.deviance, 0.0)
+
+    def test(self, requests: Mapping[float, int]) -> None:
+        """Add this many toys at each value. One where the likelihood is zero needs none."""
+        observed = self.scan.at(list(requests))
+        name, orders = self.scan.name, []
+        for (value, toys), t, point in zip(requests.items(), observed.t, observed.points, strict=True):
+            self.deviance[value] = t + observed.best.deviance
+            if np.isfinite(t):
+                earlier = len(self.drawn[value].t) if value in self.drawn else 0
+                orders.append(Order({name: value}, point, toys, (self.seed, stream_key(value), earlier)))
+        for order, new in zip(orders, fill_orders(self.scan.model, orders, self.executor), strict=True):
+            value = order.tested[name]
+            self.drawn[value] = Toys.joined([self.drawn[value], new]) if value in self.drawn else new
+
+    def scores(self, cl: float, *, failed_exceed: bool = True) -> Floats:
+        """(p - alpha) / error at each value."""
+        scores = np.full(len(self.deviance), -100.0)
+        for i, value in enumerate(self.values):
+            if toys := self.drawn.get(value):
+                p = toys.p_value(self.t(value))
+                scores[i] = ((p.high if failed_exceed else p.low) - (1 - cl)) / np.sqrt(cl * (1 - cl) / len(toys.t))
+        return scores
+
+    def survey(self, cl: float, toys: int) -> None:
+        """Test a grid wherever t is below a level, and raise that level until it is above every critical value."""
+        level = (np.sqrt(chi_squared(cl)) + 1) ** 2
+        for _ in range(8):
+            windows = self.scan.below(level)
+            grid = np.concatenate([[], *(np.linspace(low, high, GRID) for low, high in windows)])
+            near = [centre for centre in self.scan.centres if any(low <= centre <= high for low, high in windows)]
+            self.test(dict.fromkeys([*grid.tolist(), *map(float, near or self.scan.centres)], toys))
+            highest = max((drawn.critical(cl) for drawn in self.drawn.values()), default=0.0)
+            if level > 1.25 * highest:
+                break
+            level = 1.6 * highest
+        # A window can end where the likelihood drops to zero. What lies beyond must be on record as rejected.
+        beyond = np.array([[low - 1e-3 * (high - low), high + 1e-3 * (high - low)] for low, high in windows]).ravel()
+        beyond = self.scan.at(np.clip(beyond, *self.scan.limits))
+        self.test(dict.fromkeys(beyond.values[np.isinf(beyond.t)].tolist(), toys))
+
+    def refine(self, levels: Sequence[float], precision: float, first: int, max_toys: int) -> None:
+        """Add toys until every edge is known to `precision`."""
+        for _ in range(ROUNDS):
+            requests: dict[float, int] = {}
+            for cl in levels:
+                for value, toys in self._requests(cl, precision, first):
+                    requests[value] = max(toys, requests.get(value, 0))
+            if not requests or self.toys + sum(requests.values()) > max_toys:
+                return
+            self.test(requests)
+
+    def _requests(self, cl: float, precision: float, first: int) -> Iterable[tuple[float, int]]:
+        values, scores = self.values, self.scores(cl)
+        segments = _edges.segments(values, scores)
+        half_length = _half_length(segments)
+        for edge in (edge for pair in segments for edge in pair if edge.error > precision * half_length):
+            toys = _toys_to_resolve(cl, max(edge.error / half_length / 2, precision))
+            yield from ((value, max(toys, first)) for value in edge.next_tests)
+        for i in _edges.anchors(scores):
+            so_far = len(self.drawn[values[i]].t) if abs(scores[i]) < _edges.SURE else np.inf
+            if so_far < 2 * _toys_to_resolve(cl, precision):
+                yield float(values[i]), int(so_far)
+        if self._discrete():
+            yield from ((value, first) for value in self._saw_teeth(cl, 4 * precision * half_length))
+
+    def _discrete(self) -> bool:
+        """Whether t takes few values, so that p jumps along the parameter and can cross alpha many times."""
+        positive = [toys.t[:500][toys.t[:500] > TIE] for toys in self.drawn.values()]
+        return 2 * sum(len(np.unique(t.round(5))) for t in positive) < sum(map(len, positive))
+
+    def _saw_teeth(self, cl: float, resolution: float) -> Iterable[float]:
+        """The middle of each cell, wider than `resolution`, with an end whose p is within a factor 2 of alpha."""
+        p = {value: toys.p_value(self.t(value)).value / (1 - cl) for value, toys in self.drawn.items()}
+        for low, high in pairwise(sorted(p)):
+            if high - low > resolution and max(p[low], p[high]) > 0.5 and min(p[low], p[high]) < 2:
+                yield (low + high) / 2
+
+    def result(self, levels: Sequence[float], precision: float) -> FeldmanCousins:
+        intervals = {cl: self._confidence_set(cl, precision) for cl in levels}
+        wilks = {cl: self.scan.wilks(cl) for cl in levels}
+        retried = sum(int(toys.retried.sum()) for toys in self.drawn.values())
+        failed = sum(int(toys.failed.sum()) for toys in self.drawn.values())
+        if failed:
+            warn(f"{failed} of {self.toys} toys for {self.scan.name} failed. They count towards accepting a value.")
+        return FeldmanCousins(self.scan.best, intervals, wilks, self._belt(levels), self.toys, retried, failed)
+
+    def _confidence_set(self, cl: float, precision: float) -> ConfidenceSet:
+        scores = self.scores(cl)
+        segments = _edges.segments(self.values, scores)
+        errors = [(low.error, high.error) for low, high in segments]
+        if np.max(errors, initial=0.0) > 1.5 * precision * _half_length(segments):
+            warn(
+                f"An edge of the {100 * cl:g}% interval on {self.scan.name} is known to {np.max(errors):.2g} only, "
+                f"after {self.toys} toys. Raise `max_toys` to reach the precision that was asked for."
+            )
+        # Failed toys matter if counting them the other way would move a p-value near alpha by more than its error.
+        lower = self.scores(cl, failed_exceed=False)
+        doubtful = (scores - lower > 1) & (lower < _edges.SURE) & (scores > -_edges.SURE)
+        ends = [(low.value, high.value) for low, high in segments]
+        return self.scan.confidence_set(cl, ends, errors, valid=not doubtful.any())
+
+    def _belt(self, levels: Sequence[float]) -> Belt:
+        values = sorted(self.drawn)
+        drawn = [self.drawn[value] for value in values]
+        t = np.array([self.t(value) for value in values])
+        bands = np.array([[_band(toys, cl) for toys in drawn] for cl in levels]).reshape(len(levels), -1, 3)
+        p_values = np.array([toys.p_value(observed).value for toys, observed in zip(drawn, t, strict=True)])
+        return Belt(np.array(values), t, p_values, np.array([len(toys.t) for toys in drawn]), *bands.transpose(2, 0, 1))
+
+
+def _band(toys: Toys, cl: float) -> tuple[float, float, float]:
+    critical = toys.critical(cl)
+    estimates = toys.best[toys.t <= critical + TIE, 0]
+    low, high = np.quantile(estimates, [0.001, 0.999], method="nearest") if len(estimates) else (np.nan, np.nan)
+    return critical, low, high
+
+
+def _half_length(segments: Sequence[tuple[_edges.Edge, _edges.Edge]]) -> float:
+    return sum(high.value - low.value for low, high in segments) / 2
+
+
+def _toys_to_resolve(cl: float, fraction: float) -> int:
+    """The toys that fix an edge to this fraction of the half-width, if p falls as it does for a Gaussian."""
+    z = np.sqrt(chi_squared(cl))
+    return int(cl * (1 - cl) / (2 * z * stats.norm.pdf(z) * fraction) ** 2) + 1
