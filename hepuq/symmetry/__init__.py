@@ -2,5 +2,6 @@
 
 from hepuq.symmetry._information import Information, information
 from hepuq.symmetry._layout import Feature, Layout, Slots
+from hepuq.symmetry._samples import check_symmetry
 
-__all__ = ["Feature", "Information", "Layout", "Slots", "information"]
+__all__ = ["Feature", "Information", "Layout", "Slots", "check_symmetry", "information"]
