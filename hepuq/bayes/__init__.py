@@ -4,7 +4,7 @@ Sampling and graphs need the `bayes` extra, and say so when they are used withou
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hepuq.bayes._conjugate import Beta, Gamma
 from hepuq.bayes._decisions import bayes_rule, combine, decide, expected_utility, shift_prior
@@ -12,6 +12,11 @@ from hepuq.bayes._graphs import BayesianNetwork, MarkovField
 from hepuq.bayes._hierarchical import hierarchical_efficiency
 from hepuq.bayes._influence import solve_influence_diagram
 from hepuq.bayes._working_point import working_point
+
+if TYPE_CHECKING:
+    from hepuq.bayes._neural import hmc, variational
+    from hepuq.bayes._relevance import input_relevance
+    from hepuq.bayes._shallow import shallow_network
 
 __all__ = [
     "BayesianNetwork",
@@ -23,13 +28,22 @@ __all__ = [
     "decide",
     "expected_utility",
     "hierarchical_efficiency",
+    "hmc",
+    "input_relevance",
+    "shallow_network",
     "shift_prior",
     "solve_influence_diagram",
+    "variational",
     "working_point",
 ]
 
 # These load torch or the compiled fitter, which takes seconds.
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    "hmc": "_neural",
+    "variational": "_neural",
+    "shallow_network": "_shallow",
+    "input_relevance": "_relevance",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -23,13 +23,21 @@ from hepuq.uncertainty._scored import Scored
 from hepuq.uncertainty._sets import ConformalSets
 
 if TYPE_CHECKING:
+    from hepuq.uncertainty._dataset import Dataset
+    from hepuq.uncertainty._dropout import mc_dropout
+    from hepuq.uncertainty._ensemble import deep_ensemble
+    from hepuq.uncertainty._kronecker import kronecker_laplace
+    from hepuq.uncertainty._laplace import last_layer_laplace
     from hepuq.uncertainty._odin import odin
+    from hepuq.uncertainty._swag import swa, swag
+    from hepuq.uncertainty._weight_posterior import WeightPosterior
 
 __all__ = [
     "Calibration",
     "ConformalIntervals",
     "ConformalSets",
     "CrossConformal",
+    "Dataset",
     "DensityRatio",
     "DriftReference",
     "FittedPipeline",
@@ -37,16 +45,33 @@ __all__ = [
     "Novelty",
     "Pipeline",
     "Scored",
+    "WeightPosterior",
     "auroc",
+    "deep_ensemble",
     "error_rates",
     "even_features",
     "full_conformal",
+    "kronecker_laplace",
+    "last_layer_laplace",
+    "mc_dropout",
     "odin",
     "refit_intervals",
     "reliability",
+    "swa",
+    "swag",
 ]
 
-_NEED_TORCH = {"odin": "_odin"}
+_NEED_TORCH = {
+    "Dataset": "_dataset",
+    "WeightPosterior": "_weight_posterior",
+    "deep_ensemble": "_ensemble",
+    "mc_dropout": "_dropout",
+    "swa": "_swag",
+    "swag": "_swag",
+    "last_layer_laplace": "_laplace",
+    "kronecker_laplace": "_kronecker",
+    "odin": "_odin",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,100 @@
+"""Labelled, weighted events, as every model-uncertainty method takes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hepuq._errors import InputError
+from hepuq.uncertainty._weights import effective_size
+
+Task = Literal["regression", "classification"]
+
+
+@dataclass(frozen=True, init=False)
+class Dataset:
+    """Inputs `x` with events on the first axis, one target `y` and one signed weight for each event.
+
+    For `task="classification"`, `y` holds class numbers 0, 1, ... Set `odd=True` for a module of your own that changes
+    sign between an event and its mirror image, so that both get the same aleatoric part.
+
+    >>> data = Dataset([[0.0], [1.0], [2.0]], [0.1, 0.9, 2.2], weights=[2, 2, -1])
+    >>> data.effective_events, float(data.counts.sum()), data.pseudo
+    (1.0, 1.0, True)
+    """
+
+    x: NDArray[Any]
+    y: NDArray[np.float64]
+    weights: NDArray[np.float64]
+    task: Task
+    odd: bool
+
+    def __init__(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        task: Task = "regression",
+        odd: bool = False,
+    ) -> None:
+        targets = np.asarray(y, dtype=float)
+        fields = {
+            "x": np.asarray(x),
+            "y": targets,
+            "weights": np.ones_like(targets) if weights is None else np.asarray(weights, dtype=float),
+            "task": task,
+            "odd": odd,
+        }
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+        self._check_shapes()
+        self._check_values()
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def effective_events(self) -> float:
+        """N_eff = (sum w)^2 / sum w^2, the number of unweighted events that would be as precise."""
+        return effective_size(self.weights)
+
+    @property
+    def counts(self) -> NDArray[np.float64]:
+        """The weights rescaled to sum to N_eff: the power to which each event's likelihood is raised."""
+        return self.weights * (self.effective_events / float(self.weights.sum()))
+
+    @property
+    def pseudo(self) -> bool:
+        """Whether the weights differ, which turns a posterior into a pseudo-posterior."""
+        return bool(np.ptp(self.weights) > 0)
+
+    def sample(self, limit: int, seed: int) -> Dataset:
+        """At most `limit` of the events, drawn without replacement and kept in their order."""
+        if len(self) <= limit:
+            return self
+        rows = np.sort(np.random.default_rng(seed).choice(len(self), limit, replace=False))
+        return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows])
+
+    def _check_shapes(self) -> None:
+        if self.y.ndim != 1 or self.x.ndim < 2 or len(self.x) != len(self.y) or self.weights.shape != self.y.shape:
+            raise InputError(
+                f"x, y and weights have shapes {self.x.shape}, {self.y.shape} and {self.weights.shape}. "
+                "Give x as (events, ..., inputs), and y and weights as (events,)."
+            )
+
+    def _check_values(self) -> None:
+        if self.task not in ("regression", "classification"):
+            raise InputError(f"There is no task {self.task!r}. Choose 'regression' or 'classification'.")
+        for name in ("x", "y", "weights"):
+            if not np.isfinite(getattr(self, name)).all():
+                raise InputError(f"{name} holds NaN or infinite values. Remove or repair those events.")
+        if not self.weights.sum() > 0:
+            raise InputError(
+                f"The weights of the {len(self)} events sum to {self.weights.sum():g}. Give events with a positive sum."
+            )
+        if self.task == "classification" and ((self.y < 0) | (self.y != np.round(self.y))).any():
+            raise InputError("For classification, y must hold class numbers 0, 1, ... Recode the labels.")

@@ -1,0 +1,109 @@
+"""Deep ensembles."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hepuq._errors import InputError
+from hepuq._parallel import Executor, Serial
+from hepuq.models import CrossEntropy, Examples, SquaredError, Training, fit
+from hepuq.models._batches import Batch
+from hepuq.uncertainty._dataset import Dataset
+from hepuq.uncertainty._module_draws import MemberDraws
+from hepuq.uncertainty._staged import Frozen, staged
+from hepuq.uncertainty._weight_posterior import WeightPosterior, assemble, check_draws, check_outputs
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Adversarial:
+    """A penalty: the loss again, with each input moved `size` standard deviations the way that raises it most.
+
+    This is the fast gradient sign step of Goodfellow et al., arXiv:1412.6572.
+    """
+
+    loss: Loss
+    size: float
+
+    def __call__(self, network: Any, batch: Batch) -> Tensor:
+        inputs = batch.prepared.detach().requires_grad_()
+        # Unweighted, since a negative weight would turn the step round.
+        (slope,) = torch.autograd.grad(self.loss(network.body(inputs), batch.target).sum(), inputs)
+        moved = batch.prepared + self.size * batch.prepared.std(dim=0, correction=0) * slope.sign()
+        return (batch.weight * self.loss(network.body(moved), batch.target)).mean()
+
+
+def deep_ensemble(
+    build: Callable[[int], nn.Module],
+    training: Dataset,
+    *,
+    holdout: Dataset | None = None,
+    members: int = 5,
+    bagging: bool = False,
+    adversarial: float = 0.0,
+    settings: Training | None = None,
+    executor: Executor | None = None,
+    seed: int,
+) -> WeightPosterior:
+    """Train several modules from different random starts (Lakshminarayanan et al., arXiv:1612.01474).
+
+    `build(seed)` returns an untrained module, as `Network.untrained` does; torch's generator is seeded for the call.
+    The members stop early on `holdout`. Without `bagging` they all see the same events, so their spread misses how the
+    fit would vary between samples. With it each trains on a bootstrap resample. `adversarial` smooths each member by
+    also training on inputs moved by that many standard deviations.
+    """
+    check_draws(members, "members")
+    if not adversarial >= 0:
+        raise InputError(f"adversarial is {adversarial}. Give 0, or a small positive number such as 0.01.")
+    train = partial(_member, build, training, holdout, bagging, adversarial, settings or Training())
+    seeds = np.random.SeedSequence(seed).generate_state(members).tolist()
+    return of_members(list((executor or Serial()).map(train, seeds, label="ensemble")), training, holdout)
+
+
+def of_members(members: Sequence[nn.Module], training: Dataset, holdout: Dataset | None) -> WeightPosterior:
+    """The posterior whose draws are these trained modules."""
+    frozen = [Frozen(member) for member in members]
+    draws = MemberDraws.stacked(frozen[0], [member.state_dict() for member in frozen])
+    return assemble("ensemble", draws, training, holdout, {"members": len(members)})
+
+
+def resampled(examples: Examples, seed: int) -> Examples:
+    """As many events, drawn with replacement."""
+    return replace(examples, rows=np.sort(np.random.default_rng(seed).choice(examples.index, len(examples))))
+
+
+def for_training(module: nn.Module, data: Dataset) -> tuple[Examples, Loss]:
+    """What `hepuq.models.fit` needs to minimise the task's -log likelihood."""
+    check_outputs(Frozen(module).outputs(data.x[:2]), data)
+    return Examples(data.x, data.y, data.weights), SquaredError() if data.task == "regression" else CrossEntropy()
+
+
+def _member(
+    build: Callable[[int], nn.Module],
+    training: Dataset,
+    holdout: Dataset | None,
+    bagging: bool,
+    adversarial: float,
+    settings: Training,
+    seed: int,
+) -> nn.Module:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        module = build(seed)
+    examples, loss = for_training(module, training)
+    fit(
+        staged(module),
+        resampled(examples, seed) if bagging else examples,
+        validation=for_training(module, holdout)[0] if holdout else None,
+        loss=loss,
+        training=settings,
+        seed=seed,
+        penalty=Adversarial(loss, adversarial) if adversarial else None,
+    )
+    return module

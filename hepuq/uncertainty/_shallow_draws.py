@@ -1,0 +1,70 @@
+"""Posterior draws of a shallow network, summed over the images of an event."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hepuq._errors import InputError
+from hepuq.uncertainty._arrays import Floats, project
+
+
+@dataclass(frozen=True)
+class ShallowDraws:
+    """f(x) = offset + mean over images g of sign_g [linear . x_g + sum_j beta_j logistic(gamma_j . x_g)].
+
+    `arrays` holds `signs`, `centre`, `scale` and `offset`, and for each draw `linear`, `beta` and `gamma`. A unit that
+    a draw does not use has beta = 0.
+    """
+
+    kind: ClassVar[str] = "shallow"
+    arrays: Mapping[str, NDArray[Any]]
+
+    @property
+    def odd(self) -> bool:
+        return bool(self.arrays["signs"].sum() == 0)
+
+    def __call__(self, x: NDArray[Any]) -> Floats:
+        signs = self.arrays["signs"]
+        inputs = standardised_images(x, signs, self.arrays["centre"], self.arrays["scale"])
+        outputs = []
+        for linear, beta, gamma in zip(self.arrays["linear"], self.arrays["beta"], self.arrays["gamma"], strict=True):
+            used = beta != 0
+            units = logistic(_products(inputs, gamma[used]))
+            per_image = _products(inputs, linear[None]) + _products(units, beta[None, used])
+            outputs.append(_sorted_sum(per_image[:, signs > 0]) - _sorted_sum(per_image[:, signs < 0]))
+        return np.asarray(self.arrays["offset"] + np.stack(outputs) / len(signs))
+
+
+def with_image_axis(x: NDArray[Any]) -> NDArray[Any]:
+    """`x` as (events, images, inputs); a plain table has one image."""
+    return x[:, None] if x.ndim == 2 else x
+
+
+def standardised_images(x: NDArray[Any], signs: Floats, centre: Floats, scale: Floats) -> Floats:
+    """(events, images, 1 + inputs), led by the constant 1. All images share one centre and scale."""
+    images = with_image_axis(x)
+    if images.shape[1:] != (len(signs), len(centre)):
+        raise InputError(
+            f"x has shape {x.shape}, but the network takes {len(signs)} image(s) of {len(centre)} inputs per event. "
+            "Give x as (events, images, inputs), with one image for each entry of `signs`."
+        )
+    return np.concatenate([np.ones((*images.shape[:2], 1)), (images - centre) / scale], axis=-1)
+
+
+def logistic(z: Floats) -> Floats:
+    # Several times faster than scipy's expit, which is not vectorised.
+    return 0.5 + 0.5 * np.tanh(0.5 * z)
+
+
+def _products(rows: Floats, weights: Floats) -> Floats:
+    """`rows @ weights.T` for (events, images, inputs), with a result that does not depend on an event's place."""
+    events, images, inputs = rows.shape
+    return project(rows.reshape(events * images, inputs), weights.T).reshape(events, images, len(weights))
+
+
+def _sorted_sum(terms: Floats) -> Floats:
+    """A mirror image has the same terms in another order, so only a sorted sum is equal to the last bit."""
+    return np.asarray(np.sort(terms, axis=1).sum(axis=1))

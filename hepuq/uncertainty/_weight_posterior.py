@@ -1,0 +1,179 @@
+"""The one result of every model-uncertainty method."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from safetensors.numpy import load_file, save_file
+from torch import nn
+
+from hepuq._errors import HepuqWarning, InputError
+from hepuq.uncertainty._arrays import Floats, finite
+from hepuq.uncertainty._dataset import Dataset, Task
+from hepuq.uncertainty._module_draws import (
+    DropoutDraws,
+    HeadDraws,
+    LinearisedDraws,
+    MemberDraws,
+    ModuleDraws,
+    WeightDraws,
+)
+from hepuq.uncertainty._predictive import (
+    NoiseCurve,
+    Predictive,
+    class_probabilities,
+    draw_mean,
+    split_entropy,
+    split_variance,
+)
+from hepuq.uncertainty._shallow_draws import ShallowDraws
+from hepuq.uncertainty._staged import batches
+
+Draws = ModuleDraws | ShallowDraws
+
+_FORMAT_VERSION = 1
+_DESCRIPTION, _ARRAYS = "posterior.json", "draws.safetensors"
+_MODULE_DRAWS = {draws.kind: draws for draws in (WeightDraws, MemberDraws, LinearisedDraws, DropoutDraws, HeadDraws)}
+_NOISE_EVENTS = 20_000
+
+
+@dataclass(frozen=True)
+class WeightPosterior:
+    """A fixed set of functions that the training events leave plausible. `predict` evaluates them on new events.
+
+    The draws are made once, so an event's result does not depend on the events beside it, and each draw keeps whatever
+    symmetry the architecture has.
+    """
+
+    method: str
+    task: Task
+    effective_events: float
+    """N_eff of the training events."""
+    pseudo: bool
+    """Whether the training events were weighted. Their weights were then rescaled to sum to N_eff."""
+    problems: tuple[str, ...]
+    """Why the draws are not to be trusted, such as an unconverged chain."""
+    diagnostics: Mapping[str, Any]
+    """Figures particular to the method, as plain JSON."""
+    _draws: Draws
+    _noise: NoiseCurve | None
+
+    @property
+    def valid(self) -> bool:
+        return not self.problems
+
+    def predict(self, x: ArrayLike) -> Predictive:
+        """The draws for each event of `x`, with their mean and the epistemic and aleatoric parts."""
+        outputs = evaluate(self._draws, x)
+        if self._noise is None:
+            draws = class_probabilities(outputs)
+            return Predictive(draws, *split_entropy(draws), self.pseudo, self.problems)
+        draws = outputs[..., 0]
+        return Predictive(draws, *split_variance(draws, self._noise), self.pseudo, self.problems)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the posterior into `folder`, as JSON and safetensors."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        noise = self._noise
+        description = {
+            "format_version": _FORMAT_VERSION,
+            "method": self.method,
+            "task": self.task,
+            "effective_events": self.effective_events,
+            "pseudo": self.pseudo,
+            "problems": self.problems,
+            "diagnostics": self.diagnostics,
+            "kind": self._draws.kind,
+            "noise": noise and {"knots": noise.knots.tolist(), "variances": noise.variances.tolist(), "odd": noise.odd},
+        }
+        save_file({name: np.array(value, order="C") for name, value in self._draws.arrays.items()}, folder / _ARRAYS)
+        (folder / _DESCRIPTION).write_text(json.dumps(description, indent=1))
+
+    @classmethod
+    def load(cls, folder: str | Path, module: nn.Module | None = None) -> WeightPosterior:
+        """Read what `save` wrote. `module` gives the architecture, with any weights; a shallow network needs none."""
+        folder = Path(folder)
+        if not (folder / _DESCRIPTION).is_file():
+            raise InputError(f"{folder} holds no {_DESCRIPTION}. Give a folder that WeightPosterior.save wrote.")
+        stored = json.loads((folder / _DESCRIPTION).read_text())
+        if stored["format_version"] != _FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {stored['format_version']}, but this hepuq reads {_FORMAT_VERSION}. "
+                "Load it with the hepuq that wrote it."
+            )
+        noise = stored["noise"]
+        return cls(
+            stored["method"],
+            stored["task"],
+            stored["effective_events"],
+            stored["pseudo"],
+            tuple(stored["problems"]),
+            stored["diagnostics"],
+            _restore(stored["kind"], folder, module),
+            noise and NoiseCurve(np.array(noise["knots"]), np.array(noise["variances"]), noise["odd"]),
+        )
+
+
+def assemble(
+    method: str,
+    draws: Draws,
+    training: Dataset,
+    holdout: Dataset | None,
+    diagnostics: Mapping[str, Any],
+    problems: Sequence[str] = (),
+) -> WeightPosterior:
+    """Measure the noise about the mean of `draws`, and warn if there are `problems`."""
+    data = (holdout or training).sample(_NOISE_EVENTS, seed=0)
+    outputs = evaluate(draws, data.x)
+    check_outputs(outputs[0], training)
+    if not np.isfinite(outputs).all():
+        raise InputError(f"{method} gave NaN or infinite predictions. Check the weights of the module.")
+    odd = training.odd or draws.odd
+    noise = NoiseCurve.measure(draw_mean(outputs[..., 0]), data, odd) if training.task == "regression" else None
+    if problems:
+        warnings.warn(f"The {method} posterior is not valid: {'; '.join(problems)}.", HepuqWarning, stacklevel=3)
+    return WeightPosterior(
+        method, training.task, training.effective_events, training.pseudo, tuple(problems), diagnostics, draws, noise
+    )
+
+
+def evaluate(draws: Draws, x: ArrayLike) -> Floats:
+    """Raw outputs, (draws, events, outputs)."""
+    return np.concatenate([draws(part) for part in batches(finite(x, "x", ndim=range(2, 6)))], axis=1)
+
+
+def check_outputs(outputs: Floats, data: Dataset) -> None:
+    """Refuse a model whose outputs, (events, outputs), do not fit the task."""
+    columns = outputs.shape[1]
+    if outputs.ndim != 2 or (data.task == "regression" and columns != 1):
+        raise InputError(
+            f"The module returns shape {outputs.shape[1:]} for each event. A regression needs one output; "
+            "for class logits, build the Dataset with task='classification'."
+        )
+    if data.task == "classification" and data.y.max() >= max(columns, 2):
+        raise InputError(
+            f"The labels go up to {data.y.max():g}, but the module returns {columns} logit(s). "
+            "Give it one for each class."
+        )
+
+
+def check_draws(count: int, name: str = "draws") -> None:
+    if count < 2:
+        raise InputError(f"{name} is {count}, but a spread needs at least 2.")
+
+
+def _restore(kind: str, folder: Path, module: nn.Module | None) -> Draws:
+    arrays = load_file(folder / _ARRAYS)
+    if kind == ShallowDraws.kind:
+        return ShallowDraws(arrays)
+    if module is None:
+        raise InputError(f"{folder} holds weights but no code. Pass a module of the same architecture.")
+    return _MODULE_DRAWS[kind].restore(module, arrays)
