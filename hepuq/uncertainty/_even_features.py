@@ -101,11 +101,11 @@ def _of_pair(a: _Object, b: _Object) -> Iterator[tuple[str, Floats]]:
 
 
 def _balance(layout: Layout, blocks: dict[str, Floats]) -> Floats:
-    """The square root of |sum of the transverse momenta|, which has a shorter tail than the sum itself."""
+    """The size of the vector sum of all transverse momenta."""
     sums = {name: sum(block[:, 1:3]) for name, block in blocks.items()}
     # Adding each object to its partner first keeps the order of the sum, and so its rounding, the same under CP.
     total = np.sum([(sums[s.name] + sums[s.partner or s.name]) / 2 for s in layout.objects], axis=0)
-    return np.asarray(np.sqrt(1 + np.sqrt(total[0] ** 2 + total[1] ** 2)))
+    return np.asarray(np.sqrt(total[0] ** 2 + total[1] ** 2))
 
 
 def _evened(feature: Feature, values: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Events as a pipeline takes them, and what it says about them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -35,6 +36,12 @@ class Scored:
 
     def __getitem__(self, rows: Flags) -> "Scored":
         return Scored(**{name: values[rows] for name, values in self._columns().items()})
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scored"]) -> "Scored":
+        """The rows of all `parts`, which have the same columns."""
+        columns = [part._columns() for part in parts]
+        return cls(**{name: np.concatenate([part[name] for part in columns]) for name in columns[0]})
 
     def column(self, name: str, purpose: str) -> NDArray[Any]:
         """A column that `purpose` cannot do without."""

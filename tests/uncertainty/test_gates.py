@@ -125,7 +125,7 @@ def test_features_hold_the_pair_mass_and_the_balance():
     features = even_features(layout, layout.pack({"lep": {"px": [[50.0, -18.0]], "py": [[0.0, 0.0]]}}))
     values = dict(zip(features.names, features.values[0], strict=True))
     assert values["log pair mass(lep[0], lep[1])"] == pytest.approx(np.log1p(60**2 / 20**2) / 2)
-    assert values["pT balance"] == pytest.approx(np.sqrt(33))
+    assert values["pT balance"] == pytest.approx(32)
 
 
 @pytest.mark.parametrize("method", ["mahalanobis", "knn", "range"])

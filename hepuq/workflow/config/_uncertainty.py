@@ -1,10 +1,10 @@
 """The options for calibration, gates and conformal intervals."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from hepuq.workflow.config._base import Strict, shorthand
+from hepuq.workflow.config._base import Names, Strict, shorthand
 
 Share = Annotated[float, Field(gt=0, le=0.3)]
 
@@ -25,15 +25,13 @@ class GateOptions(Strict):
     """Marks events that are unlike the training sample. The gate is CP-even."""
 
     method: Literal["mahalanobis", "knn", "range", "max_softmax", "energy"] = "mahalanobis"
-    """The first three use momenta, pair masses, angles and the transverse momentum balance. `max_softmax` and
-    `energy` use a classifier's logits."""
+    """The first three use the momenta, pair masses, angles and transverse momentum balance of the observable's
+    `inputs`, which an `expression` may list too. `max_softmax` and `energy` use a classifier's logits."""
     efficiency: float = Field(0.995, gt=0, lt=1)
     """The fraction of events like the training sample that passes."""
     fallback: Literal["flag", "drop", "bin"] = "flag"
     """What the histograms do with gated events: keep them where they are, leave them out, or give them an even bin of
     their own."""
-    inputs: dict[str, Annotated[int, Field(ge=1, le=32)]] | None = None
-    """The objects that the gate looks at, and how many of each. Default: the network's inputs."""
     fraction: Share = 0.05
     """The share of the events outside each fold that is kept from training to set the threshold."""
 
@@ -59,6 +57,26 @@ class ConformalOptions(Strict):
     """The share of the events outside each fold that is kept from training to set the threshold."""
 
 
+class Predicted(Strict):
+    """What an `expression` estimates. Give one of `value`, `coefficient` and `process`."""
+
+    value: str | None = None
+    """An expression, which may use truth-level branches."""
+    coefficient: str | None = None
+    """The expression estimates w_lin / w_sm of this coefficient."""
+    process: str | None = None
+    """The expression is the probability that an event comes from this process or sample, such as a stored BDT
+    output between 0 and 1."""
+    samples: Names | None = Field(None, min_length=1)
+    """The samples or processes to fit on. Default: all simulation, or for a `coefficient` what depends on it."""
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        if [self.value, self.coefficient, self.process].count(None) != 2:
+            raise ValueError("Give exactly one of value, coefficient and process.")
+        return self
+
+
 class ChainOptions(Strict):
     calibration: Annotated[CalibrationOptions | None, shorthand("method")] = None
     """Calibrate the score: `true`, a method, or a section."""
@@ -66,9 +84,8 @@ class ChainOptions(Strict):
     """Gate unfamiliar events: `true`, a method, or a section."""
     conformal: Annotated[ConformalOptions | None, shorthand("score")] = None
     """Give each event an interval or a set: `true`, a score, or a section."""
-    predicts: str | None = None
-    """What an `expression` estimates, for `calibration` and `conformal`: a coefficient, meaning w_lin / w_sm, or an
-    expression at truth level."""
+    predicts: Annotated[Predicted | None, shorthand("value")] = None
+    """What an `expression` estimates. `calibration` and `conformal` need to know."""
     groups: str | None = None
     """An expression with a few whole-number values. The report gives coverage and error rates for each."""
 

@@ -1,0 +1,46 @@
+"""Calibration, gates and conformal intervals for every observable that asks for them."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from hepuq.workflow._cache import source_digest
+from hepuq.workflow._chain_drift import DriftMonitor
+from hepuq.workflow._chain_fitting import ChainTask, write_chain
+from hepuq.workflow._chain_options import has_steps, request
+from hepuq.workflow._chain_results import summarise
+from hepuq.workflow._chain_stored import Chain
+from hepuq.workflow._run import Run
+from hepuq.workflow._selected import Events
+from hepuq.workflow._trained import Trained
+
+if TYPE_CHECKING:
+    from hepuq.workflow._scoring import Scores
+
+__all__ = ["Chain", "DriftMonitor", "fit_chains", "request", "results"]
+
+
+def fit_chains(run: Run, events: Events, trained: Mapping[str, Trained]) -> dict[str, Chain]:
+    """The chain of each learnt observable, and of each expression that has a step."""
+    return {
+        name: Chain.load(run.cache.folder("chain", task.identity, partial(write_chain, run, task)))
+        for name, task in _tasks(run, events, trained).items()
+    }
+
+
+def results(
+    run: Run, events: Events, trained: Mapping[str, Trained], chains: Mapping[str, Chain], scores: "Scores"
+) -> dict[str, Any]:
+    """What goes under `uncertainty` in results.json: how each chain does on events that it never saw."""
+    found = {}
+    for name, task in _tasks(run, events, trained).items():
+        options = task.observable.model_dump(mode="json", include={"groups", "keep_above"})
+        tables = [scores.table(name, sample).folder.name for sample in events.samples]
+        inputs = [chains[name].folder.name, tables, options, source_digest("workflow/_chain*.py")]
+        found[name] = run.cache.json("chain-checks", inputs, partial(summarise, task, chains[name], events, scores))
+    return found
+
+
+def _tasks(run: Run, events: Events, trained: Mapping[str, Trained]) -> dict[str, ChainTask]:
+    names = [name for name, observable in run.config.observables.items() if observable.learnt or has_steps(observable)]
+    return {name: ChainTask.of(run, events, name, trained.get(name)) for name in names}
