@@ -1,0 +1,26 @@
+"""Expressions on arrays that are already in memory."""
+
+from collections.abc import Mapping
+
+import awkward as ak
+
+from hepuq.events._branches import Chunk, Repairs
+from hepuq.events._column import to_awkward
+from hepuq.events._frame import Frame
+from hepuq.events._operators import column
+from hepuq.events._source import Arrays, as_records
+from hepuq.events._vocabulary import Declaration, Vocabulary
+
+
+def evaluate(expression: str, arrays: object, objects: Mapping[str, str] | None = None) -> ak.Array:
+    """The value of an expression for each event, or None where it needs an object that the event lacks.
+
+    `arrays` is a dict of columns, an awkward array or a data frame. `objects` gives names to its collections.
+
+    >>> evaluate("jet[1].pt", {"Jet_pt": [[30.0, 80.0], [50.0]]}, objects={"jet": "Jet"}).tolist()
+    [30.0, None]
+    """
+    source = Arrays(as_records(arrays))
+    vocabulary = Vocabulary({name: Declaration((collection,)) for name, collection in (objects or {}).items()})
+    frame = Frame(Chunk(source, range(source.entries), Repairs()), vocabulary)
+    return to_awkward(column(frame.value(expression)))

@@ -1,0 +1,227 @@
+"""From branches to objects: the same fields, in GeV and in order of pT, whatever the file's convention."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hepuq._errors import InputError, suggest
+from hepuq.events import _conventions as conventions
+from hepuq.events._column import UNDEFINED, Column, Lists, common_lists, derived
+from hepuq.events._evaluate import Scope, dotted_name, evaluate, filtered
+from hepuq.events._functions import Function
+from hepuq.events._maps import Map, mapped
+from hepuq.events._objects import Objects, Value, join, merge, sort_by_pt
+from hepuq.events._operators import column, objects
+from hepuq.events._particles import electric_charge
+from hepuq.events._syntax import parse
+from hepuq.events._vocabulary import Declaration, Vocabulary, blamed
+
+if TYPE_CHECKING:
+    from hepuq.events._frame import Frame
+
+Fields = dict[str, Callable[[], Column]]
+
+
+@dataclass(frozen=True)
+class Inside:
+    """The scope of an object's own cut and fields, in which its fields need no prefix."""
+
+    outer: Frame
+    name: str
+    own: Objects
+
+    @property
+    def size(self) -> int:
+        return self.outer.size
+
+    def lookup(self, path: tuple[str, ...]) -> tuple[Value, int]:
+        if path[0] in self.own and (len(path) == 1 or not self.outer.knows(path)):
+            return self.own[path[0]], 1
+        if path[0] == self.name and ".".join(path) not in self.outer.branches.names:
+            return self.own, 1
+        if not self.outer.knows(path) and (hint := suggest(path[0], self.own.names)):
+            raise InputError(f"{self.own.label} has no field '{path[0]}'.{hint}")
+        return self.outer.lookup(path)
+
+    def function(self, name: str) -> Function:
+        return self.outer.function(name)
+
+
+def stored_collection(source: str, owner: str, vocabulary: Vocabulary) -> str | None:
+    """The collection of the file that a `from` names, or None if it is another object or an expression."""
+    path = dotted_name(parse(source))
+    return ".".join(path) if path and (path[0] == owner or path[0] not in vocabulary) else None
+
+
+def is_stored(name: str, vocabulary: Vocabulary) -> bool:
+    """Whether an object is made of branches alone."""
+    return all(stored_collection(source, name, vocabulary) for source in vocabulary.objects[name].sources)
+
+
+def build(frame: Frame, name: str) -> Objects:
+    """The declared objects: candidates that have a pT and pass the cut, with the hardest first."""
+    declaration = frame.vocabulary.objects[name]
+    found = candidates(frame, name)
+    pt = found["pt"]
+    if pt.marked(UNDEFINED).any():
+        raise InputError(f"The pT of {pt.marked(UNDEFINED).sum()} of these objects is NaN.", declaration.key)
+    with blamed((*declaration.key, "where")):
+        if declaration.where is not None:
+            cut = column(evaluate(declaration.where, Inside(frame, name, found)))
+            found = objects(filtered(found, cut, declaration.where))
+    if pt.flaws is not None:
+        found = objects(filtered(found, Column(found["pt"].marked(np.uint8(0)), found.lists), "exists(pt)"))
+    return found if found.lists is None else sort_by_pt(found, ("object", name))
+
+
+def candidates(frame: Frame, name: str) -> Objects:
+    """The objects before their cut and in their stored order. In an image of the events, they are mapped."""
+    vocabulary = frame.vocabulary
+    if frame.map == "cp" and (conjugate := vocabulary.objects[name].conjugate):
+        name = conjugate
+    declaration = vocabulary.objects[name]
+    with blamed(declaration.key):
+        parts = [_from_source(frame, name, source) for source in declaration.sources] or [_from_fields(frame, name)]
+        return parts[0] if len(parts) == 1 else merge(name, parts, frame.size)
+
+
+def _from_source(frame: Frame, name: str, source: str) -> Objects:
+    declaration = frame.vocabulary.objects[name]
+    collection = stored_collection(source, name, frame.vocabulary)
+    if collection is None:
+        with blamed((*declaration.key, "from")):
+            base = objects(evaluate(source, frame))
+        fields = _with_own_fields(frame, name, Objects(name, base.fields(), base.lists, flaws=base.flaws))
+        return Objects(name, _one_system(fields, declaration.fields), base.lists, flaws=base.flaws)
+    branches = conventions.collection_fields(collection, frame.branches.names)
+    if not branches:
+        raise InputError(_no_collection(frame, collection), (*declaration.key, "from"))
+    raw = frame.unmapped
+    fields = {field: partial(raw.branch, branch) for field, branch in branches.items()}
+    lists = fields["pt" if "pt" in fields else "px"]().lists
+    fields = _with_own_fields(raw, name, Objects(collection, fields, lists))
+    transverse = conventions.is_missing_momentum(collection) or (lists is None and not {"eta", "pz"} & set(fields))
+    return _finished(frame, collection, _one_system(fields, declaration.fields), lists, transverse)
+
+
+def _no_collection(frame: Frame, collection: str) -> str:
+    known = conventions.find_collections(frame.branches.names)
+    hint = suggest(collection, known) or (f" It has: {', '.join(known[:20])}." if known else "")
+    return (
+        f"{frame.branches.path} has no collection '{collection}': no branch such as {collection}_pt, {collection}.PT "
+        f"or {collection}_px.{hint} Other names can be mapped under `fields`."
+    )
+
+
+def _from_fields(frame: Frame, name: str) -> Objects:
+    declaration = frame.vocabulary.objects[name]
+    fields = {field: cache(partial(_given, frame.unmapped, declaration, field)) for field in declaration.fields}
+    lists = fields["pt" if "pt" in fields else "px"]().lists
+    transverse = lists is None and not {"eta", "pz"} & set(fields)
+    return _finished(frame, name, _one_system(dict(fields), declaration.fields), lists, transverse)
+
+
+def _given(scope: Scope, declaration: Declaration, field: str) -> Column:
+    """A field that is mapped by hand. A list of expressions gives one object each, as flat ntuples store them."""
+    given = declaration.fields[field]
+    with blamed((*declaration.key, "fields", field)):
+        if isinstance(given, str):
+            return column(evaluate(given, scope))
+        columns = [column(evaluate(text, scope)) for text in given]
+        if any(each.lists is not None for each in columns):
+            raise InputError("Each item of this list must have one value per event.")
+        order = np.arange(len(columns) * scope.size).reshape(len(columns), scope.size).T.ravel()
+        return join(columns).take(order, Lists(np.arange(scope.size + 1) * len(columns)))
+
+
+def _with_own_fields(frame: Frame, name: str, base: Objects) -> Fields:
+    declaration = frame.vocabulary.objects[name]
+
+    def read(field: str) -> Column:
+        return per_object(_given(Inside(frame, name, base), declaration, field), base, field)
+
+    own = {field: cache(partial(read, field)) for field in declaration.fields}
+    given = set(own) & set(conventions.MOMENTUM)
+    # Giving pT alone for Cartesian branches keeps the direction, which only they know.
+    system = ("pt", "eta", "phi") if given & {"pt", "eta", "phi"} else ("px", "py", "pz") if given else ()
+    implied = {field: partial(base.__getitem__, field) for field in system if field in base}
+    return {**base.stored, **implied, **own}
+
+
+def _one_system(fields: Fields, given: Collection[str]) -> Fields:
+    """Keep one set of components, so that all others follow from it. What is given by hand has precedence."""
+    polar, cartesian = {"pt", "eta", "phi"}, {"px", "py", "pz"}
+    use_polar = {"pt", "phi"} <= set(fields) and not cartesian & set(given)
+    dropped = {"p", "rapidity"} - set(given)
+    if use_polar or not {"px", "py"} <= set(fields):
+        dropped |= cartesian if "eta" in fields else {"px", "py"}
+    else:
+        dropped |= polar if "pz" in fields else {"pt", "phi"}
+    if {"mass", "energy"} <= set(fields):
+        dropped |= {"mass" if "energy" in given and "mass" not in given else "energy"}
+    return {name: read for name, read in fields.items() if name not in dropped}
+
+
+def _finished(frame: Frame, label: str, fields: Fields, lists: Lists | None, transverse: bool) -> Objects:
+    """Stored fields in GeV and under the frame's map, with the defaults for those that are not stored."""
+
+    def zeros() -> Column:
+        return Column(np.zeros(frame.size if lists is None else lists.size), lists)
+
+    def read(name: str) -> Column:
+        values = per_object(fields[name](), Objects(label, {}, lists), name)
+        return _converted(values, name, frame.vocabulary.units_per_gev, frame.map)
+
+    usual = {name: conventions.canonical_field(name, missing=transverse) or name for name in fields}
+    stored: Fields = {name: cache(partial(read, name)) for name in fields if usual[name] == name}
+    if transverse:
+        stored = {name: value for name, value in stored.items() if name not in ("pz", "energy")}
+        stored |= {"eta": zeros, "mass": zeros}
+    if "energy" not in stored:
+        stored.setdefault("mass", zeros)
+    if "pdgId" in stored and "charge" not in stored:
+        stored["charge"] = cache(lambda: derived(electric_charge((ids := stored["pdgId"]()).numbers), [ids]))
+    plain = Objects(label, stored, lists)
+    aliases = {name: partial(plain.__getitem__, usual[name]) for name in fields if name not in stored}
+    return Objects(label, {**stored, **{name: alias for name, alias in aliases.items() if usual[name] in plain}}, lists)
+
+
+def per_object(values: Column, owner: Objects, field: str) -> Column:
+    if values.lists is not None and (owner.lists is None or values.lists.size != owner.lists.size):
+        raise InputError(f"'{field}' does not have one value for each object of {owner.label}.")
+    return values.spread(common_lists([owner.lists, values.lists]))
+
+
+def _converted(values: Column, name: str, units_per_gev: float, map: Map | None) -> Column:
+    if units_per_gev != 1 and conventions.ENERGIES.fullmatch(name):
+        values = Column(values.reals / units_per_gev, values.lists, values.flaws)
+    return values if map is None else mapped(map, name, values)
+
+
+def branch_images(frame: Frame) -> dict[str, tuple[str, str]]:
+    """For each branch behind the objects: the branch that the frame's map takes it from, and its field."""
+    behind = {name: _branches_behind(frame, name) for name in frame.vocabulary.objects}
+    images = {}
+    for name, declaration in frame.vocabulary.objects.items():
+        origin = behind[declaration.conjugate if frame.map == "cp" and declaration.conjugate else name]
+        images |= {branch: (origin.get(place, branch), place[0]) for place, branch in behind[name].items()}
+    return images
+
+
+def _branches_behind(frame: Frame, name: str) -> Mapping[tuple[str, int], str]:
+    declaration, names = frame.vocabulary.objects[name], frame.branches.names
+    found = {}
+    for position, source in enumerate(declaration.sources):
+        collection = stored_collection(source, name, frame.vocabulary)
+        for field, branch in (conventions.collection_fields(collection, names) if collection else {}).items():
+            usual = conventions.canonical_field(field, missing=conventions.is_missing_momentum(source))
+            found[usual or field, position] = branch
+    for field, given in declaration.fields.items():
+        texts = [given] if isinstance(given, str) else given
+        found |= {(field, position): text.strip("`") for position, text in enumerate(texts) if text.strip("`") in names}
+    return found

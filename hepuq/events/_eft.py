@@ -1,0 +1,106 @@
+"""Event weights as polynomials in the coefficients of an effective field theory."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hepuq._errors import InputError
+
+Monomial = tuple[str, ...]
+
+MAX_COEFFICIENTS = 60
+
+
+def monomial_name(monomial: Monomial) -> str:
+    return "*".join(name if power == 1 else f"{name}^{power}" for name, power in Counter(monomial).items()) or "sm"
+
+
+def parse_monomial(text: str) -> Monomial:
+    """
+    >>> parse_monomial("sm"), parse_monomial("cW^2"), parse_monomial("cWtil * cW")
+    ((), ('cW', 'cW'), ('cW', 'cWtil'))
+    """
+    if text.strip().lower() == "sm":
+        return ()
+    factors = [re.fullmatch(r"\s*([^\W\d]\w*)\s*(\^\s*2\s*)?", part) for part in text.replace("**", "^").split("*")]
+    names = [factor[1] for factor in factors if factor for _ in range(2 if factor[2] else 1)]
+    if not all(factors) or len(names) > 2:
+        raise InputError(f"'{text}' is not a term. Write `sm`, `cW`, `cW^2` or `cW*cWtil`.")
+    return tuple(sorted(names))
+
+
+def in_order(monomials: Iterable[Monomial]) -> tuple[Monomial, ...]:
+    return tuple(sorted(monomials, key=lambda monomial: (len(monomial), monomial)))
+
+
+@dataclass(frozen=True)
+class EftBasis:
+    """Turns the weights at reweighting points into the terms of w(c) = w_sm + sum c_i w_i + sum c_i c_j w_ij.
+
+    >>> basis = EftBasis.from_points([{}, {"cW": 1}, {"cW": -1}])
+    >>> basis.monomials
+    ((), ('cW',), ('cW', 'cW'))
+    >>> basis.terms([[2.0, 6.0, 4.0]]).tolist()
+    [[2.0, 1.0, 3.0]]
+    """
+
+    monomials: tuple[Monomial, ...]
+    design: NDArray[np.float64]
+    """(points, monomials): the value of each monomial at each point."""
+    _solution: NDArray[np.float64]
+    _leftover: NDArray[np.float64]
+
+    @classmethod
+    def from_points(cls, points: Sequence[Mapping[str, float]]) -> EftBasis:
+        """Coefficients that a point leaves out are 0. Points that do not determine every term are refused."""
+        names = sorted({name for point in points for name in point})
+        if not 1 <= len(names) <= MAX_COEFFICIENTS:
+            raise InputError(f"The points must name between 1 and {MAX_COEFFICIENTS} coefficients.")
+        if any(not (value == 0 or 1e-50 < abs(value) < 1e50) for point in points for value in point.values()):
+            raise InputError("The coefficients at a point must be 0, or between 1e-50 and 1e50 in size.")
+        monomials = in_order(m for order in range(3) for m in combinations_with_replacement(names, order))
+        design = np.array([[np.prod([point.get(name, 0.0) for name in m]) for m in monomials] for point in points])
+        # Coefficients can differ by orders of magnitude, which must not look like a lack of rank.
+        sizes = np.abs(design).max(axis=0)
+        sizes[sizes == 0] = 1.0
+        scaled = design / sizes
+        fit = np.linalg.pinv(scaled, rtol=1e-9)
+        if free := [m for m, known in zip(monomials, np.diag(fit @ scaled), strict=True) if known < 1 - 1e-6]:
+            raise InputError(
+                f"These points do not determine {', '.join(map(monomial_name, free[:8]))}. {len(names)} coefficient(s) "
+                f"need {len(monomials)} independent points, such as {{}}, each at +1 and at -1, and each pair at 1."
+            )
+        return cls(monomials, design, _prefer_exact(scaled, fit) / sizes[:, None], np.eye(len(points)) - scaled @ fit)
+
+    def terms(self, weights: ArrayLike) -> NDArray[np.float64]:
+        """(events, monomials), from the weights (events, points)."""
+        return _each_row(self._solution, weights)
+
+    def residuals(self, weights: ArrayLike) -> NDArray[np.float64]:
+        """What no quadratic polynomial explains, at each point. It vanishes unless there are spare points."""
+        return np.asarray(weights, dtype=np.float64) @ self._leftover
+
+
+def _each_row(matrix: NDArray[np.float64], weights: ArrayLike) -> NDArray[np.float64]:
+    # Not a matrix product, whose rounding depends on where an event lies in its chunk.
+    return np.einsum("ep,mp->em", np.ascontiguousarray(weights, dtype=np.float64), matrix)
+
+
+def _prefer_exact(design: NDArray[np.float64], fit: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Pass exactly through the first points, so that the Standard Model weight is the stored one.
+
+    Random points amplify the rounding of the weights that way, and then the least-squares fit to all of them is used.
+    """
+    terms = design.shape[1]
+    if np.linalg.matrix_rank(design[:terms], rtol=1e-9) < terms:
+        return fit
+    exact = np.zeros_like(fit)
+    exact[:, :terms] = np.linalg.inv(design[:terms])
+    return exact if np.linalg.norm(exact) < 4 * np.linalg.norm(fit) else fit

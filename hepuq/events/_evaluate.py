@@ -1,0 +1,137 @@
+"""Evaluation of an expression tree on arrays."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from hepuq._errors import InputError
+from hepuq.events import _operators as operators
+from hepuq.events._column import ABSENT, UNDEFINED, Column, Lists, common_lists, constant, flag, worst
+from hepuq.events._functions import Function
+from hepuq.events._objects import Objects, Value
+from hepuq.events._operators import column
+from hepuq.events._syntax import Node, parse
+
+
+class Scope(Protocol):
+    """What the names in an expression stand for."""
+
+    @property
+    def size(self) -> int: ...
+
+    def lookup(self, path: tuple[str, ...]) -> tuple[Value, int]:
+        """The value that a dotted name begins with, and how many of its parts that takes: `Jet.PT` is one branch."""
+        ...
+
+    def function(self, name: str) -> Function: ...
+
+
+def evaluate(text: str, scope: Scope) -> Value:
+    with np.errstate(all="ignore"):
+        return _visit(parse(text), scope)
+
+
+def dotted_name(node: Node) -> tuple[str, ...] | None:
+    if node.kind == "attribute":
+        head = dotted_name(node.operands[0])
+        return None if head is None else (*head, node.value)
+    return (node.value,) if node.kind == "name" else None
+
+
+def _visit(node: Node, scope: Scope) -> Value:
+    if node.kind == "constant":
+        return constant(node.value, scope.size)
+    if path := dotted_name(node):
+        value, used = scope.lookup(path)
+        for name in path[used:]:
+            value = _member(value, name)
+        return value
+    if node.kind == "part":
+        return _part(_visit(node.operands[0], scope), node)
+    if node.kind == "call" and node.value in ("TMath::Pi", "pi") and not node.operands:
+        return constant(np.pi, scope.size)
+    if node.kind == "call":
+        return scope.function(node.value)(node.value, [_visit(operand, scope) for operand in node.operands])
+    return _apply(node, [_visit(operand, scope) for operand in node.operands])
+
+
+def _apply(node: Node, values: list[Value]) -> Value:
+    match node.kind:
+        case "attribute":
+            return _member(values[0], node.value)
+        case "index":
+            return _index(values[0], column(values[1]), node.operands[1])
+        case "prefix":
+            return operators.prefix(node.value, values[0])
+        case "binary":
+            return operators.binary(node.value, *values)
+        case "choice":
+            return operators.choose(column(values[0]), values[1], values[2])
+        case "logic":
+            return operators.logic(node.value, [column(value) for value in values])
+    pairs = pairwise(map(column, values))
+    links = [operators.compare(sign, *pair) for sign, pair in zip(node.value, pairs, strict=True)]
+    return links[0] if len(links) == 1 else operators.logic("&&", links)
+
+
+def _member(value: Value, name: str) -> Value:
+    if isinstance(value, Column):
+        raise InputError(f"A number has no field {name!r}.")
+    return value[name]
+
+
+def _literal(node: Node) -> int | None:
+    if node.kind == "prefix" and node.value == "-":
+        inner = _literal(node.operands[0])
+        return None if inner is None else -inner
+    return node.value if node.kind == "constant" and type(node.value) is int else None
+
+
+def _index(value: Value, index: Column, written: Node) -> Value:
+    """One object by its place, or those that pass a cut.
+
+    Only a literal counts from the end. A computed -1 is how files say that nothing matched.
+    """
+    items = value if isinstance(value, Objects) else column(value)
+    literal = _literal(written)
+    if index.values.dtype == bool:
+        return filtered(items, index, written)
+    place = operators.integers(index, "An index")
+    lists = items.lists or Lists(np.arange(index.lists.events + 1 if index.lists else len(place) + 1))
+    starts, counts = lists.offsets[:-1], lists.counts
+    if index.lists is not None:
+        starts, counts = starts[index.lists.parents], counts[index.lists.parents]
+    if literal is not None and literal < 0:
+        place = place + counts
+    return items.take(starts + place, index.lists, worst([index.flaws, flag((place < 0) | (place >= counts), ABSENT)]))
+
+
+def filtered(items: Column | Objects, cut: Column, name: object) -> Column | Objects:
+    """The objects that pass. A single object that fails becomes absent."""
+    if (undefined := cut.marked(UNDEFINED)).any():
+        raise InputError(f"The cut `{name}` is NaN for {undefined.sum()} object(s). Guard it, as in `x > 0 && ...`.")
+    if items.lists is None:
+        if cut.lists is not None:
+            raise InputError(f"`{name}` has a value per object, but there is only one object per event to cut on.")
+        return items.take(np.arange(len(cut.values)), None, flag(~cut.passes, ABSENT))
+    common_lists([items.lists, cut.lists])
+    lists, rows = items.lists.where(cut.spread(items.lists).passes, (items.lists.origin, str(name)))
+    return items.take(rows, lists)
+
+
+def _part(value: Value, node: Node) -> Value:
+    items = value if isinstance(value, Objects) else column(value)
+    if items.lists is None:
+        raise InputError(f"`{node.operands[0]}` has one value per event, so it cannot be sliced.")
+    keep = np.ones(items.lists.size, bool)
+    for bound, inside in zip(node.operands[1:], (np.greater_equal, np.less), strict=True):
+        if (limit := _literal(bound)) is not None:
+            from_end = items.lists.counts[items.lists.parents] if limit < 0 else 0
+            keep &= inside(items.lists.positions, limit + from_end)
+        elif bound != Node("constant"):
+            raise InputError(f"The ends of a slice must be whole numbers, not `{bound}`.")
+    lists, rows = items.lists.where(keep, (items.lists.origin, node.operands[1:]))
+    return items.take(rows, lists)

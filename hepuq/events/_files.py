@@ -1,0 +1,126 @@
+"""Finding event files, and opening them by their content."""
+
+from __future__ import annotations
+
+import glob
+import gzip
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Protocol, cast
+
+import fsspec
+
+from hepuq._errors import InputError, require, suggest
+from hepuq.events import _root
+from hepuq.events._lhe import Lhe
+from hepuq.events._parquet import Parquet
+from hepuq.events._source import Source, Unreadable, reading
+
+_CLIENTS = {"http": ("aiohttp", "http"), "https": ("aiohttp", "http"), "root": ("fsspec_xrootd", "xrootd")}
+
+
+class EventFile(Protocol):
+    def source(self, tree: str | None) -> Source: ...
+
+    def generated_weight(self) -> float | None: ...
+
+
+@dataclass(frozen=True)
+class OneTable:
+    """A format without trees."""
+
+    table: Source
+
+    def source(self, tree: str | None) -> Source:
+        return self.table
+
+    def generated_weight(self) -> None:
+        return None
+
+
+def is_remote(path: str) -> bool:
+    return "://" in path
+
+
+def _file_system(url: str) -> tuple[Any, str]:
+    options: dict[str, Any] = {}
+    if client := _CLIENTS.get(url.partition("://")[0]):
+        module = require(*client)
+        if client[1] == "http":
+            options["client_kwargs"] = {"timeout": module.ClientTimeout(connect=_root.TIMEOUT, sock_read=_root.TIMEOUT)}
+    return fsspec.core.url_to_fs(url, **options)
+
+
+@contextmanager
+def open_events(path: str) -> Iterator[EventFile]:
+    """A ROOT, Parquet or Les Houches file, local or remote."""
+    with ExitStack() as stack:
+        with reading(path):
+            system, inner = _file_system(path) if is_remote(path) else (None, path)
+            start = b"root"
+            if not path.endswith(".root"):
+                file = stack.enter_context(system.open(inner, "rb") if system else Path(path).open("rb"))  # noqa: SIM115
+                start = file.read(1024)
+                file.seek(0)
+        if start.startswith(b"root"):
+            yield stack.enter_context(closing(_root.RootFile(path)))
+        elif start.startswith(b"PAR1"):
+            yield OneTable(Parquet(path, file))
+        elif start.startswith(b"\x1f\x8b"):
+            yield OneTable(Lhe(path, cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=file)))))
+        elif b"<LesHouchesEvents" in start:
+            yield OneTable(Lhe(path, file))
+        else:
+            raise Unreadable(f"{path} is not a ROOT, Parquet or Les Houches file.")
+
+
+def _matches(pattern: str) -> list[str]:
+    if is_remote(pattern):
+        if "*" not in pattern.partition("?")[0]:
+            return [pattern]
+        with reading(pattern):
+            system, inner = _file_system(pattern)
+            found = sorted(system.glob(inner))
+        return [name if is_remote(name) else pattern.removesuffix(inner) + name for name in found]
+    if Path(pattern).exists() or not glob.has_magic(pattern):
+        return [pattern]
+    return sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
+
+
+def find_files(patterns: Sequence[str], *, must_exist: bool = True) -> list[str]:
+    """The files that paths, globs and URLs name. One that is named twice would count twice, and is refused."""
+    files: dict[object, str] = {}
+    for pattern in patterns:
+        if not (paths := _matches(pattern)):
+            raise InputError(f"No file matches {pattern}. Paths are relative to the config.")
+        for path in paths:
+            identity: object = path
+            if not is_remote(path) and Path(path).exists():
+                status = Path(path).stat()
+                identity = (status.st_dev, status.st_ino or path)
+            elif not is_remote(path) and must_exist:
+                beside = [file.name for file in Path(path).parent.glob("*")]
+                hint = suggest(Path(path).name, beside) or " Paths are relative to the config."
+                raise InputError(f"There is no file {path}.{hint}")
+            if identity in files:
+                also = "" if files[identity] == path else f" (also as {files[identity]})"
+                raise InputError(f"{path} is listed twice{also}, so its events would count twice. List it once.")
+            files[identity] = path
+    return list(files.values())
+
+
+def stamp(path: str) -> tuple[int, str]:
+    """A file's size, and a mark that changes when it is rewritten. Reading it reports a file that is out of reach."""
+    try:
+        if not is_remote(path):
+            status = Path(path).stat()
+            return status.st_size, str(status.st_mtime_ns)
+        with reading(path):
+            system, inner = _file_system(path)
+            info = system.info(inner)
+    except (OSError, Unreadable):
+        return 0, "unreachable"
+    marks = ("ETag", "Last-Modified", "Content-MD5", "Digest", "mtime", "LastModified")
+    return int(info.get("size") or 0), " ".join(str(info[mark]) for mark in marks if mark in info)

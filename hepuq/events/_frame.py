@@ -1,0 +1,215 @@
+"""A set of events with the analysis's names, on which expressions are evaluated."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from hepuq._errors import InputError, Key, suggest
+from hepuq.events import _building, _python
+from hepuq.events._branches import Branches
+from hepuq.events._column import ABSENT, UNDEFINED, Array, Column, Lists, constant
+from hepuq.events._evaluate import evaluate
+from hepuq.events._functions import Function, find_function
+from hepuq.events._maps import Map, mapped
+from hepuq.events._objects import Value
+from hepuq.events._operators import column
+from hepuq.events._vocabulary import Vocabulary, blamed
+
+
+class NoEvents(Exception):
+    """A hook was needed for a frame without events. Hooks are spared that case, so their result has no known shape."""
+
+
+class Frame:
+    """Some `rows` of a chunk, or of its image under a map.
+
+    Objects, definitions and hooks are evaluated when first named, on the events that have passed the cuts so far.
+    """
+
+    def __init__(
+        self, branches: Branches, vocabulary: Vocabulary, rows: Array | None = None, map: Map | None = None
+    ) -> None:
+        self.branches = branches
+        self.vocabulary = vocabulary
+        self.map = map
+        self._rows = rows
+        self._named: dict[str, Value] = {}
+        self._inherited: dict[str, tuple[Value, Array]] = {}
+        self._open: list[str] = []
+        self._columns: dict[str, Column] = {}
+        self._narrowed: dict[Lists, tuple[Lists, Array]] = {}
+
+    @property
+    def size(self) -> int:
+        return len(self.branches.entries if self._rows is None else self._rows)
+
+    @property
+    def rows(self) -> Array:
+        """The places of these events in the chunk."""
+        return np.arange(self.size) if self._rows is None else self._rows
+
+    @property
+    def entries(self) -> Array:
+        return self.rows + self.branches.entries.start
+
+    def narrow(self, events: Array) -> Frame:
+        """The events at these increasing places. What is known already is not computed again."""
+        if len(events) == self.size:
+            return self
+        frame = Frame(self.branches, self.vocabulary, self.rows[events], self.map)
+        frame._inherited = {name: (value, places[events]) for name, (value, places) in self._inherited.items()}
+        frame._inherited |= {name: (value, events) for name, value in self._named.items()}
+        return frame
+
+    def image(self, map: Map) -> Frame:
+        return Frame(self.branches, self.vocabulary, self._rows, map)
+
+    @property
+    def unmapped(self) -> Frame:
+        return self if self.map is None else self._original
+
+    @cached_property
+    def _original(self) -> Frame:
+        return Frame(self.branches, self.vocabulary, self._rows)
+
+    @cached_property
+    def _branch_images(self) -> dict[str, tuple[str, str]]:
+        return _building.branch_images(self)
+
+    def branch(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = self._read(name)
+        return self._columns[name]
+
+    def _read(self, name: str) -> Column:
+        if self.map is not None:
+            origin, field = self._branch_images.get(name, (name, ""))
+            return mapped(self.map, field, self.unmapped.branch(origin))
+        whole = self.branches[name]
+        if self._rows is None or whole.lists is None:
+            return whole if self._rows is None else whole.take(self._rows)
+        if whole.lists not in self._narrowed:
+            self._narrowed[whole.lists] = whole.lists.narrow(self._rows)
+        lists, index = self._narrowed[whole.lists]
+        return whole.take(index, lists)
+
+    def named(self, name: str) -> Value:
+        """A declared object or a definition."""
+        if name in self._open:
+            raise InputError(f"'{name}' depends on itself: {' -> '.join([*self._open, name])}.")
+        if name in self._inherited:
+            value, places = self._inherited.pop(name)
+            self._named[name] = value.narrow(places)
+        if name not in self._named:
+            self._open.append(name)
+            try:
+                self._named[name] = self._compute(name)
+            finally:
+                self._open.pop()
+        return self._named[name]
+
+    def _compute(self, name: str) -> Value:
+        if name in self.vocabulary.objects:
+            return _building.build(self, name)
+        definition = self.vocabulary.definitions[name]
+        with blamed(definition.key):
+            if isinstance(definition.value, str):
+                return self.value(definition.value)
+            if not self.size:
+                raise NoEvents
+            return _python.call(name, definition.value, self.value, self.size)
+
+    def _branch_in(self, path: tuple[str, ...]) -> int:
+        return next((n for n in range(len(path), 0, -1) if ".".join(path[:n]) in self.branches.names), 0)
+
+    def knows(self, path: tuple[str, ...]) -> bool:
+        return path[0] in self.vocabulary or self._branch_in(path) > 0 or path == ("pi",)
+
+    def lookup(self, path: tuple[str, ...]) -> tuple[Value, int]:
+        # Within its own definition, a name is the branch that it shadows.
+        if path[0] in self.vocabulary and not (self._open[-1:] == [path[0]] and self._branch_in(path)):
+            return self.named(path[0]), 1
+        if used := self._branch_in(path):
+            return self.branch(".".join(path[:used])), used
+        if path == ("pi",):
+            return constant(np.pi, self.size), 1
+        raise InputError(self._unknown(path))
+
+    def _unknown(self, path: tuple[str, ...]) -> str:
+        name, known = ".".join(path), [*self.vocabulary.objects, *self.vocabulary.definitions]
+        hint = suggest(path[0], known) or suggest(name, self.branches.names)
+        return (
+            f"{self.branches.path} has no branch '{name}', and nothing under `objects` or `define` has that name.{hint}"
+            " If only some files lack it, give the sample a value under `defaults`."
+        )
+
+    def function(self, name: str) -> Function:
+        return self.vocabulary.functions.get(name) or find_function(name)
+
+    def value(self, text: str) -> Value:
+        return evaluate(text, self)
+
+    def passes(self, text: str, key: Key) -> Array:
+        """Which events pass a cut. One that needs an absent value fails it."""
+        with blamed(key), suppress(NoEvents):
+            result = column(self.value(text))
+            if result.lists is not None:
+                raise InputError(
+                    f"`{text}` has a value per object, but a cut needs one per event. Use any(...), all(...) or "
+                    "count(...) >= n, or put it in the object's `where`."
+                )
+            self._refuse(text, result.marked(UNDEFINED), "is NaN", "Guard it, as in `x > 0 && log(x) > 1`.")
+            return result.passes
+        return np.zeros(0, bool)
+
+    def per_event(self, text: str, key: Key) -> Column:
+        """One finite number per event, unless it is absent."""
+        with blamed(key), suppress(NoEvents):
+            result = column(self.value(text))
+            if result.lists is not None:
+                raise InputError(f"`{text}` has a value per object. Pick one, as in `jet[0].pt`, or use sum or max.")
+            return self.finite(text, result)
+        return Column(np.zeros(0))
+
+    def numbers(self, text: str, key: Key) -> Array:
+        """One finite number for every event."""
+        result = self.per_event(text, key)
+        with blamed(key):
+            self.require(text, result)
+        return result.reals
+
+    def matrix(self, given: str | Sequence[str], width: int, key: Key) -> Array:
+        """(events, width) numbers: a list of exactly that length in each event, or that many branches or expressions."""
+        if not isinstance(given, str):
+            texts = [f"`{text}`" if text in self.branches.names else text for text in given]
+            return np.stack([self.numbers(text, key) for text in texts], axis=1)
+        with blamed(key), suppress(NoEvents):
+            result = self.finite(given, column(self.value(given)))
+            counts = np.ones(self.size, int) if result.lists is None else result.lists.counts
+            if len(found := counts[counts != width]):
+                problem = f"has {found[0]} entries instead of {width}"
+                self._refuse(given, counts != width, problem, "Check what this file stores, with `hepuq inspect`.")
+            self.require(given, result)
+            return result.reals.reshape(self.size, width)
+        return np.zeros((0, width))
+
+    def finite(self, text: str, result: Column) -> Column:
+        bad = result.marked(UNDEFINED) | (~np.isfinite(result.reals) & ~result.marked(ABSENT))
+        self._refuse(text, bad, "is NaN or infinite", "Cut those events, or guard it with `a ? b : c`.", result.lists)
+        return result
+
+    def require(self, text: str, result: Column) -> None:
+        remedy = "An object or list entry is missing, or a sentinel is masked. Add a cut, or use `default(x, 0)`."
+        self._refuse(text, result.marked(ABSENT), "has no value", remedy, result.lists)
+
+    def _refuse(self, text: str, bad: Array, problem: str, remedy: str, lists: Lists | None = None) -> None:
+        if bad.any():
+            entries = self.entries[bad if lists is None else np.unique(lists.parents[bad])]
+            raise InputError(
+                f"`{text}` {problem} in {len(entries)} event(s) of {self.branches.path}, the first in entry "
+                f"{entries[0]}. {remedy}"
+            )

@@ -1,0 +1,30 @@
+"""How CP, the mirror and beam exchange act on the fields of an object."""
+
+from typing import Literal
+
+import numpy as np
+
+from hepuq.events._column import Column
+from hepuq.events._particles import antiparticle
+
+Map = Literal["cp", "mirror", "beam_exchange"]
+
+_NEGATED = {
+    "cp": {"px", "py", "pz", "eta", "rapidity", "charge"},
+    "mirror": {"px"},
+    "beam_exchange": {"py", "pz", "eta", "rapidity", "phi"},
+}
+
+
+def mapped(map: Map, field: str, column: Column) -> Column:
+    """CP negates momenta and charges, the mirror px, and beam exchange py and pz."""
+    if field in _NEGATED[map]:
+        values = -column.numbers
+    elif field == "phi":
+        half_turn = np.copysign(np.pi, column.reals)
+        values = column.reals - half_turn if map == "cp" else half_turn - column.reals
+    elif field == "pdgId" and map == "cp":
+        values = antiparticle(column.numbers)
+    else:
+        return column
+    return Column(values, column.lists, column.flaws)

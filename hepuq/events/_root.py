@@ -1,0 +1,166 @@
+"""ROOT files: TTree and RNTuple."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import uproot
+
+from hepuq._errors import InputError, suggest
+from hepuq.events._source import BlockSource, Source, Unreadable, reading
+
+TIMEOUT = 60
+
+# Trees that describe a file or a run, and hold no events.
+_BOOKKEEPING = {"runs", "luminosityblocks", "metadata", "parametersets", "sumweights", "poolcontainer", "##params"}
+_USUAL = ("Events", "Delphes", "nominal", "CollectionTree", "reco")
+
+# Delphes stores these once per event, but as lists.
+_SINGLETON = re.compile(r"(Event|EventLHEF|\w*MissingET|\w*ScalarHT)\.\w+")
+
+_XY: dict[str, tuple[str, ...]] = {"px": ("fX",), "py": ("fY",)}
+_VECTOR_CLASSES = {
+    r"TLorentzVector": {"px": ("fP", "fX"), "py": ("fP", "fY"), "pz": ("fP", "fZ"), "energy": ("fE",)},
+    r"TVector3": {**_XY, "pz": ("fZ",)},
+    r"TVector2": _XY,
+    **{
+        rf"LorentzVector<(ROOT::Math::)?{system}4D": {
+            name: ("fCoordinates", member) for name, member in zip(names.split(), members.split(), strict=True)
+        }
+        for system, names, members in [
+            ("PtEtaPhiM", "pt eta phi mass", "fPt fEta fPhi fM"),
+            ("PtEtaPhiE", "pt eta phi energy", "fPt fEta fPhi fE"),
+            ("PxPyPzE", "px py pz energy", "fX fY fZ fT"),
+            ("PxPyPzM", "px py pz mass", "fX fY fZ fM"),
+        ]
+    },
+}
+
+
+class Tree(BlockSource):
+    def __init__(self, path: str, tree: Any) -> None:
+        super().__init__(path)
+        self._tree = tree
+        self._branches: dict[str, Any] = {}
+
+    @property
+    def entries(self) -> int:
+        return int(self._tree.num_entries)
+
+    def _index(self) -> dict[str, tuple[str, ...]]:
+        names: dict[str, tuple[str, ...]] = {}
+        for key, branch in self._tree.iteritems(recursive=True):
+            name = _dotted(key)
+            if len(branch.branches) or name in self._branches:
+                continue
+            self._branches[name] = branch
+            names |= {f"{name}.{part}": (name, *path) for part, path in _components(branch).items()} or {name: (name,)}
+        return names
+
+    def _edges(self, branch: str) -> Sequence[int]:
+        return list(self._branches[branch].entry_offsets)
+
+    def _decode(self, branch: str, entries: range) -> ak.Array:
+        stored = self._branches[branch]
+        try:
+            stored.interpretation.awkward_form(self._tree.file)
+        except Exception as error:
+            raise InputError(f"In {self.path}, '{branch}' has a type that cannot be read as arrays.") from error
+        array = stored.array(entry_start=entries.start, entry_stop=entries.stop, array_cache=None)
+        return ak.firsts(array) if array.ndim == 2 and _SINGLETON.fullmatch(branch) else array
+
+
+def _dotted(key: str) -> str:
+    """`Jet/Jet.PT` is `Jet.PT`, and `muon/fP/fP.fX` is `muon.fP.fX`."""
+    name = ""
+    for step in (step.rstrip(".") for step in key.split("/")):
+        head, _, tail = step.partition(".")
+        if not name or step.startswith(f"{name}."):
+            name = step
+        else:
+            name += f".{tail}" if tail and name.endswith(f".{head}") else f".{step}"
+    return name
+
+
+def _components(branch: Any) -> dict[str, tuple[str, ...]]:
+    """The members of a vector class or of a leaf list, which are stored together."""
+    if branch.classname == "TBranch":
+        leaves = branch.member("fLeaves")
+        return {leaf.member("fName"): (leaf.member("fName"),) for leaf in leaves} if len(leaves) > 1 else {}
+    if branch.member("fID", none_if_missing=True) not in (None, -1, -2) and "." in branch.name:
+        return {}  # a member of a split class, whose own type is costly to look up
+    class_name = branch.member("fClassName", none_if_missing=True) or ""
+    return next((parts for pattern, parts in _VECTOR_CLASSES.items() if re.search(pattern, class_name)), {})
+
+
+class NTuple(BlockSource):
+    def __init__(self, path: str, ntuple: Any) -> None:
+        super().__init__(path)
+        self._ntuple = ntuple
+
+    @property
+    def entries(self) -> int:
+        return int(self._ntuple.num_entries)
+
+    def _index(self) -> dict[str, tuple[str, ...]]:
+        keys = [key for key in self._ntuple.keys() if not key.startswith("_collection")]  # noqa: SIM118
+        parents = {key.rpartition(".")[0] for key in keys}
+        return {key: (key,) for key in keys if key not in parents}
+
+    def _edges(self, branch: str) -> Sequence[int]:
+        return [*(cluster.num_first_entry for cluster in self._ntuple.cluster_summaries), self.entries]
+
+    def _decode(self, branch: str, entries: range) -> ak.Array:
+        return self._ntuple[branch].array(entry_start=entries.start, entry_stop=entries.stop, array_cache=None)
+
+
+class RootFile:
+    """An open file. All its trees are read through one handle."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with reading(path):
+            target = {path: None} if "://" in path else Path(path)
+            self._file = uproot.open(target, array_cache=None, timeout=TIMEOUT)
+
+    def close(self) -> None:
+        self._file.close()
+
+    @cached_property
+    def trees(self) -> dict[str, str]:
+        """The class of each tree. Of several cycles only the highest counts."""
+        with reading(self.path):
+            if self._file.file.source.num_bytes < self._file.file.fEND:
+                raise Unreadable(f"{self.path} is cut short: it should have {self._file.file.fEND} bytes.")
+            classes = self._file.classnames(cycle=False)
+        return {name: kind for name, kind in classes.items() if re.search("TTree|TNtuple|RNTuple", kind)}
+
+    def main_tree(self) -> str:
+        events = [name for name in self.trees if name.lower() not in _BOOKKEEPING]
+        usual = events if len(events) == 1 else [name for name in events if name in _USUAL]
+        if len(usual) != 1:
+            problem = f"several trees: {', '.join(events)}. Choose one with `tree`" if events else "no tree of events"
+            raise InputError(f"{self.path} has {problem}.")
+        return usual[0]
+
+    def source(self, tree: str | None) -> Source:
+        name = tree or self.main_tree()
+        if name not in self.trees:
+            hint = suggest(name, self.trees) or f" Its trees are: {', '.join(self.trees) or 'none'}."
+            raise InputError(f"{self.path} has no tree '{name}'.{hint}")
+        with reading(self.path):
+            return (NTuple if "RNTuple" in self.trees[name] else Tree)(self.path, self._file[name])
+
+    def generated_weight(self) -> float | None:
+        """The sum of weights of all generated events, where a NanoAOD `Runs` tree records it."""
+        if "Runs" not in self.trees:
+            return None
+        runs = self.source("Runs")
+        name = next((name for name in ("genEventSumw", "genEventSumw_") if name in runs.names), None)
+        return None if name is None else float(np.sum(ak.to_numpy(runs.read(name, range(runs.entries))), dtype=float))
