@@ -9,8 +9,8 @@ from scipy import interpolate
 
 from hepuq._errors import InputError, warn
 from hepuq._parallel import Executor
-from hepuq.frequentist._binomial import check_cl
 from hepuq.frequentist._fit import Fit
+from hepuq.frequentist._intervals import first_toys
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._profile import Profile, Scan, chi_squared, profile
 from hepuq.frequentist._specification import Data, Floats
@@ -35,7 +35,7 @@ class Contours:
     toys: int
     failed_toys: int
     valid: bool
-    """False if a fit to the data failed, or the region is open at the border of the scan."""
+    """False if a fit to the data failed, over 0.1% of the toys did, or a critical value lies beyond the grid."""
 
 
 def confidence_contours(
@@ -45,7 +45,7 @@ def confidence_contours(
     *,
     cls: Sequence[float] = (0.6827, 0.95),
     seed: int,
-    toys: int = 2000,
+    toys: int | None = None,
     points: int = 60,
     executor: Executor | None = None,
 ) -> Contours:
@@ -57,8 +57,7 @@ def confidence_contours(
     if len(set(parameters)) != 2:
         raise InputError(f"A contour needs two different parameters, not {list(parameters)}.")
     levels = sorted(set(cls))
-    for cl in levels:
-        check_cl(cl)
+    toys = first_toys(levels, toys)
     ceiling = (np.sqrt(chi_squared(levels[-1], 2)) + 1) ** 2
     x, y = (_axis(Scan(model, data, name), ceiling) for name in parameters)
     grid = profile(model, data, parameters, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))

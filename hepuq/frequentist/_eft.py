@@ -81,12 +81,8 @@ def effective_events(channel: Channel, values: Mapping[str, float], terms: Terms
 
 
 def _check_total(channel: Channel, labels: Sequence[str]) -> None:
-    # An odd observable has a bin for the value 0 whether or not it ever takes it.
-    spare = (channel.signs == 0) & channel.signs.any() & ~np.any([t.yields for t in channel.templates], axis=0)
-    if channel.observed is not None:
-        spare &= channel.observed == 0
     total = channel.total()
-    for i in np.flatnonzero(~(total > 0) & ~spare):
+    for i in np.flatnonzero(~(total > 0)):
         raise InputError(
             f"The total prediction in {labels[i]} is {total[i]:.4g}, and it must be positive. "
             "Merge the bin with a neighbour, by giving fewer bins or other edges."

@@ -89,22 +89,23 @@ def feldman_cousins(
     array([[ 2., 12.]])
     """
     levels = sorted(set(cls))
-    first = _first_toys(levels, toys, precision)
+    first = first_toys(levels, toys)
+    if not 0 < precision < 1:
+        raise InputError(f"The precision must be a fraction between 0 and 1, not {precision}.")
     construction = _Construction(Scan(model, data, parameter, scan), seed, executor)
     construction.survey(levels[-1], first)
     construction.refine(levels, precision, first, max_toys)
     return construction.result(levels, precision)
 
 
-def _first_toys(levels: Sequence[float], toys: int | None, precision: float) -> int:
+def first_toys(levels: Sequence[float], toys: int | None) -> int:
+    """The toys at each value of a first scan for these increasing confidence levels: `toys`, or the default."""
     if not levels:
         raise InputError("Give at least one confidence level.")
     for cl in levels:
         check_cl(cl)
     if levels[-1] > MAX_CL:
         raise InputError(f"Toys reach confidence levels up to {MAX_CL}, not {levels[-1]}.")
-    if not 0 < precision < 1:
-        raise InputError(f"The precision must be a fraction between 0 and 1, not {precision}.")
     # With fewer, even a value that no toy exceeds is not surely rejected.
     needed = round(20 / (1 - levels[-1]))
     if toys is not None and toys < needed:

@@ -95,5 +95,5 @@ class Data:
     counts: Floats
     auxiliary: Floats
 
-    def __getitem__(self, index: int | slice | None | NDArray[np.integer] | NDArray[np.bool_]) -> "Data":
+    def __getitem__(self, index: int | slice | NDArray[np.integer] | NDArray[np.bool_] | None) -> "Data":
         return Data(self.counts[index], self.auxiliary[index])
