@@ -16,8 +16,12 @@ from hepuq._errors import InputError
 class SquaredError:
     """Learns the mean of the target given the inputs. With the target w_lin / w_sm that is the optimal observable."""
 
+    scales: tuple[float, ...] | None = None
+    """What each output's error is divided by. By default `fit` evens out the spreads of the targets."""
+
     def __call__(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return (outputs - target.reshape(outputs.shape)).square().mean(1)
+        miss = outputs - target.reshape(outputs.shape)
+        return (miss if self.scales is None else miss / miss.new_tensor(self.scales)).square().mean(1)
 
     def predict(self, outputs: NDArray[np.float64]) -> NDArray[np.float64]:
         return outputs

@@ -23,18 +23,34 @@ LIMIT = 10.0
 """Standardised features are clipped here, which keeps their parity."""
 
 
+class Size(nn.Module):
+    """The expected size of an event's target, up to a constant: 1 unless the tails were tamed. It is always even."""
+
+    slopes: Tensor
+    limits: Tensor
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self.register_buffer("slopes", torch.zeros(columns))
+        self.register_buffer("limits", torch.zeros(3))
+
+    def forward(self, prepared: Tensor) -> Tensor:
+        low, high, offset = self.limits.unbind()
+        return torch.exp((prepared @ self.slopes).mean(1, keepdim=True).maximum(low).minimum(high) + offset)
+
+
 class Body(nn.Module):
     """The trainable part of a network: from prepared features (events, images, columns) to outputs."""
 
     signs: Tensor
 
-    def __init__(self, backbone: nn.Module, signs: list[int], head: nn.Linear) -> None:
+    def __init__(self, backbone: nn.Module, signs: list[int], size: Size, head: nn.Linear) -> None:
         super().__init__()
-        self.backbone, self.head = backbone, head
+        self.backbone, self.size, self.head = backbone, size, head
         self.register_buffer("signs", torch.tensor(signs)[:, None] / len(signs), persistent=False)
 
     def embed(self, prepared: Tensor) -> Tensor:
-        return (self.backbone(prepared) * self.signs).sum(1)
+        return (self.backbone(prepared) * self.signs).sum(1) * self.size(prepared)
 
     def forward(self, prepared: Tensor) -> Tensor:
         return self.head(self.embed(prepared))
@@ -87,7 +103,7 @@ class Network(nn.Module):
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             head = nn.Linear(architecture.hidden[-1], outputs, bias=self.parity != "odd")
-            self.body = Body(self._backbone(), signs, head)
+            self.body = Body(self._backbone(), signs, Size(len(self.features.columns)), head)
 
     @property
     def parity(self) -> Literal["odd", "even", "none"]:
@@ -127,29 +143,11 @@ class Network(nn.Module):
         """`embed` on plain arrays, in double precision."""
         return self._evaluated(Network.embed, x)
 
-    def standardise(self, x: ArrayLike) -> None:
-        """Give the features of these events zero mean and unit variance. `fit` does this when it first sees a network.
-
-        Mirror-odd features are only scaled. Where weights are shared between objects, the constants are as well.
-        """
-        columns = self.features.columns
-        values = self.features(self._tensor(x)).flatten(0, 1)
-        groups = [(c.quantity, len(c.slots)) if self.architecture.pairwise else i for i, c in enumerate(columns)]
-        for group in dict.fromkeys(groups):
-            members = [index for index, other in enumerate(groups) if other == group]
-            column, pooled = columns[members[0]], values[:, members]
-            if column.quantity == "present" and column.slots:
-                continue
-            mean = 0.0 if column.odd and self.architecture.mirrored else pooled.mean().item()
-            spread = (pooled - mean).square().mean().sqrt().item()
-            self.shift[members] = mean
-            self.scale[members] = spread if spread > 1e-7 * max(abs(mean), 1) else 1.0  # not mere rounding
-
     def _backbone(self) -> nn.Module:
         design, columns = self.architecture, self.features.columns
         seen = sum(not column.odd for column in columns) if design.mirrored else len(columns)
         gated = design.mirrored and self.parity == "odd"
-        if gated and (seen == len(columns) or not any(c.odd for c in columns)):
+        if gated and seen == len(columns):
             raise InputError(
                 "No function of these inputs is odd under the mirror and unchanged by rotation about the beam. Give "
                 "at least two objects, or an event feature with odd parity."

@@ -34,6 +34,9 @@ class Training:
     """Maps that are applied to the events at random in each epoch, with the target following its parity."""
     symmetry_penalty: float = 0.0
     """The strength of the term (f(x) + f(CP x))^2, for networks that are not odd by construction."""
+    tame_tails: bool = False
+    """For a target with a heavy tail: fit its typical size s(x), learn the target in units of s, and weight the loss by
+    1 / s^2. A weight that depends on the inputs alone leaves the best output, E[target | x], as it was."""
     block: int = 2**18
     """The number of events in memory at a time."""
     device: str = "auto"

@@ -15,8 +15,9 @@ from hepuq._errors import InputError
 from hepuq.models._batches import Batch, Stream, augmented
 from hepuq.models._examples import Examples
 from hepuq.models._losses import CrossEntropy, Loss, SquaredError
-from hepuq.models._network import CHUNK, Network
+from hepuq.models._network import CHUNK, Body, Network
 from hepuq.models._penalties import Penalty, SymmetryPenalty
+from hepuq.models._scales import adapt
 from hepuq.models._settings import Check, History, Training
 
 SAMPLE = 2**15
@@ -72,7 +73,11 @@ class _Trainer:
         self.penalties = [penalty] if penalty else []
         head_unit, augment = 1.0, None
         if isinstance(network, Network):
-            head_unit = _adapt(network, loss, x, target, weight)
+            labels = isinstance(loss, CrossEntropy)
+            spread = adapt(network, x, None if labels else target, tame_tails=training.tame_tails)
+            head_unit = math.exp(np.log(spread).mean())
+            if loss == SquaredError() and len(spread) > 1:  # a small target counts as much as a large one
+                self.loss = SquaredError(tuple(spread / head_unit))
             if training.symmetry_penalty:
                 self.penalties.append(SymmetryPenalty(network, training.symmetry_penalty))
             if training.augment:
@@ -121,12 +126,18 @@ class _Trainer:
         """One update. Returns the batch means of the weighted loss and of the weight."""
         for group in self.optimiser.param_groups:
             group["lr"] = group["peak"] * self.training.rate_factor(progress)
-        loss = (batch.weight * self.loss(self.body(batch.prepared), batch.target)).mean()
+        loss = self._weighted_loss(batch).mean()
         objective = sum((penalty(self.network, batch) for penalty in self.penalties), loss)
         self.optimiser.zero_grad()
         (objective / self.loss_unit).backward()
         self.optimiser.step()
         return torch.stack([loss.detach(), batch.weight.mean()])
+
+    def _weighted_loss(self, batch: Batch) -> Tensor:
+        weight = batch.weight
+        if self.training.tame_tails and isinstance(self.body, Body):
+            weight = weight / self.body.size(batch.prepared)[:, 0].square()
+        return weight * self.loss(self.body(batch.prepared), batch.target)
 
     def _check(self, step: int, epoch: float, loss: float) -> Check:
         seconds, cpu_seconds = self.clock.read()
@@ -141,7 +152,7 @@ class _Trainer:
     def _mean_loss(self, stream: Stream) -> float:
         total = weight = 0.0
         for batch in stream.batches(CHUNK):
-            total += (batch.weight * self.loss(self.body(batch.prepared), batch.target)).double().sum().item()
+            total += self._weighted_loss(batch).double().sum().item()
             weight += batch.weight.double().sum().item()
         return total / weight
 
@@ -171,22 +182,6 @@ def _device(name: str) -> torch.device:
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise InputError("torch finds no CUDA device here. Use the device 'auto' or 'cpu'.")
     return torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-
-
-@torch.no_grad()
-def _adapt(network: Network, loss: object, x: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
-    """On a network's first training, set the scales of its features and its head. Returns the size of the targets."""
-    columns = np.zeros((1, 1)) if isinstance(loss, CrossEntropy) else target.reshape(len(target), -1)
-    centre = np.zeros(1) if network.target_parity == "odd" else columns.mean(0)
-    spread = np.sqrt(((columns - centre) ** 2).mean(0))
-    spread[spread == 0] = 1
-    if not network.adapted:
-        network.standardise(x)
-        network.adapted.fill_(True)
-        network.head.weight.mul_(torch.tensor(spread[:, None]).to(network.head.weight))
-        if network.head.bias is not None:
-            network.head.bias.copy_(network.head.bias.cpu() * torch.tensor(spread) + torch.tensor(centre))
-    return math.exp(np.log(spread).mean())
 
 
 def _optimiser(network: nn.Module, training: Training, head_unit: float) -> torch.optim.Optimizer:

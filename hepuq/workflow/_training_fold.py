@@ -68,6 +68,7 @@ class FoldTask:
         same = ("batch_size", "learning_rate", "schedule", "patience", "weight_decay", "symmetry_penalty", "device")
         return models.Training(
             epochs=options.epochs or min(max(models.Training.epochs, math.ceil(1000 / steps)), 100),
+            tame_tails=options.tame_tails and self.data.target.kind == "score",
             augment=tuple(options.augment),
             **{key: getattr(options, key) for key in same},
         )

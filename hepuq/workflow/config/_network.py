@@ -110,6 +110,9 @@ class TrainingOptions(Strict):
     are kept either way."""
     weight_decay: float = Field(0.1, ge=0, le=100)
     """Each step shrinks the weight matrices by the fraction learning rate x weight decay."""
+    tame_tails: bool = True
+    """For `learn`: weight each event's loss by the inverse square of the size of w_lin / w_sm that its inputs lead one
+    to expect. A few large weights then no longer decide the training, and the optimum stays the same."""
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     """For `classify`: the share of each label that is spread over all classes."""
     balance: bool = True

@@ -1,0 +1,86 @@
+"""The constants that a network takes from its training events before the first step."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hepuq.models._network import Network
+
+RIDGE = 10.0
+ITERATIONS = 8
+
+
+@torch.no_grad()
+def adapt(network: Network, x: NDArray, target: NDArray | None, *, tame_tails: bool) -> NDArray[np.float64]:
+    """On a network's first training, scale its features and its head to these events.
+
+    Returns the spread of each column of the target, in the units that the head works in. Class labels have no
+    units, and are passed as None.
+    """
+    first = not network.adapted
+    if first:
+        _standardise(network, x)
+        network.adapted.fill_(True)
+    if target is None:
+        return np.ones(1)
+    prepared, columns = network.prepare(x), target.reshape(len(target), -1)
+    if first and tame_tails:
+        _fit_size(network, prepared.mean(1).double().cpu().numpy(), np.abs(columns / _spread(columns)).mean(1))
+    columns = columns / network.body.size(prepared).cpu().numpy()
+    centre = np.zeros(1) if network.target_parity == "odd" else columns.mean(0)
+    spread = _spread(columns - centre)
+    if first:
+        head = network.head
+        head.weight.mul_(head.weight.new_tensor(spread[:, None]))
+        if head.bias is not None:
+            head.bias.mul_(head.bias.new_tensor(spread)).add_(head.bias.new_tensor(centre))
+    return spread
+
+
+def _spread(columns: NDArray) -> NDArray[np.float64]:
+    return np.where(columns.any(0), np.sqrt((columns**2).mean(0)), 1.0)
+
+
+def _groups(network: Network) -> list[list[int]]:
+    """The features that share their constants: where weights are shared between objects, these must be too."""
+    groups: dict[Hashable, list[int]] = {}
+    for index, column in enumerate(network.features.columns):
+        shared = column.quantity, len(column.slots), column.odd
+        groups.setdefault(shared if network.architecture.pairwise else index, []).append(index)
+    return list(groups.values())
+
+
+def _standardise(network: Network, x: NDArray) -> None:
+    """Zero mean and unit variance over all images. Features whose sign carries the symmetry are only scaled."""
+    values = network.features(torch.from_numpy(x).to(network.shift.device)).flatten(0, 1)
+    for members in _groups(network):
+        column, pooled = network.features.columns[members[0]], values[:, members]
+        if column.quantity == "present" and column.slots:
+            continue
+        mean = 0.0 if column.odd and network.architecture.mirrored else pooled.mean().item()
+        spread = (pooled - mean).square().mean().sqrt().item()
+        network.shift[members] = mean
+        network.scale[members] = spread if spread > 1e-7 * max(abs(mean), 1) else 1.0  # do not magnify rounding
+
+
+def _fit_size(network: Network, features: NDArray, size: NDArray) -> None:
+    """A gamma regression with log link of the target's size on the even features, by damped Fisher scoring."""
+    if not size.any():
+        return
+    columns = network.features.columns
+    groups = [group for group in _groups(network) if not (columns[group[0]].odd and network.architecture.mirrored)]
+    tied = np.zeros((len(columns), len(groups)))
+    for index, members in enumerate(groups):
+        tied[members, index] = 1
+    design, size = np.column_stack([features @ tied, np.ones(len(size))]), size / size.mean()
+    solver = np.linalg.solve(design.T @ design + RIDGE * np.eye(design.shape[1]), design.T)
+    slopes = solver @ np.log(size + 0.5)
+    for _ in range(ITERATIONS):
+        slopes += 0.7 * solver @ np.minimum(size * np.exp(-design @ slopes) - 1, 50)
+    logarithm = design[:, :-1] @ slopes[:-1]
+    low, high = np.quantile(logarithm, [0.02, 1])
+    offset = np.log(np.exp(-2 * logarithm.clip(low, high)).mean()) / 2  # the loss weights 1 / size^2 average to 1
+    network.body.size.slopes.copy_(torch.from_numpy(tied @ slopes[:-1]))
+    network.body.size.limits.copy_(torch.tensor([low, high, offset]))
