@@ -1,0 +1,52 @@
+"""A Metropolis-Hastings move between the modes of a posterior, which NUTS alone would never cross."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hepuq.bayes._belief import Array
+from hepuq.bayes._marginal import Laplace
+
+
+@dataclass(frozen=True, eq=False)
+class Jumps:
+    """Proposes couplings from a histogram that follows their approximate posterior, whatever the chain's state."""
+
+    edges: tuple[Array, ...]
+    mass: Array
+
+    @classmethod
+    def following(cls, marginal: Laplace) -> Jumps:
+        edges, density, volume = marginal.table.axes, marginal.density, np.ones(())
+        for axis, along in enumerate(edges):
+            density = np.lib.stride_tricks.sliding_window_view(density, 2, axis=axis).mean(axis=-1)
+            volume = np.multiply.outer(volume, np.diff(along))
+        # A proposal with thinner tails than the target would leave the chain stuck in them.
+        close, broad = density * volume, np.sqrt(density) * volume
+        return cls(edges, 0.9 * close / close.sum() + 0.1 * broad / broad.sum())
+
+    def point(self, quantile: float, rng: np.random.Generator) -> Array:
+        """A point in the cell at this quantile of the proposal."""
+        cell = np.unravel_index(np.searchsorted(self._cumulative[:-1], quantile, side="right"), self.mass.shape)
+        return np.array([rng.uniform(*along[i : i + 2]) for along, i in zip(self.edges, cell, strict=True)])
+
+    def log_proposal(self, point: Array) -> float:
+        cell = tuple(int(np.searchsorted(along, x, "right")) - 1 for along, x in zip(self.edges, point, strict=True))
+        if not all(0 <= i < size for i, size in zip(cell, self.mass.shape, strict=True)) or self.mass[cell] == 0:
+            return -np.inf
+        volume = np.prod([along[i + 1] - along[i] for along, i in zip(self.edges, cell, strict=True)])
+        return float(np.log(self.mass[cell] / volume))
+
+    def step(self, current: Array, log_density: Callable[[Array], float], rng: np.random.Generator) -> Array | None:
+        """The new couplings, with probability min(1, p(new) q(current) / [p(current) q(new)]), or None."""
+        new = self.point(rng.random(), rng)
+        log_ratio = log_density(new) - log_density(current) + self.log_proposal(current) - self.log_proposal(new)
+        return new if -rng.exponential() < log_ratio else None
+
+    @cached_property
+    def _cumulative(self) -> Array:
+        return np.cumsum(self.mass)

@@ -1,0 +1,119 @@
+"""One Markov chain: Pyro's NUTS on the compiled likelihood, alternating with jumps between modes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from hepuq._errors import require
+from hepuq.bayes._belief import Array
+from hepuq.bayes._coordinates import Coordinates
+from hepuq.bayes._jumps import Jumps
+from hepuq.frequentist._fit import compiled_gradient
+from hepuq.frequentist._specification import Data
+
+# The coordinates are whitened, so only the step size adapts and a longer trajectory would only retrace itself.
+_WARMUP = 60
+_TREE_DEPTH = 7
+_ACCEPTANCE = 0.85
+
+
+@dataclass(frozen=True, eq=False)
+class ChainTask:
+    coordinates: Coordinates
+    jumps: Jumps
+    data: Data
+    draws: int
+    start: float
+    """The quantile of the proposal at which the chain starts."""
+    seed: tuple[int, int]
+
+
+class Potential:
+    """-ln posterior and its gradient at z = (v, u)."""
+
+    def __init__(self, coordinates: Coordinates, data: Data) -> None:
+        self._coordinates, self._target = coordinates, coordinates.target
+        self._deviance = compiled_gradient(self._target.model, data)
+        self._means, self._widths = np.array([(prior.mean, prior.std) for prior in self._target.priors.values()]).T
+
+    def __call__(self, z: Array) -> tuple[float, Array]:
+        maps, target = self._coordinates, self._target
+        v, u = z[: len(target.couplings)], z[len(target.couplings) :]
+        couplings, c_log_slope, c_derivative = maps.coupling_bounds(maps.coupling_root @ v)
+        values, log_slope, derivative = maps.parameters(couplings, u)
+        deviance, gradient = self._deviance(values)
+        if not np.isfinite(deviance):
+            return np.inf, np.zeros_like(z)
+        pull = (couplings - self._means) / self._widths
+        by_nuisances = gradient[target.nuisances] / 2 * np.exp(log_slope) - derivative
+        by_couplings = (
+            gradient[target.couplings] / 2 + pull / self._widths + maps.ridge.slopes(couplings) @ by_nuisances
+        )
+        by_v = (by_couplings * np.exp(c_log_slope) - c_derivative) @ maps.coupling_root
+        energy = (deviance + pull @ pull) / 2 - log_slope.sum() - c_log_slope.sum()
+        return float(energy), np.concatenate([by_v, by_nuisances @ maps.nuisance_root])
+
+    def log_density(self, u: Array, couplings: Array) -> float:
+        """ln posterior in the couplings themselves, at fixed u."""
+        values, log_slope, _ = self._coordinates.parameters(couplings, u)
+        return float(self._target.log_prior(couplings) - self._deviance(values)[0] / 2 + log_slope.sum())
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, z: torch.Tensor, potential: Potential) -> torch.Tensor:
+        energy, ctx.gradient = potential(z.detach().numpy())
+        return z.new_tensor(energy)
+
+    @staticmethod
+    def backward(ctx: Any, outer: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return outer * torch.from_numpy(ctx.gradient), None
+
+
+def run_chain(task: ChainTask) -> dict[str, Array]:
+    """The draws of the `couplings` and of `u`, with the numbers of `divergences` and of accepted `jumps`."""
+    pyro = require("pyro", "bayes")
+    rng, potential = np.random.default_rng(task.seed), Potential(task.coordinates, task.data)
+    kernel = pyro.infer.NUTS(
+        potential_fn=lambda state: _Differentiable.apply(state["z"], potential),
+        adapt_mass_matrix=False,
+        target_accept_prob=_ACCEPTANCE,
+        max_tree_depth=_TREE_DEPTH,
+    )
+    size = len(task.coordinates.target.couplings)
+    z = _start(task, potential, rng)
+    states, jumped = [], []
+    with torch.random.fork_rng(devices=[]), torch.enable_grad(), pyro.validation_enabled(False):
+        torch.manual_seed(int(rng.integers(2**63)))
+        kernel.initial_params = {"z": torch.tensor(z)}
+        kernel.setup(_WARMUP)
+        for _ in range(_WARMUP + task.draws):
+            z = kernel.sample({"z": torch.tensor(z)})["z"].numpy().copy()
+            new = task.jumps.step(
+                task.coordinates.couplings_of(z[:size]), partial(potential.log_density, z[size:]), rng
+            )
+            if new is not None:
+                z[:size] = task.coordinates.v_of(new)
+                kernel.clear_cache()
+            states.append(z)
+            jumped.append(new is not None)
+    kept = np.array(states[_WARMUP:])
+    return {
+        "couplings": task.coordinates.couplings_of(kept[:, :size]),
+        "u": kept[:, size:],
+        "divergences": np.array(len(kernel.diagnostics()["divergences"])),
+        "jumps": np.array(sum(jumped[_WARMUP:])),
+    }
+
+
+def _start(task: ChainTask, potential: Potential, rng: np.random.Generator) -> Array:
+    """Scattered more widely than the posterior, so that R-hat can tell, unless that is beyond a wall."""
+    v = task.coordinates.v_of(task.jumps.point(task.start, rng))
+    u = rng.normal(size=len(task.coordinates.target.nuisances))
+    candidates = [np.concatenate([v, scale * u]) for scale in (1.5, 0.5, 0.0)]
+    return next((z for z in candidates if np.isfinite(potential(z)[0])), candidates[-1])
