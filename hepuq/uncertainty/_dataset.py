@@ -21,6 +21,9 @@ class Dataset:
     For `task="classification"`, `y` holds class numbers 0, 1, ... Set `odd=True` for a module of your own that changes
     sign between an event and its mirror image, so that both get the same aleatoric part.
 
+    `effective_events` defaults to N_eff = (sum w)^2 / sum w^2. Give that of a larger set if these events are a random
+    part of it and serve only to measure its curvature for a Laplace approximation.
+
     >>> data = Dataset([[0.0], [1.0], [2.0]], [0.1, 0.9, 2.2], weights=[2, 2, -1])
     >>> data.effective_events, float(data.counts.sum()), data.pseudo
     (1.0, 1.0, True)
@@ -31,6 +34,7 @@ class Dataset:
     weights: NDArray[np.float64]
     task: Task
     odd: bool
+    effective_events: float
 
     def __init__(
         self,
@@ -40,6 +44,7 @@ class Dataset:
         *,
         task: Task = "regression",
         odd: bool = False,
+        effective_events: float | None = None,
     ) -> None:
         targets = np.asarray(y, dtype=float)
         fields = {
@@ -53,14 +58,12 @@ class Dataset:
             object.__setattr__(self, name, value)
         self._check_shapes()
         self._check_values()
+        if effective_events is not None and not effective_events > 0:
+            raise InputError(f"effective_events is {effective_events}. Give a positive number, or None.")
+        object.__setattr__(self, "effective_events", effective_events or effective_size(self.weights))
 
     def __len__(self) -> int:
         return len(self.y)
-
-    @property
-    def effective_events(self) -> float:
-        """N_eff = (sum w)^2 / sum w^2, the number of unweighted events that would be as precise."""
-        return effective_size(self.weights)
 
     @property
     def counts(self) -> NDArray[np.float64]:
@@ -73,7 +76,7 @@ class Dataset:
         return bool(np.ptp(self.weights) > 0)
 
     def sample(self, limit: int, seed: int) -> Dataset:
-        """At most `limit` of the events, drawn without replacement and kept in their order."""
+        """At most `limit` of the events, drawn without replacement, that stand in for all of them."""
         if len(self) <= limit:
             return self
         rows = np.sort(np.random.default_rng(seed).choice(len(self), limit, replace=False))

@@ -13,6 +13,7 @@ from hepuq._errors import InputError
 from hepuq._parallel import Executor, Serial
 from hepuq.models import CrossEntropy, Examples, SquaredError, Training, fit
 from hepuq.models._batches import Batch
+from hepuq.models._penalties import Penalty
 from hepuq.uncertainty._dataset import Dataset
 from hepuq.uncertainty._module_draws import MemberDraws
 from hepuq.uncertainty._staged import Frozen, staged
@@ -20,23 +21,42 @@ from hepuq.uncertainty._weight_posterior import WeightPosterior, assemble, check
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
+MEMBERS = 5
+
 
 @dataclass(frozen=True)
-class Adversarial:
-    """A penalty: the loss again, with each input moved `size` standard deviations the way that raises it most.
-
-    This is the fast gradient sign step of Goodfellow et al., arXiv:1412.6572.
-    """
+class Recipe:
+    """How each member is trained."""
 
     loss: Loss
-    size: float
+    settings: Training
+    bagging: bool
+    adversarial: float
+    penalty: Penalty | None = None
 
-    def __call__(self, network: Any, batch: Batch) -> Tensor:
+    def train(self, module: nn.Module, examples: Examples, validation: Examples | None, seed: int) -> None:
+        if self.bagging:
+            rows = np.random.default_rng(seed).choice(examples.index, len(examples))
+            examples = replace(examples, rows=np.sort(rows))
+        penalty = self._smoothed if self.adversarial else self.penalty
+        fit(
+            staged(module),
+            examples,
+            validation=validation,
+            loss=self.loss,
+            training=self.settings,
+            seed=seed,
+            penalty=penalty,
+        )
+
+    def _smoothed(self, network: Any, batch: Batch) -> Tensor:
+        """The loss again, with each input moved the way that raises it most (Goodfellow et al., arXiv:1412.6572)."""
         inputs = batch.prepared.detach().requires_grad_()
         # Unweighted, since a negative weight would turn the step round.
         (slope,) = torch.autograd.grad(self.loss(network.body(inputs), batch.target).sum(), inputs)
-        moved = batch.prepared + self.size * batch.prepared.std(dim=0, correction=0) * slope.sign()
-        return (batch.weight * self.loss(network.body(moved), batch.target)).mean()
+        moved = batch.prepared + self.adversarial * batch.prepared.std(dim=0, correction=0) * slope.sign()
+        loss = (batch.weight * self.loss(network.body(moved), batch.target)).mean()
+        return loss + self.penalty(network, batch) if self.penalty else loss
 
 
 def deep_ensemble(
@@ -44,7 +64,7 @@ def deep_ensemble(
     training: Dataset,
     *,
     holdout: Dataset | None = None,
-    members: int = 5,
+    members: int = MEMBERS,
     bagging: bool = False,
     adversarial: float = 0.0,
     settings: Training | None = None,
@@ -61,7 +81,8 @@ def deep_ensemble(
     check_draws(members, "members")
     if not adversarial >= 0:
         raise InputError(f"adversarial is {adversarial}. Give 0, or a small positive number such as 0.01.")
-    train = partial(_member, build, training, holdout, bagging, adversarial, settings or Training())
+    recipe = Recipe(for_training(training)[1], settings or Training(), bagging, adversarial)
+    train = partial(_member, build, recipe, training, holdout)
     seeds = np.random.SeedSequence(seed).generate_state(members).tolist()
     return of_members(list((executor or Serial()).map(train, seeds, label="ensemble")), training, holdout)
 
@@ -73,37 +94,17 @@ def of_members(members: Sequence[nn.Module], training: Dataset, holdout: Dataset
     return assemble("ensemble", draws, training, holdout, {"members": len(members)})
 
 
-def resampled(examples: Examples, seed: int) -> Examples:
-    """As many events, drawn with replacement."""
-    return replace(examples, rows=np.sort(np.random.default_rng(seed).choice(examples.index, len(examples))))
-
-
-def for_training(module: nn.Module, data: Dataset) -> tuple[Examples, Loss]:
+def for_training(data: Dataset) -> tuple[Examples, Loss]:
     """What `hepuq.models.fit` needs to minimise the task's -log likelihood."""
-    check_outputs(Frozen(module).outputs(data.x[:2]), data)
     return Examples(data.x, data.y, data.weights), SquaredError() if data.task == "regression" else CrossEntropy()
 
 
 def _member(
-    build: Callable[[int], nn.Module],
-    training: Dataset,
-    holdout: Dataset | None,
-    bagging: bool,
-    adversarial: float,
-    settings: Training,
-    seed: int,
+    build: Callable[[int], nn.Module], recipe: Recipe, training: Dataset, holdout: Dataset | None, seed: int
 ) -> nn.Module:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         module = build(seed)
-    examples, loss = for_training(module, training)
-    fit(
-        staged(module),
-        resampled(examples, seed) if bagging else examples,
-        validation=for_training(module, holdout)[0] if holdout else None,
-        loss=loss,
-        training=settings,
-        seed=seed,
-        penalty=Adversarial(loss, adversarial) if adversarial else None,
-    )
+    check_outputs(Frozen(module).outputs(training.x[:2]), training)
+    recipe.train(module, for_training(training)[0], for_training(holdout)[0] if holdout else None, seed)
     return module

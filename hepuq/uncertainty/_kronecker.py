@@ -54,9 +54,8 @@ def kronecker_laplace(
     check_draws(draws)
     frozen = Frozen(module).requires_grad_()
     sample = training.sample(curvature_events, seed)
-    counts = sample.weights * (training.effective_events / sample.weights.sum())
     roots = output_roots(frozen.outputs(sample.x), training, noise_variance(frozen, holdout or training))
-    blocks = curvature_blocks(frozen, sample.x, roots, counts)
+    blocks = curvature_blocks(frozen, sample.x, roots, sample.counts)
     layers = [(block.eigenvalues.numpy(), frozen.matrix(name).numpy()) for name, block in blocks.items()]
     spectrum = Spectrum.of(layers, prior_precision)
     steps = matched_normals(draws, len(spectrum.curvatures), np.random.default_rng(seed)) * spectrum.deviations

@@ -10,6 +10,7 @@ from scipy.special import entr, softmax
 from hepuq._errors import InputError
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._dataset import Dataset
+from hepuq.uncertainty._weights import effective_size
 
 _EVENTS_PER_KNOT = 200
 _MOST_KNOTS = 12
@@ -56,7 +57,7 @@ class NoiseCurve:
         order = np.argsort(position, kind="stable")
         position, weights = position[order], data.weights[order]
         squares = weights * np.square(data.y - prediction)[order]
-        for bins in range(int(np.clip(data.effective_events // _EVENTS_PER_KNOT, 1, _MOST_KNOTS)), 0, -1):
+        for bins in range(int(np.clip(effective_size(data.weights) // _EVENTS_PER_KNOT, 1, _MOST_KNOTS)), 0, -1):
             starts = np.arange(bins) * len(order) // bins
             totals, sums = np.add.reduceat(weights, starts), np.add.reduceat(squares, starts)
             if (totals > 0).all() and (sums >= 0).all():

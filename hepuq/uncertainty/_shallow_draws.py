@@ -29,13 +29,15 @@ class ShallowDraws:
     def __call__(self, x: NDArray[Any]) -> Floats:
         signs = self.arrays["signs"]
         inputs = standardised_images(x, signs, self.arrays["centre"], self.arrays["scale"])
-        outputs = []
-        for linear, beta, gamma in zip(self.arrays["linear"], self.arrays["beta"], self.arrays["gamma"], strict=True):
-            used = beta != 0
-            units = logistic(_products(inputs, gamma[used]))
-            per_image = _products(inputs, linear[None]) + _products(units, beta[None, used])
-            outputs.append(_sorted_sum(per_image[:, signs > 0]) - _sorted_sum(per_image[:, signs < 0]))
-        return np.asarray(self.arrays["offset"] + np.stack(outputs) / len(signs))
+        linear, beta, gamma = (self.arrays[name] for name in ("linear", "beta", "gamma"))
+        weights = np.concatenate([linear[:, None], gamma], axis=1)
+        width = inputs.shape[-1]
+        z = project(inputs.reshape(-1, width), weights.reshape(-1, width).T).reshape(
+            *inputs.shape[:2], *weights.shape[:2]
+        )
+        terms = z[..., 0] + (logistic(z[..., 1:]) * beta).sum(axis=-1)
+        outputs = (_sorted_sum(terms[:, signs > 0]) - _sorted_sum(terms[:, signs < 0])) / len(signs)
+        return np.asarray(self.arrays["offset"] + outputs.T[..., None])
 
 
 def with_image_axis(x: NDArray[Any]) -> NDArray[Any]:
@@ -59,12 +61,6 @@ def logistic(z: Floats) -> Floats:
     return 0.5 + 0.5 * np.tanh(0.5 * z)
 
 
-def _products(rows: Floats, weights: Floats) -> Floats:
-    """`rows @ weights.T` for (events, images, inputs), with a result that does not depend on an event's place."""
-    events, images, inputs = rows.shape
-    return project(rows.reshape(events * images, inputs), weights.T).reshape(events, images, len(weights))
-
-
 def _sorted_sum(terms: Floats) -> Floats:
     """A mirror image has the same terms in another order, so only a sorted sum is equal to the last bit."""
-    return np.asarray(np.sort(terms, axis=1).sum(axis=1))
+    return np.asarray(sum(np.sort(terms, axis=1).swapaxes(0, 1)))

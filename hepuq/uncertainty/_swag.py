@@ -15,15 +15,15 @@ from hepuq.uncertainty._dataset import Dataset
 from hepuq.uncertainty._ensemble import for_training
 from hepuq.uncertainty._module_draws import WeightDraws
 from hepuq.uncertainty._staged import BATCH, Frozen, staged
-from hepuq.uncertainty._weight_posterior import WeightPosterior, assemble, check_draws
+from hepuq.uncertainty._weight_posterior import WeightPosterior, assemble, check_draws, check_outputs
 
-_SETTINGS = Training(epochs=5, learning_rate=1e-3)
+SETTINGS = Training(epochs=5, learning_rate=1e-3)
 _SNAPSHOTS = 20
 _NORMALISING_EVENTS = 8 * BATCH
 
 
 def swa(
-    module: nn.Module, training: Dataset, *, holdout: Dataset | None = None, settings: Training = _SETTINGS, seed: int
+    module: nn.Module, training: Dataset, *, holdout: Dataset | None = None, settings: Training = SETTINGS, seed: int
 ) -> WeightPosterior:
     """Train a trained module further at a constant rate, and average its weights (Izmailov et al., arXiv:1803.05407).
 
@@ -38,7 +38,7 @@ def swag(
     training: Dataset,
     *,
     holdout: Dataset | None = None,
-    settings: Training = _SETTINGS,
+    settings: Training = SETTINGS,
     draws: int = 32,
     seed: int,
 ) -> WeightPosterior:
@@ -62,6 +62,7 @@ def gaussian_draws(snapshots: Tensor, draws: int, rng: np.random.Generator) -> T
 
 def _trajectory(module: nn.Module, training: Dataset, settings: Training, seed: int) -> Tensor:
     """The weights at evenly spaced steps, (snapshots, weights)."""
+    check_outputs(Frozen(module).outputs(training.x[:2]), training)
     model = copy.deepcopy(staged(module))
     steps = settings.epochs * -(-len(training) // settings.batch_size)
     if steps < _SNAPSHOTS:
@@ -72,7 +73,7 @@ def _trajectory(module: nn.Module, training: Dataset, settings: Training, seed: 
         if step * _SNAPSHOTS % steps < _SNAPSHOTS:
             snapshots.append(parameters_to_vector(model.parameters()).detach().to("cpu", torch.float64))
 
-    examples, loss = for_training(module, training)
+    examples, loss = for_training(training)
     constant = replace(settings, schedule="constant", patience=None)
     fit(model, examples, loss=loss, training=constant, seed=seed, after_step=keep)
     return torch.stack(snapshots)
