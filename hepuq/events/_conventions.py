@@ -89,10 +89,11 @@ def collection_fields(collection: str, names: Collection[str]) -> dict[str, str]
 
 
 def find_collections(names: Collection[str]) -> list[str]:
-    """Every name that `collection_fields` knows."""
+    """The collections with a direction. A lone `Electron_sumPt` is none, unless the file has nothing better."""
     ending = re.compile(
         rf"[_.]?({_FOUR_VECTOR}\.)?(pt|px|phi|fp\.fx|fx|fcoordinates\.(fpt|fx))(_nosys)?$",
         re.I,
     )
     stems = dict.fromkeys(name[: match.start()] for name in names if (match := ending.search(name)))
-    return [stem for stem in stems if stem and collection_fields(stem, names)]
+    found = {stem: fields for stem in stems if stem and (fields := collection_fields(stem, names))}
+    return [stem for stem, fields in found.items() if {"eta", "phi", "py"} & set(fields)] or list(found)

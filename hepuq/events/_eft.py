@@ -16,6 +16,8 @@ from hepuq._errors import InputError
 Monomial = tuple[str, ...]
 
 MAX_COEFFICIENTS = 60
+# NanoAOD rounds weights to 10 bits, which gives a misfit of about a tenth of this.
+DEFAULT_TOLERANCE = 0.003
 
 
 def monomial_name(monomial: Monomial) -> str:
@@ -83,9 +85,14 @@ class EftBasis:
         """(events, monomials), from the weights (events, points)."""
         return _each_row(self._solution, weights)
 
-    def residuals(self, weights: ArrayLike) -> NDArray[np.float64]:
-        """What no quadratic polynomial explains, at each point. It vanishes unless there are spare points."""
-        return np.asarray(weights, dtype=np.float64) @ self._leftover
+    def misfit(self, weights: ArrayLike) -> NDArray[np.float64]:
+        """What no quadratic explains at each point, relative to the event's mean |weight|, summed over the events.
+
+        It vanishes unless there are spare points.
+        """
+        weights = np.asarray(weights, dtype=np.float64)
+        size = np.maximum(np.abs(weights).mean(axis=1, keepdims=True), np.finfo(float).tiny)
+        return np.asarray((np.abs(weights @ self._leftover) / size).sum(axis=0))
 
 
 def _each_row(matrix: NDArray[np.float64], weights: ArrayLike) -> NDArray[np.float64]:

@@ -183,7 +183,7 @@ class Frame:
         return result.reals
 
     def matrix(self, given: str | Sequence[str], width: int, key: Key) -> Array:
-        """(events, width) numbers: a list of exactly that length in each event, or that many branches or expressions."""
+        """(events, width) numbers: a list of that length in each event, or that many branches or expressions."""
         if not isinstance(given, str):
             texts = [f"`{text}`" if text in self.branches.names else text for text in given]
             return np.stack([self.numbers(text, key) for text in texts], axis=1)

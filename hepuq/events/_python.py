@@ -16,7 +16,7 @@ from hepuq.events._vocabulary import Python
 
 
 class Events:
-    """The argument of a hook: `events.lep` is an awkward array of four-vectors, and `events["any expression"]` works."""
+    """The argument of a hook: `events.lep` is an awkward array of four-vectors; `events["an expression"]` works."""
 
     def __init__(self, value: Callable[[str], Value], size: int, words: frozenset[str]) -> None:
         self._value, self._size, self._words = value, size, words

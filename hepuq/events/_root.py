@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ _USUAL = ("Events", "Delphes", "nominal", "CollectionTree", "reco")
 
 # Delphes stores these once per event, but as lists.
 _SINGLETON = re.compile(r"(Event|EventLHEF|\w*MissingET|\w*ScalarHT)\.\w+")
+
+_PLAIN_TYPE = re.compile(r"([\w:]+<)*(bool|float|double|std::u?int\d+_t|std::string)>*")
 
 _XY: dict[str, tuple[str, ...]] = {"px": ("fX",), "py": ("fY",)}
 _VECTOR_CLASSES = {
@@ -72,7 +74,10 @@ class Tree(BlockSource):
             stored.interpretation.awkward_form(self._tree.file)
         except Exception as error:
             raise InputError(f"In {self.path}, '{branch}' has a type that cannot be read as arrays.") from error
-        array = stored.array(entry_start=entries.start, entry_stop=entries.stop, array_cache=None)
+        # For a class that is stored whole, uproot 5.7 fails on a range that ends where a basket begins.
+        beyond = isinstance(stored.interpretation, uproot.AsStridedObjects)
+        array = stored.array(entry_start=entries.start, entry_stop=entries.stop + beyond, array_cache=None)
+        array = array[: len(entries)] if beyond else array
         return ak.firsts(array) if array.ndim == 2 and _SINGLETON.fullmatch(branch) else array
 
 
@@ -109,15 +114,20 @@ class NTuple(BlockSource):
         return int(self._ntuple.num_entries)
 
     def _index(self) -> dict[str, tuple[str, ...]]:
-        keys = [key for key in self._ntuple.keys() if not key.startswith("_collection")]  # noqa: SIM118
-        parents = {key.rpartition(".")[0] for key in keys}
-        return {key: (key,) for key in keys if key not in parents}
+        return {name: (name,) for name in _plain_fields(self._ntuple) if not name.startswith("_collection")}
 
     def _edges(self, branch: str) -> Sequence[int]:
         return [*(cluster.num_first_entry for cluster in self._ntuple.cluster_summaries), self.entries]
 
     def _decode(self, branch: str, entries: range) -> ak.Array:
         return self._ntuple[branch].array(entry_start=entries.start, entry_stop=entries.stop, array_cache=None)
+
+
+def _plain_fields(record: Any, prefix: str = "") -> Iterator[str]:
+    """Listing the members of a field takes uproot a pass over all fields, so only those that may have any are asked."""
+    for field in record.fields:
+        members = [] if _PLAIN_TYPE.fullmatch(field.typename) else list(_plain_fields(field, f"{prefix}{field.name}."))
+        yield from members or [prefix + field.name]
 
 
 class RootFile:
@@ -141,13 +151,16 @@ class RootFile:
             classes = self._file.classnames(cycle=False)
         return {name: kind for name, kind in classes.items() if re.search("TTree|TNtuple|RNTuple", kind)}
 
-    def main_tree(self) -> str:
+    def event_trees(self) -> list[str]:
+        """The trees that may hold the events: one with a usual name if there is one, or else all that could."""
         events = [name for name in self.trees if name.lower() not in _BOOKKEEPING]
-        usual = events if len(events) == 1 else [name for name in events if name in _USUAL]
-        if len(usual) != 1:
+        return [name for name in events if name in _USUAL] or events
+
+    def main_tree(self) -> str:
+        if len(events := self.event_trees()) != 1:
             problem = f"several trees: {', '.join(events)}. Choose one with `tree`" if events else "no tree of events"
             raise InputError(f"{self.path} has {problem}.")
-        return usual[0]
+        return events[0]
 
     def source(self, tree: str | None) -> Source:
         name = tree or self.main_tree()

@@ -26,7 +26,7 @@ def id_branches(frame: Frame, recipe: Recipe) -> tuple[str, ...]:
 
 
 def event_hashes(nominal: Frame, recipe: Recipe) -> Array:
-    """From the event ID; without one, from the stored objects before their cuts, or else from the networks' features."""
+    """From the event ID; without one, from the stored objects before their cuts, or else from networks' features."""
     if ids := id_branches(nominal, recipe):
         return hash_of_ids(
             (nominal.per_event(f"`{name}`", recipe.key("event_id")).numbers for name in ids), nominal.size

@@ -106,7 +106,6 @@ def _changes(sample: ReadSample) -> dict[str, dict[str, float | None]]:
 
 
 def _concerns(read: Read, summary: dict[str, Any]) -> Iterator[str]:
-    recipe = read.recipe
     for why in summary["skipped_files"].values():
         yield f"a file was skipped, and is not in the sum of weights. {why}"
     if summary["repeated_ids"]:

@@ -55,13 +55,8 @@ class Weights:
         return frame.matrix(getattr(eft, form), len(eft.basis.design), self.recipe.key("eft", form))
 
     def misfit(self, frame: Frame) -> Array:
-        """At each point, the sum over events of |residual|, relative to the event's weights at all points."""
         eft = self.recipe.sample.eft
-        if eft is None or eft.terms is not None:
-            return np.zeros(1)
-        weights = self._at_points(frame, eft)
-        size = np.maximum(np.abs(weights).mean(axis=1, keepdims=True), np.finfo(float).tiny)
-        return np.asarray((np.abs(eft.basis.residuals(weights)) / size).sum(axis=0))
+        return np.zeros(1) if eft is None or eft.terms is not None else eft.basis.misfit(self._at_points(frame, eft))
 
 
 def factors(frame: Frame, effect: Effect) -> dict[str, Array]:

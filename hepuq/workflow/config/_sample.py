@@ -21,7 +21,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import CoreSchema, core_schema
 
 from hepuq._errors import InputError, suggest
-from hepuq.events._eft import EftBasis, Monomial, in_order, parse_monomial
+from hepuq.events._eft import DEFAULT_TOLERANCE, EftBasis, Monomial, in_order, parse_monomial
 from hepuq.events._source import as_records
 from hepuq.events._syntax import parse
 from hepuq.events._vocabulary import blamed
@@ -91,7 +91,7 @@ class Eft(Strict):
     """Ready terms of the weight, as in `{sm: w0, cW: w1, cW^2: w2, cW*cWtil: w3}`."""
     parity: dict[str, Literal["odd", "even"]] = {}
     """The CP parity of each coefficient. Coefficients are matched by name across samples."""
-    tolerance: float = Field(0.003, gt=0)
+    tolerance: float = Field(DEFAULT_TOLERANCE, gt=0)
     """The largest mean relative misfit that is accepted at any point."""
 
     @cached_property
@@ -162,7 +162,7 @@ class Sample(Strict):
     defaults: dict[str, bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float] = {}
     """Values for branches that some files lack, such as triggers."""
     sentinels: dict[str, Sentinels] = {}
-    """By branch name or pattern, the values that mean "no value", such as -999 or `nan`. They are masked and counted."""
+    """By branch name or pattern, the values that mean "no value", such as -999 or `nan`. They are masked."""
     skip_unreadable: bool = False
     """Leave out simulated files that cannot be read, also from the sum of weights. The report lists them."""
     objects: Objects = {}

@@ -1,0 +1,187 @@
+"""What a file holds, recognised from its branches and first events and never from its name."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hepuq._errors import InputError
+from hepuq.events import _conventions as conventions
+from hepuq.events._branches import Chunk, Repairs
+from hepuq.events._column import Column
+from hepuq.events._files import EventFile
+from hepuq.events._frame import Frame
+from hepuq.events._lhe import Lhe
+from hepuq.events._operators import objects
+from hepuq.events._reweighting import Point, lhe_points, named_points
+from hepuq.events._root import NTuple, RootFile, Tree
+from hepuq.events._source import Share, Unreadable
+from hepuq.events._vocabulary import Declaration, Vocabulary
+
+FIRST_EVENTS = 2000
+
+_WEIGHTS = (
+    *("genweight", "event.weight", "mcweight", "weight_mc", "weight_mc_nosys", "mceventweight", "eventweight"),
+    *("event_weight", "evtweight", "evt_weight", "totalweight", "weight", "wgt"),
+)
+_RECONSTRUCTED = re.compile(
+    r"(analysis)?(lep(ton)?|mu(on)?|el(e|ec|ectron)?|jet|ph(o|oton)?|met|missinget)s?(auxdyn)?", re.I
+)
+_GENERATED = re.compile(r"gen|lhe|mc|truth|particle", re.I)
+_MAX_UNFAMILIAR = 12
+
+
+def quoted(name: str) -> str:
+    """A branch as an expression."""
+    return name if re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)*", name) else f"`{name}`"
+
+
+@dataclass(frozen=True)
+class Found:
+    """Objects that were built from the first events."""
+
+    declaration: Declaration
+    fields: list[str]
+    per_event: float
+    single: bool
+    median_pt: float
+
+
+class Survey:
+    def __init__(self, file: EventFile) -> None:
+        self.file = file
+        self.trees = {name: file.source(name).entries for name in file.trees} if isinstance(file, RootFile) else {}
+        self.tree = self._main_tree()
+        self.source = file.source(self.tree)
+        self.entries = self.source.entries
+        first = next(self.source.ranges(Share()))
+        self._chunk = Chunk(self.source, first if isinstance(self.source, Lhe) else first[:FIRST_EVENTS], Repairs())
+
+    def _main_tree(self) -> str | None:
+        if not isinstance(self.file, RootFile):
+            return None
+        if len(candidates := self.file.event_trees()) > 1:
+            return max(candidates, key=self.trees.__getitem__)
+        return self.file.main_tree()
+
+    @property
+    def kind(self) -> str:
+        names = self.source.names
+        if isinstance(self.source, Lhe):
+            return "Les Houches events"
+        container = {Tree: "ROOT TTree", NTuple: "ROOT RNTuple"}.get(type(self.source), "Parquet")  # type: ignore[call-overload]
+        if "luminosityBlock" in names or {"nMuon", "Muon_pt"} <= set(names):
+            return f"{container}, NanoAOD style"
+        if any(name.endswith(".PT") for name in names):
+            return f"{container}, Delphes"
+        return f"{container}, ATLAS style" if "eventNumber" in names and "runNumber" in names else str(container)
+
+    def column(self, name: str) -> Column | None:
+        """A branch in the first events, if it holds finite numbers."""
+        with suppress(InputError):
+            if name in self.source.names and (column := self._chunk[name]).values.dtype.kind != "U":
+                return column
+        return None
+
+    def length(self, name: str) -> int:
+        """The number of entries that a list has in each of the first events, or 0."""
+        column = self.column(name)
+        counts = np.unique(column.lists.counts) if column and column.lists else []
+        return int(counts[0]) if len(counts) == 1 else 0
+
+    @cached_property
+    def weight_branch(self) -> str | None:
+        by_lower = {name.lower(): name for name in self.source.names}
+        usable = (by_lower[name] for name in _WEIGHTS if name in by_lower)
+        return next((name for name in usable if (c := self.column(name)) and (not c.lists or self.length(name))), None)
+
+    @property
+    def weight(self) -> str | None:
+        """The nominal weight, as an expression."""
+        if self.weight_branch is None or self.is_data:
+            return None
+        return quoted(self.weight_branch) + ("[0]" if self.length(self.weight_branch) else "")
+
+    @cached_property
+    def is_data(self) -> bool:
+        """Collision data has weights that are all zero, or no weights but real run numbers and no generator record."""
+        if self.weight_branch is not None:
+            weights = self._chunk[self.weight_branch].values
+            return len(weights) > 0 and not weights.any()
+        runs = self.column(self.event_id[0]) if len(self.event_id) > 1 else None
+        generated = any(_GENERATED.match(name) for name in conventions.find_collections(self.source.names))
+        return bool(runs and runs.values.min(initial=2) > 1 and len(runs.values) and not generated)
+
+    @property
+    def event_id(self) -> tuple[str, ...]:
+        return conventions.event_id_branches(self.source.names)
+
+    @cached_property
+    def points(self) -> dict[str, Point]:
+        """The reweighting points, by the branch that holds the weight at each."""
+        stated = lhe_points(self.source.header) if isinstance(self.source, Lhe) else {}
+        return stated or {name: point for name, point in named_points(self.source.names).items() if self.column(name)}
+
+    @cached_property
+    def collections(self) -> list[str]:
+        return conventions.find_collections(self.source.names)
+
+    @cached_property
+    def objects(self) -> dict[str, Found]:
+        """The reconstructed objects, under names that expressions can use."""
+        names = ["Lepton", "Jet", "Photon", "MET"] if isinstance(self.source, Lhe) else self._likely_collections()
+        declared: dict[str, Declaration] = _numbered_fields(list(self.source.names))
+        numbered = defaultdict(list)
+        for name in names:
+            numbered[re.sub(r"(?<=[A-Za-z])_?\d$", "", name)].append(name)
+        for stem, members in numbered.items():
+            for own, sources in {stem: members}.items() if stem not in members else ((m, [m]) for m in members):
+                label = re.sub(r"^(?=\d)|\W", "_", own.lower())
+                declared.setdefault("met" if label == "missinget" else label, Declaration(tuple(map(quoted, sources))))
+        built = {name: self._build(name, declaration) for name, declaration in declared.items()}
+        return {name: found for name, found in built.items() if found}
+
+    def _likely_collections(self) -> list[str]:
+        measured = [name for name in self.collections if not _GENERATED.match(name) and "." not in name]
+        familiar = [name for name in measured if _RECONSTRUCTED.fullmatch(name)]
+        crowded = len(self.collections) > _MAX_UNFAMILIAR or "Delphes" in self.kind
+        return (familiar if familiar and crowded else measured or self.collections)[:_MAX_UNFAMILIAR]
+
+    def _build(self, name: str, declaration: Declaration) -> Found | None:
+        try:
+            built = objects(Frame(self._chunk, Vocabulary({name: declaration})).named(name))
+            pt = built["pt"].reals[built["pt"].passes]
+        except Unreadable:
+            raise
+        except InputError:
+            return None
+        per_event = len(pt) / max(len(self._chunk.entries), 1)
+        return Found(declaration, list(built.stored), per_event, built.lists is None, np.median(pt) if len(pt) else 0.0)
+
+    @property
+    def units(self) -> str:
+        """No collection's typical pT is 1 TeV, and hardly any is below 1 GeV."""
+        return "MeV" if any(found.median_pt > 1000 for found in self.objects.values()) else "GeV"
+
+
+def _numbered_fields(names: list[str]) -> dict[str, Declaration]:
+    """Flat ntuples that number their objects last, as in `pt1` and `pt2`, or `lep_pt_0` and `lep_pt_1`."""
+    stems: dict[str, dict[str, dict[int, str]]] = defaultdict(lambda: defaultdict(dict))
+    for name in names:
+        if (match := re.fullmatch(r"(?:(\w+)_)?([A-Za-z]+)_?(\d)", name)) and (
+            field := conventions.canonical_field(match[2])
+        ):
+            stems[(match[1] or "particle").lower()][field][int(match[3])] = name
+    declarations = {}
+    for stem, fields in stems.items():
+        system = ("pt", "eta", "phi") if {"pt", "eta", "phi"} <= set(fields) else ("px", "py", "pz")
+        if set(system) <= set(fields) and not stem[0].isdigit():
+            numbers = sorted(fields[system[0]])
+            complete = [f for f in (*system, "mass", "energy", "charge", "pdgId") if set(numbers) <= set(fields[f])]
+            declarations[stem] = Declaration(fields={f: [fields[f][n] for n in numbers] for f in complete})
+    return declarations
