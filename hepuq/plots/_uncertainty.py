@@ -26,7 +26,7 @@ def reliability_diagram(curves: Mapping[str, Mapping[str, Any]], xlabel: str, yl
     gaps.axhline(0, color=GREY, linewidth=1, zorder=0)
     main.set_ylabel(plain(ylabel))
     gaps.set(xlabel=plain(xlabel), ylabel="Difference")
-    main.legend(loc="upper left")
+    main.legend(loc="best")
     return figure
 
 

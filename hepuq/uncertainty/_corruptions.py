@@ -7,7 +7,7 @@ import numpy as np
 from hepuq.symmetry._layout import Layout, Slots
 from hepuq.uncertainty._arrays import Floats
 
-MOMENTUM_AND_MASS = slice(1, 5)
+MOMENTUM, MOMENTUM_AND_MASS = slice(1, 4), slice(1, 5)
 
 
 def corruptions(layout: Layout, x: Floats, *, seed: int) -> Iterator[tuple[str, str, Floats]]:
@@ -27,7 +27,7 @@ def corruptions(layout: Layout, x: Floats, *, seed: int) -> Iterator[tuple[str, 
         yield f"{slots.name} swapped between events", "near", swapped
     for slots in layout.objects:
         smeared, lost = x.copy(), x.copy()
-        _objects(layout, smeared, slots)[..., MOMENTUM_AND_MASS] *= rng.lognormal(0, 0.3, (len(x), slots.count, 1))
+        _objects(layout, smeared, slots)[..., MOMENTUM] *= rng.lognormal(0, 0.3, (len(x), slots.count, 1))
         yield f"{slots.name} momentum smeared by 30%", "corruption", smeared
         _objects(layout, lost, slots)[:, -1] = 0
         yield f"{slots.name}[{slots.count - 1}] lost", "corruption", lost

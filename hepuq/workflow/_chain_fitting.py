@@ -132,13 +132,11 @@ def _fitted(task: ChainTask, fold: int) -> FittedPipeline:
 
 def _part(task: ChainTask, rows: Rows, fold: int, role: Role) -> Scored:
     columns = rows.columns(task.needs)
-    if role == "train" and task.trained:  # these only describe the inputs, so the network need not run on them
-        outputs = np.ones((len(rows), len(task.trained.outputs)))
-    else:
-        outputs = task.outputs(columns, fold)
-    events = task.reading.scored(outputs, columns)
-    events = replace(events, targets=task.reading.targets(rows.truth(task.target)), weights=rows.weights)
-    return events[np.isfinite(outputs).all(axis=1)]
+    labels = {"targets": task.reading.targets(rows.truth(task.target)), "weights": rows.weights}
+    if role == "train":  # these only describe the inputs, so the network need not run on them
+        return replace(task.reading.unscored(columns), **labels)
+    outputs = task.outputs(columns, fold)
+    return replace(task.reading.scored(outputs, columns), **labels)[np.isfinite(outputs).all(axis=1)]
 
 
 def _unlabelled(task: ChainTask, rows: Rows) -> Scored | None:
@@ -147,7 +145,7 @@ def _unlabelled(task: ChainTask, rows: Rows) -> Scored | None:
     if len(rows) < 100:
         message = f"Only {len(rows)} of this sample's events can be used; blind ones cannot. It needs at least 100."
         raise InputError(message, ("conformal", "shift_to"))
-    return replace(task.reading.scored(np.ones((len(rows), 1)), rows.columns(task.reading.needs)), weights=rows.weights)
+    return replace(task.reading.unscored(rows.columns(task.reading.needs)), weights=rows.weights)
 
 
 def _drift_reference(task: ChainTask, chain: Chain) -> DriftReference:

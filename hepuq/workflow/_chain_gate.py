@@ -76,7 +76,7 @@ class _Detectors:
         """The gate's score minus its fold's threshold, then the scores of the two cuts."""
         reading, hashes = self.task.reading, columns["hash"]
         logits = self.task.pipeline.gate in FROM_LOGITS
-        scored = reading.scored(self.task.outputs(columns) if logits else np.ones((len(hashes), 1)), columns)
+        scored = reading.scored(self.task.outputs(columns), columns) if logits else reading.unscored(columns)
         excess, folds = np.empty(len(hashes)), fold_of(hashes, self.chain.folds)
         for fold, pipeline in enumerate(self.chain.pipelines):
             threshold = pipeline.gate.threshold if pipeline.gate else np.inf

@@ -53,6 +53,10 @@ class Reading:
             quantiles=outputs[:, [0, -1]],
         )
 
+    def unscored(self, columns: Columns) -> Scored:
+        """With blank scores, for steps that only look at the inputs."""
+        return self.scored(np.ones((len(columns["hash"]), max(len(self.classes), self.primary + 1))), columns)
+
     def logits(self, outputs: Floats) -> Floats:
         """Centred logits. Of two classes, the one logit of the first, so that it is the pipeline's class 1."""
         if ((outputs < 0) | (outputs > 1)).any():

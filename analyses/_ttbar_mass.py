@@ -1,0 +1,34 @@
+"""The regression that the conformal studies share: the true ttbar mass from the reconstructed objects."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hepuq._parallel import Serial
+from hepuq.uncertainty import even_features
+from hepuq.workflow._reading import read
+from hepuq.workflow._run import Run
+from hepuq.workflow._training import request
+from hepuq.workflow.config import load_config
+
+OUTPUT = Path("runs/studies")
+
+
+@dataclass(frozen=True)
+class Sample:
+    features: np.ndarray
+    """Standardised, without the constant ones."""
+    mass: np.ndarray
+    lepton_pt: np.ndarray
+    """Of the leading lepton, in GeV."""
+
+
+def ttbar_mass() -> Sample:
+    config = load_config("configs/ttbar_tagging.yaml")
+    events = read(Run(config, OUTPUT / "ttbar_mass", Serial()), request(config))
+    table, layout = events.samples["ttbar"].nominal, events.layouts["mtt"]
+    found = even_features(layout, table["inputs/mtt"])
+    x = found.values[:, np.ptp(found.values, axis=0) > 0]
+    lepton_pt = np.expm1(found.values[:, found.names.index("log pT(lep[0])")])
+    return Sample((x - x.mean(axis=0)) / x.std(axis=0), np.array(table["value/Gen_mtt"]), lepton_pt)

@@ -1,0 +1,53 @@
+# Tells ttbar from its backgrounds, and estimates the true ttbar mass with an interval for each event.
+version: 1
+seed: 1
+luminosity: 138
+
+samples:
+  ttbar:
+    files: ../data_samples/ttbar_dilepton.root
+    weight: genWeight
+    cross_section: 23.58
+    sum_of_weights: runs
+  drell_yan:
+    files: ../data_samples/dy_bb.root
+    weight: genWeight
+    cross_section: 7.35
+    sum_of_weights: runs
+  twb:
+    files: ../data_samples/twb_dilepton.root
+    weight: genWeight
+    cross_section: 1.774
+    sum_of_weights: runs
+
+objects:
+  lep: {from: Lepton, where: pt > 10 && abs(eta) < 2.5}
+  jet: {from: Jet, where: pt > 25}
+  met: {from: MET}
+
+selection:
+  two leptons: count(lep) == 2
+  opposite sign: sum(lep.charge) == 0
+  two jets: count(jet) >= 2
+
+observables:
+  top_tagger:
+    label: Probability of ttbar
+    classify: {ttbar: [ttbar], background: [drell_yan, twb]}
+    inputs: {lep: 2, jet: 2, met: 1}
+    network: {hidden: [64, 32]}
+    training: {folds: 3, epochs: 5}
+    calibration: platt              # training balances the classes; the intercept restores their yields
+    gate: true
+    conformal: {by_class: true}     # 90% for the rare background too
+    groups: sum(jet.btag)
+
+  mtt:
+    label: Estimated ttbar mass [GeV]
+    regress: {target: Gen_mtt, quantiles: [0.05, 0.5, 0.95]}
+    inputs: {lep: 2, jet: 2, met: 1}
+    network: {hidden: [64, 32]}
+    training: {samples: ttbar, folds: 3, epochs: 5}
+    gate: true
+    conformal: quantile             # conformalised quantile regression
+    groups: sum(jet.btag)
