@@ -67,7 +67,11 @@ def hierarchical_efficiency(successes: ArrayLike, trials: ArrayLike) -> Hierarch
     >>> round(result.periods[3].median, 1)
     0.9
     """
-    passed, total = checked_trials(successes, trials)
+    return partly_pooled(*checked_trials(successes, trials))
+
+
+def partly_pooled(passed: Array, total: Array) -> HierarchicalEfficiency:
+    """The same from effective counts, which need not be whole numbers."""
     if passed.ndim != 1 or np.count_nonzero(total) < 2:
         raise InputError("A hierarchical efficiency needs at least two periods with trials. For one, use Beta.")
     mean, spread, log_volume = _nodes(passed[total > 0], total[total > 0])

@@ -18,7 +18,7 @@ from hepuq.bayes._effective import event_weights
 
 Utility = Callable[[Array, Array], Array]
 
-_UTILITIES: dict[str, Utility] = {
+UTILITIES: dict[str, Utility] = {
     "measurement": lambda s, b: s / np.sqrt(s + b),
     "discovery": lambda s, b: np.sqrt(2 * np.maximum((s + b) * np.log1p(s / b) - s, 0)),
 }
@@ -100,9 +100,9 @@ def _checked_events(scores: ArrayLike, is_signal: ArrayLike) -> tuple[Array, NDA
 def _utility_function(utility: str | Utility) -> Utility:
     if callable(utility):
         return utility
-    if utility not in _UTILITIES:
-        raise InputError(f"There is no utility {utility!r}. Use {' or '.join(_UTILITIES)}, or a function of (s, b).")
-    return _UTILITIES[utility]
+    if utility not in UTILITIES:
+        raise InputError(f"There is no utility {utility!r}. Use {' or '.join(UTILITIES)}, or a function of (s, b).")
+    return UTILITIES[utility]
 
 
 def _passing(score: Array, weights: Array, thresholds: Array) -> tuple[Array, Array]:
