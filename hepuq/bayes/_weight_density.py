@@ -39,6 +39,8 @@ class WeightDensity:
         self.size = len(precision) + self.has_noise
         self._precision, self._inputs = precision, inputs
         self._targets, self._counts = torch.tensor(training.y), torch.tensor(training.counts)
+        if self.has_noise:
+            self._counts /= torch.tensor(module.sizes(training.x)).square()
         self._total = training.effective_events
         self._log_noise = float(np.log(noise_variance(module, training))) / 2
 

@@ -68,25 +68,25 @@ def check_precision(prior_precision: float | None) -> None:
 
 
 def noise_variance(module: Frozen, data: Dataset) -> float:
-    """The weighted mean squared residual of a regression; 1 for a classifier, whose likelihood has no such scale."""
+    """The weighted mean of (residual / `Frozen.sizes`)^2; 1 for a classifier, whose likelihood has no such scale."""
     if data.task == "classification":
         return 1.0
     outputs = module.outputs(data.x)
     check_outputs(outputs, data)
-    variance = float(np.average(np.square(data.y - outputs[:, 0]), weights=data.weights))
+    variance = float(np.average(np.square((data.y - outputs[:, 0]) / module.sizes(data.x)), weights=data.weights))
     if not variance > 0:
         raise InputError(f"The weighted mean squared residual is {variance:g}. Pass held-out events as `holdout`.")
     return variance
 
 
-def output_roots(outputs: Floats, data: Dataset, variance: float) -> Floats:
+def output_roots(outputs: Floats, data: Dataset, variances: Floats) -> Floats:
     """R, (events, outputs, outputs), such that R^T R is the Hessian of -log likelihood in one event's outputs.
 
     That Hessian is 1 / variance for a regression, p (1 - p) for one logit and diag(p) - p p^T for several.
     """
     check_outputs(outputs, data)
     if data.task == "regression":
-        return np.full((len(outputs), 1, 1), variance**-0.5)
+        return variances[:, None, None] ** -0.5
     p = class_probabilities(outputs)
     if outputs.shape[1] == 1:
         return np.asarray(np.sqrt(p.prod(axis=1))[:, None, None])

@@ -54,7 +54,8 @@ def kronecker_laplace(
     check_draws(draws)
     frozen = Frozen(module).requires_grad_()
     sample = training.sample(curvature_events, seed)
-    roots = output_roots(frozen.outputs(sample.x), training, noise_variance(frozen, holdout or training))
+    variances = noise_variance(frozen, holdout or training) * frozen.sizes(sample.x) ** 2
+    roots = output_roots(frozen.outputs(sample.x), training, variances)
     blocks = curvature_blocks(frozen, sample.x, roots, sample.counts)
     layers = [(block.eigenvalues.numpy(), frozen.matrix(name).numpy()) for name, block in blocks.items()]
     spectrum = Spectrum.of(layers, prior_precision)

@@ -23,7 +23,6 @@ class HeadGaussian:
     """(outputs, features), with the bias as the last feature."""
     root: Floats
     spectrum: Spectrum
-    noise_variance: float
 
 
 def last_layer_laplace(
@@ -72,13 +71,13 @@ def head_gaussian(
     hessian = np.zeros((centre.size, centre.size))
     for x, counts in zip(batches(training.x), batches(training.counts), strict=True):
         features = module.inputs_of(name, x)
-        roots = output_roots(features @ centre.T, training, variance)
+        roots = output_roots(features @ centre.T, training, variance * module.sizes(x) ** 2)
         rows = np.einsum("nck,nf->nckf", roots, features).reshape(-1, centre.size)
         hessian += (rows.T * np.repeat(counts, len(centre))) @ rows
     eigenvalues, vectors = np.linalg.eigh(hessian)
     spectrum = Spectrum.of([(eigenvalues, centre)], prior_precision)
     # The symmetric root does not depend on the arbitrary signs of the eigenvectors.
-    return HeadGaussian(name, centre, (vectors * spectrum.deviations) @ vectors.T, spectrum, variance)
+    return HeadGaussian(name, centre, (vectors * spectrum.deviations) @ vectors.T, spectrum)
 
 
 def matched_normals(draws: int, size: int, rng: np.random.Generator) -> Floats:

@@ -55,6 +55,9 @@ class ModuleDraws:
         with torch.no_grad():
             return torch.stack([self._evaluate(draw, prepared) for draw in self._each()]).numpy()
 
+    def sizes(self, x: NDArray[Any]) -> Floats:
+        return self.module.sizes(x)
+
     def _each(self) -> Iterator[dict[str, Tensor]]:
         for values in zip(*self.varied.values(), strict=True):
             yield dict(zip(self.varied, values, strict=True))

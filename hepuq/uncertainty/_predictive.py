@@ -43,7 +43,10 @@ class Predictive:
 
 @dataclass(frozen=True)
 class NoiseCurve:
-    """The variance of the target about the prediction, as a piecewise linear function of the prediction."""
+    """The variance of the target about the prediction, as a piecewise linear function of the prediction.
+
+    Both are in units of each event's size, which is what the model already knows of that event's noise.
+    """
 
     knots: Floats
     variances: Floats
@@ -51,12 +54,12 @@ class NoiseCurve:
     """Whether the curve is a function of |prediction|, so that mirror images get the same value."""
 
     @classmethod
-    def measure(cls, prediction: Floats, data: Dataset, odd: bool) -> NoiseCurve:
+    def measure(cls, prediction: Floats, sizes: Floats, data: Dataset, odd: bool) -> NoiseCurve:
         """The weighted mean squared residual in equally filled bins, as many as keep every signed sum positive."""
-        position = np.abs(prediction) if odd else prediction
+        position = (np.abs(prediction) if odd else prediction) / sizes
         order = np.argsort(position, kind="stable")
         position, weights = position[order], data.weights[order]
-        squares = weights * np.square(data.y - prediction)[order]
+        squares = weights * np.square((data.y - prediction) / sizes)[order]
         for bins in range(int(np.clip(effective_size(data.weights) // _EVENTS_PER_KNOT, 1, _MOST_KNOTS)), 0, -1):
             starts = np.arange(bins) * len(order) // bins
             totals, sums = np.add.reduceat(weights, starts), np.add.reduceat(squares, starts)
@@ -68,8 +71,9 @@ class NoiseCurve:
             "Check that the model's output is finite, and give more events if many weights are negative."
         )
 
-    def __call__(self, prediction: Floats) -> Floats:
-        return np.interp(np.abs(prediction) if self.odd else prediction, self.knots, self.variances)
+    def __call__(self, prediction: Floats, sizes: Floats) -> Floats:
+        position = (np.abs(prediction) if self.odd else prediction) / sizes
+        return np.interp(position, self.knots, self.variances) * sizes**2
 
 
 def class_probabilities(logits: Floats) -> Floats:
@@ -79,11 +83,11 @@ def class_probabilities(logits: Floats) -> Floats:
     return np.asarray(softmax(logits, axis=-1))
 
 
-def split_variance(draws: Floats, noise: NoiseCurve) -> tuple[Floats, Floats, Floats]:
+def split_variance(draws: Floats, noise: NoiseCurve, sizes: Floats) -> tuple[Floats, Floats, Floats]:
     """Mean, epistemic and aleatoric standard deviation, by the law of total variance."""
     mean = draw_mean(draws)
     spread = sum(np.square(draws - mean)) / (len(draws) - 1) if len(draws) > 1 else np.full_like(mean, np.nan)
-    return mean, np.sqrt(spread), np.sqrt(noise(mean))
+    return mean, np.sqrt(spread), np.sqrt(noise(mean, sizes))
 
 
 def split_entropy(probabilities: Floats) -> tuple[Floats, Floats, Floats]:

@@ -26,6 +26,10 @@ class ShallowDraws:
     def odd(self) -> bool:
         return bool(self.arrays["signs"].sum() == 0)
 
+    def sizes(self, x: NDArray[Any]) -> Floats:
+        """Its noise is the same for every event."""
+        return np.ones(len(x))
+
     def __call__(self, x: NDArray[Any]) -> Floats:
         signs = self.arrays["signs"]
         inputs = standardised_images(x, signs, self.arrays["centre"], self.arrays["scale"])

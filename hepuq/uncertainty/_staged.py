@@ -64,6 +64,12 @@ class Frozen(nn.Module):
         with torch.no_grad():
             return torch.cat([self(self.prepare(part)) for part in batches(x)]).numpy()
 
+    def sizes(self, x: NDArray[Any]) -> Floats:
+        """Each event's noise, up to a constant. It differs from 1 for a `Network` that was trained with tamed tails."""
+        if not isinstance(self.model, Network):
+            return np.ones(len(x))
+        return torch.cat([self.model.body.size(self.prepare(part))[:, 0] for part in batches(x)]).numpy()
+
     @contextmanager
     def recorded(self, kind: type[nn.Module]) -> Iterator[list[tuple[str, Tensor, Tensor]]]:
         """A list that gains (name, input, output) whenever a layer of this kind is called."""

@@ -71,12 +71,14 @@ class WeightPosterior:
 
     def predict(self, x: ArrayLike) -> Predictive:
         """The draws for each event of `x`, with their mean and the epistemic and aleatoric parts."""
-        outputs = evaluate(self._draws, x)
+        events = finite(x, "x", ndim=range(2, 6))
+        outputs = _outputs(self._draws, events)
         if self._noise is None:
             draws = class_probabilities(outputs)
             return Predictive(draws, *split_entropy(draws), self.pseudo, self.problems)
         draws = outputs[..., 0]
-        return Predictive(draws, *split_variance(draws, self._noise), self.pseudo, self.problems)
+        parts = split_variance(draws, self._noise, self._draws.sizes(events))
+        return Predictive(draws, *parts, self.pseudo, self.problems)
 
     def save(self, folder: str | Path) -> None:
         """Write the posterior into `folder`, as JSON and safetensors."""
@@ -132,12 +134,13 @@ def assemble(
 ) -> WeightPosterior:
     """Measure the noise about the mean of `draws`, and warn if there are `problems`."""
     data = (holdout or training).sample(_NOISE_EVENTS, seed=0)
-    outputs = evaluate(draws, data.x)
+    outputs = _outputs(draws, data.x)
     check_outputs(outputs[0], training)
     if not np.isfinite(outputs).all():
         raise InputError(f"{method} gave NaN or infinite predictions. Check the weights of the module.")
-    odd = training.odd or draws.odd
-    noise = NoiseCurve.measure(draw_mean(outputs[..., 0]), data, odd) if training.task == "regression" else None
+    noise = None
+    if training.task == "regression":
+        noise = NoiseCurve.measure(draw_mean(outputs[..., 0]), draws.sizes(data.x), data, training.odd or draws.odd)
     if problems:
         warnings.warn(f"The {method} posterior is not valid: {'; '.join(problems)}.", HepuqWarning, stacklevel=3)
     return WeightPosterior(
@@ -145,9 +148,9 @@ def assemble(
     )
 
 
-def evaluate(draws: Draws, x: ArrayLike) -> Floats:
+def _outputs(draws: Draws, x: Floats) -> Floats:
     """Raw outputs, (draws, events, outputs)."""
-    return np.concatenate([draws(part) for part in batches(finite(x, "x", ndim=range(2, 6)))], axis=1)
+    return np.concatenate([draws(part) for part in batches(x)], axis=1)
 
 
 def check_outputs(outputs: Floats, data: Dataset) -> None:

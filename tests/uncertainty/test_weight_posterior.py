@@ -134,12 +134,28 @@ def test_noise_follows_the_prediction_and_respects_negative_weights():
     width = (1 + np.abs(prediction)) * np.resize([1, 1, 1, 1, 1.5, 1.5], count)
     y, at = prediction + width * rng.normal(size=count), np.array([-0.8, 0.2, 0.8])
     signed, absolute = (
-        NoiseCurve.measure(prediction, Dataset(y[:, None], y, w), odd=True)(at) for w in (weights, np.abs(weights))
+        NoiseCurve.measure(prediction, np.ones(count), Dataset(y[:, None], y, w), odd=True)(at, np.ones(3))
+        for w in (weights, np.abs(weights))
     )
     error = np.sqrt((4 * 2 + 2 * 1.5**4 * 2.3) / 16 / (count / 6 / 12))
     assert np.abs(signed / (1 + np.abs(at)) ** 2 - 1).max() < 3 * error
     assert np.abs(absolute / (1 + np.abs(at)) ** 2 - 1).min() > 3 * error
     assert signed[0] == signed[2]
+
+
+@pytest.mark.parametrize("method", ["last_layer_laplace", "variational"])
+def test_a_network_with_tamed_tails_gets_the_likelihood_that_it_was_trained_with(method):
+    x, rng = dileptons(3000, 6)[0], np.random.default_rng(6)
+    net = Network(LAYOUT, Architecture(hidden=(1,)), seed=1)
+    fit(net, Examples(x, rng.normal(0, x[:, 1] ** 2 + x[:, 2] ** 2)), training=Training(epochs=1, tame_tails=True))
+    phi, noise = net.embedding(x)[:, 0], 3 * net.body.size(net.prepare(x)).numpy()[:, 0]
+    y = rng.normal(net.score(x)[:, 0], noise)
+    options = {"layers": "last", "steps": 400, "draws": 800} if method == "variational" else {}
+    function = getattr(bayes if method == "variational" else uncertainty, method)
+    found = function(net, Dataset(x, y), prior_precision=1e-9, seed=1, **options).predict(x)
+    assert np.median(np.abs(np.log(found.aleatoric / noise))) < 0.1
+    width = np.median(found.epistemic / np.abs(phi))
+    assert width == pytest.approx(np.sum((phi / noise) ** 2) ** -0.5, rel=0.1)
 
 
 @pytest.mark.parametrize(
