@@ -57,7 +57,7 @@ class TrainingSet:
 def request(config: Config) -> Request:
     """The inputs of every network, and the targets of regressors."""
     inputs, values = {}, []
-    processes = {name: sample.process or name for name, sample in config.samples.items()}
+    processes = {name: config.process(name) for name in config.samples}
     for name, observable in config.observables.items():
         if not observable.learnt:
             continue
@@ -69,8 +69,9 @@ def request(config: Config) -> Request:
         inputs[name] = Inputs(observable.inputs, extras, features, IMPOSED[observable.symmetry])
         if observable.regress is not None:
             key = ("observables", name)
-            simulation = [name for name, sample in config.samples.items() if not sample.data]
-            samples = _named(observable.training.samples or simulation, processes, (*key, "training", "samples"))
+            samples = named_samples(
+                observable.training.samples or _simulated(config), processes, (*key, "training", "samples")
+            )
             values.append(Wanted(observable.regress.target, (*key, "regress"), tuple(samples)))
     return Request(tuple(values), inputs)
 
@@ -94,12 +95,12 @@ def target_of(config: Config, events: Events, name: str) -> Target:
     if observable.classify is not None:
         return _classes(observable.classify, processes, (*key, "classify"))
     samples = observable.training.samples
-    samples = samples and _named(samples, processes, (*key, "training", "samples"))
+    samples = samples and named_samples(samples, processes, (*key, "training", "samples"))
     if observable.regress is None:
-        return _coefficients(observable.learn or [], samples, events, (*key, "learn"))
+        return coefficient_target(observable.learn or [], samples, events, (*key, "learn"))
     text, levels = observable.regress.target, tuple(observable.regress.quantiles or ())
     outputs = tuple(f"{text} at {level:g}" for level in levels) or (text,)
-    samples = samples or [name for name, sample in config.samples.items() if not sample.data]
+    samples = samples or _simulated(config)
     return Target("regressor", observable.regress.parity, outputs, dict.fromkeys(samples, 0), text, levels)
 
 
@@ -119,7 +120,11 @@ def targets(target: Target, sample: Selected, rows: slice) -> NDArray[np.float64
     return np.divide(linear, terms[:, :1], out=np.zeros_like(linear), where=terms[:, :1] != 0)
 
 
-def _named(names: Sequence[str], processes: Mapping[str, str], key: Key) -> list[str]:
+def _simulated(config: Config) -> list[str]:
+    return [name for name, sample in config.samples.items() if not sample.is_collisions]
+
+
+def named_samples(names: Sequence[str], processes: Mapping[str, str], key: Key) -> list[str]:
     """The samples that have one of these names or, where no sample has it, that process."""
     samples = []
     for name in names:
@@ -134,13 +139,13 @@ def _named(names: Sequence[str], processes: Mapping[str, str], key: Key) -> list
 def _classes(classes: Mapping[str, Sequence[str]], processes: Mapping[str, str], key: Key) -> Target:
     labels: dict[str, int] = {}
     for label, names in enumerate(classes.values()):
-        for sample in _named(names, processes, key):
+        for sample in named_samples(names, processes, key):
             if labels.setdefault(sample, label) != label:
                 raise InputError(f"The sample '{sample}' is in two classes. Keep it in one.", key)
     return Target("classifier", "even", tuple(classes), labels)
 
 
-def _coefficients(names: Sequence[str], samples: Sequence[str] | None, events: Events, key: Key) -> Target:
+def coefficient_target(names: Sequence[str], samples: Sequence[str] | None, events: Events, key: Key) -> Target:
     candidates = [events.samples[sample] for sample in samples] if samples else events.simulation
     for name in names:
         if name not in events.parities:

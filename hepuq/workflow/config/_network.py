@@ -9,6 +9,7 @@ from hepuq._errors import InputError, suggest
 from hepuq.symmetry._layout import Feature
 from hepuq.workflow._hooks import Hook
 from hepuq.workflow.config._base import Names, Strict, listed, shorthand
+from hepuq.workflow.config._objects import Expression
 
 Parity = Literal["odd", "even"]
 
@@ -42,14 +43,14 @@ def _named_after_themselves(given: Any) -> Any:
     return {str(name): [name] for name in listed(given)} if isinstance(given, list | str) else given
 
 
-Declared = Annotated[dict[str, Parities], BeforeValidator(_all_even)]
+Declared = Annotated[dict[Expression, Parities], BeforeValidator(_all_even)]
 Width = Annotated[int, Field(ge=1, le=4096)]
 
 
 class Regression(Strict):
     """What a regressor estimates."""
 
-    target: str
+    target: Expression
     """An expression. It may use truth-level branches that only the training samples have."""
     parity: Parity = "even"
     """How the target behaves under the maps of `symmetry`."""

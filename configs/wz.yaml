@@ -1,0 +1,68 @@
+# yaml-language-server: $schema=../docs/config.schema.json
+version: 1
+title: The CP-odd triple gauge coupling in WZ production
+seed: 1
+luminosity: 138  # fb^-1
+
+samples:
+  WZ:
+    files: ../data_samples/wz_3l.root
+    weight: genWeight
+    cross_section: 0.1697  # pb
+    sum_of_weights: runs
+    eft:
+      ratios: LHEReweightingWeight
+      points: [{}, {cWtil: 1}, {cWtil: -1}, {cW: 1}, {cW: -1}, {cWtil: 1, cW: 1}, {cWtil: -2, cW: 0.5}]
+      parity: {cWtil: odd, cW: even}
+  ZZ:
+    files: ../data_samples/zz_lostlepton.root
+    weight: genWeight
+    cross_section: 0.03963
+    sum_of_weights: runs
+
+objects:
+  lep: {from: Lepton, where: pt > 10 && abs(eta) < 2.5}
+  met: {from: MET}
+
+define:
+  # These samples have no jets. For events that do, use the hook `wz`, which takes the neutrino from `met`.
+  wz: {hook: "../analyses/one_neutrino.py:wz_without_jets"}
+
+selection:
+  three leptons: count(lep) == 3
+  total charge: abs(sum(lep.charge)) == 1
+
+observables:
+  cp_net:
+    learn: cWtil
+    inputs: {lep: 3, met: 1}
+    symmetry: full
+    event_features: {
+      wz.certainty: even, wz.log_mass: even, wz.log_pt: even, wz.cos2: even, wz.cos_forward: even,
+      wz.wk: even, wz.zk: even, wz.wk_wk: even, wz.zk_zk: even, wz.wn_wn: even, wz.zn_zn: even,
+      wz.wn_zn: even, wz.wr_zr: even, wz.wr_cos: even, wz.zr_cos: even,
+      wz.zn_zr: odd, wz.wn_wr: odd, wz.wn_zr: odd, wz.wr_zn: odd, wz.wn_cos: odd, wz.zn_cos: odd,
+      wz.wn_wk_cos: odd, wz.zn_zk_cos: odd, wz.wn_zr_kk: odd, wz.wr_zn_kk: odd,
+      wz.wn_forward: odd, wz.zn_forward: odd}
+    training: {epochs: 4}
+  sin2phi_z:
+    label: sin 2φ of the Z decay
+    expression: wz.sin2phi_z
+    parity: odd
+  sin2phi_w:
+    label: sin 2φ of the W decay
+    expression: wz.sin2phi_w
+    parity: odd
+  lepton_triple:
+    expression: (lep[0].eta - lep[1].eta) * sin(lep[0].phi - lep[1].phi)
+    parity: odd
+
+systematics:
+  lumi: {normalization: 1.016}
+  wz_rate: {normalization: 1.05, samples: [WZ]}
+  zz_rate: {normalization: 1.1, samples: [ZZ]}
+  lepton_efficiency: {weight: {up: 1 + 0.01 * sum(abs(lep.eta)), down: 1 - 0.01 * sum(abs(lep.eta))}}
+
+inference:
+  parameters: [cWtil]
+  coverage: {observables: [cp_net]}
