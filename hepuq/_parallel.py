@@ -5,6 +5,7 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 import joblib
+from joblib.externals.loky import process_executor
 
 from hepuq._errors import collected_warnings, warn
 
@@ -37,7 +38,7 @@ class Pool:
             return Serial().map(function, tasks)
         with joblib.parallel_config("loky", inner_max_num_threads=1):
             parallel = joblib.Parallel(self.workers, return_as="generator", batch_size=1, max_nbytes=None)
-        call = joblib.delayed(partial(with_warnings, function))
+        call = joblib.delayed(partial(_in_pool, function))
         return map(reissued, parallel(call(task) for task in tasks))
 
 
@@ -51,6 +52,12 @@ def with_warnings(function: Callable[[Task], Result], task: Task) -> tuple[Resul
     """Run a task on a worker, and bring its warnings home."""
     with collected_warnings() as messages:
         return function(task), messages
+
+
+def _in_pool(function: Callable[[Task], Result], task: Task) -> tuple[Result, list[str]]:
+    # loky takes a growth of 300 MB for a leak and replaces the worker, but importing torch alone is more than that.
+    process_executor._MAX_MEMORY_LEAK_SIZE = 3_000_000_000
+    return with_warnings(function, task)
 
 
 def reissued(outcome: tuple[Result, list[str]]) -> Result:

@@ -6,13 +6,22 @@ from typing import Annotated
 
 import typer
 
-from hepuq._commands import _analysis
+from hepuq._commands import _analysis, _statistics
 from hepuq._errors import HepuqWarning, InputError
 from hepuq._version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (_analysis.run, _analysis.inspect, _analysis.cutflow):
+for command in (
+    _analysis.run,
+    _analysis.inspect,
+    _analysis.cutflow,
+    _analysis.compare,
+    _analysis.apply,
+    _statistics.fit,
+    _statistics.export,
+):
     app.command()(command)
+app.add_typer(_statistics.interval, name="interval")
 
 
 def _show_version(wanted: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hepuq._commands._options import ConfigFile, Json, Output, Scheduler, Seed, Unblind, Workers
+from hepuq._commands._options import ConfigFile, Json, Output, RunFolder, Scheduler, Seed, Unblind, Workers
 
 
 def run(
@@ -54,3 +54,38 @@ def cutflow(
         print(dumps(result))
     else:
         rich.print(cutflow_table(result))
+
+
+def compare(
+    config: ConfigFile,
+    output: Output,
+    observable: Annotated[str | None, typer.Option(help="The learnt observable. Default: the first.")] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Trainings of each entry.")] = 5,
+    epochs: Annotated[int, typer.Option(min=1, max=10_000, help="The budget of each training.")] = 20,
+    workers: Workers = None,
+    seed: Seed = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Race equivariant against unconstrained training."""
+    from hepuq.workflow._compare import compare
+    from hepuq.workflow._pipeline import opened_run
+    from hepuq.workflow.report._compare import table
+
+    with opened_run(config, output, workers=workers, seed=seed, scheduler=scheduler) as started:
+        print(table(compare(started, observable, seeds, epochs)))
+    print(f"Page: {Path(output, 'compare.html').absolute()}")
+
+
+def apply(
+    folder: RunFolder,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The events to evaluate.")],
+    output: Output,
+    sample: Annotated[str | None, typer.Option(help="Whose tree and units to use. Default: the first.")] = None,
+    period: Annotated[str | None, typer.Option(help="An expression for the drift report. Default: the run.")] = None,
+    unblind: Unblind = False,
+) -> None:
+    """Evaluate a finished run on another file, as a friend tree. This runs the run's hooks."""
+    from hepuq.workflow._apply import apply
+
+    applied = apply(folder, file, output, sample=sample, period=period, unblind=unblind)
+    print(f"Selected {applied.selected:,} of {applied.entries:,} entries. Wrote {', '.join(map(str, applied.files))}.")

@@ -8,10 +8,15 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from hepuq._parallel import Executor, Result, Task
 
+WORTH_A_LINE = 2.0  # seconds
+
 
 @dataclass(frozen=True)
 class WithProgress:
-    """An executor that shows a bar for labelled work. Where standard error is no terminal, it prints one line."""
+    """An executor that shows a bar for labelled work.
+
+    Work that takes a while leaves its bar behind as one line, also where standard error is no terminal.
+    """
 
     executor: Executor
 
@@ -21,12 +26,22 @@ class WithProgress:
 
 
 def _tracked(results: Iterator[Result], total: int, label: str) -> Iterator[Result]:
-    columns = TextColumn("{task.description:<44}", markup=False), BarColumn(20), MofNCompleteColumn()
+    columns = TextColumn("{task.description:<40}", markup=False), BarColumn(20), MofNCompleteColumn()
     console = Console(stderr=True)
-    with Progress(*columns, TimeElapsedColumn(), console=console, redirect_stdout=False) as progress:
-        task = progress.add_task(label, total=total)
+    progress = Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    task = progress.add_task(label[0].upper() + label[1:], total=total)
+    with progress:
         for done, result in enumerate(results, start=1):
             progress.update(task, completed=done)
             if done == total:  # the caller may never ask for more
                 progress.stop()
+                if (progress.tasks[0].elapsed or 0) > WORTH_A_LINE:
+                    console.print(progress.get_renderable())
             yield result

@@ -1,14 +1,25 @@
 """The format of results.json."""
 
 import os
+import platform
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from hepuq._errors import InputError
+from hepuq._version import __version__
 from hepuq.workflow._files import read_json
 from hepuq.workflow._folder import check_version
+from hepuq.workflow.config import Config
 
 FORMAT_VERSION = 1
+LIBRARIES = ("awkward", "iminuit", "numba", "numpy", "scikit-learn", "scipy", "torch", "uproot")
+
+
+def provenance(config: Config) -> dict[str, Any]:
+    """What it takes to repeat a result."""
+    versions = {"hepuq": __version__, "python": platform.python_version(), **{n: version(n) for n in LIBRARIES}}
+    return {"seed": config.seed, "versions": versions, "config": config}
 
 
 def read_results(folder: str | os.PathLike[str]) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """The whole config."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, model_validator
 
+from hepuq._errors import InputError, suggest
 from hepuq.workflow._hooks import Hook
+from hepuq.workflow.config._base import shorthand
 from hepuq.workflow.config._bayes import Bayes
 from hepuq.workflow.config._cluster import Cluster
 from hepuq.workflow.config._events import EventsConfig
@@ -25,7 +27,7 @@ class Config(EventsConfig):
     """The observables, by name."""
     inference: Inference | None = None
     """Intervals and coverage. Without this section nothing is fitted and nothing is blind."""
-    bayes: Bayes | None = None
+    bayes: Annotated[Bayes | None, shorthand("observables")] = None
     """Bayesian answers beside the frequentist ones."""
     cluster: Cluster | None = None
     """A batch farm to work on. Default: this machine."""
@@ -35,3 +37,44 @@ class Config(EventsConfig):
     @property
     def hooks(self) -> list[Hook]:
         return self._hooks
+
+    @property
+    def fitted(self) -> list[str]:
+        """The observables that get an interval."""
+        if self.inference is None:
+            return []
+        named = [region.observable for region in self.regions.values() if region.observable is not None]
+        if len(named) == len(self.regions):  # every region names its own, so there is only one fit
+            return named[:1]
+        return [
+            name
+            for name, observable in self.observables.items()
+            if observable.fit or not (observable.fit is False or observable.is_cut or name in named)
+        ]
+
+    def observable_in(self, region: str, fitted: str) -> str:
+        return self.regions[region].observable or fitted
+
+    def label(self, observable: str) -> str:
+        return self.observables[observable].label or observable
+
+    @model_validator(mode="after")
+    def _known_observables(self) -> Self:
+        for name, region in self.regions.items():
+            if region.observable is not None and region.observable not in self.observables:
+                hint = suggest(region.observable, self.observables) or " Declare it under `observables`."
+                raise InputError(
+                    f"There is no observable '{region.observable}'.{hint}", ("regions", name, "observable")
+                )
+        return self
+
+    def check_fit(self) -> None:
+        """Refuse an `inference` section that cannot be carried out. A cutflow does not mind."""
+        if self.inference is None:
+            return
+        if not self.fitted:
+            raise InputError("There is nothing to fit. Add an observable that is not a cut.", ("inference",))
+        for key in ("parameters", "inject"):
+            for name in sorted(set(getattr(self.inference, key)) - set(self.coefficients)):
+                hint = suggest(name, self.coefficients) or " Declare it under a sample's `eft`."
+                raise InputError(f"No sample has the coefficient '{name}'.{hint}", ("inference", key))

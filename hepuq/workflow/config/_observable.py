@@ -3,11 +3,13 @@
 from itertools import pairwise
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import field_validator, model_validator
 
 from hepuq._errors import InputError
 from hepuq.workflow.config._bayes import WorkingPointOptions
 from hepuq.workflow.config._network import NetworkOptions
+from hepuq.workflow.config._objects import Expression
 from hepuq.workflow.config._spread import SpreadOptions
 from hepuq.workflow.config._uncertainty import ChainOptions
 
@@ -18,7 +20,7 @@ KINDS = ("expression", "learn", "classify", "regress")
 class Observable(WorkingPointOptions, SpreadOptions, ChainOptions, NetworkOptions):
     """A number per event. Give one of `expression`, `learn`, `classify` and `regress`."""
 
-    expression: str | None = None
+    expression: Expression | None = None
     """The value of an observable that is not learnt."""
     parity: Literal["odd", "even", "none"] | None = None
     """How an `expression` behaves under CP or the mirror. It is checked on the events."""
@@ -26,13 +28,27 @@ class Observable(WorkingPointOptions, SpreadOptions, ChainOptions, NetworkOption
     """The axis label, shown as plain text. Default: the observable's name."""
     bins: int | list[float] | None = None
     """A number of bins, or their edges. For an odd observable these are the bins of its absolute value. The outer bins
-    also hold the events beyond them. Default: 8, placed at quantiles of the simulation."""
+    also hold the events beyond them. Default: 8 at quantiles of the simulation in the fit, and 30 equal
+    bins in the plot of data against simulation."""
     range: tuple[float, float] | None = None
     """The range that a number of `bins` divides equally."""
     keep_above: float | None = None
     """Use the observable as a cut: every histogram keeps only events with a larger value."""
     fit: bool | None = None
     """Whether it gets an interval of its own. Default: yes, unless it is a cut or a region's observable."""
+
+    @property
+    def is_cut(self) -> bool:
+        return self.keep_above is not None or self.working_point is not None
+
+    def number_of_bins(self, default: int) -> int:
+        return self.bins if isinstance(self.bins, int) else default
+
+    def edges(self, default_bins: int) -> list[float] | None:
+        """The bin edges, when the config fixes them."""
+        if self.range is not None:
+            return np.linspace(*self.range, self.number_of_bins(default_bins) + 1).tolist()
+        return self.bins if isinstance(self.bins, list) else None
 
     @field_validator("bins")
     @classmethod
@@ -45,7 +61,7 @@ class Observable(WorkingPointOptions, SpreadOptions, ChainOptions, NetworkOption
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        given = [kind for kind in KINDS if getattr(self, kind, None) is not None]
+        given = [kind for kind in KINDS if getattr(self, kind) is not None]
         if len(given) != 1:
             raise ValueError(f"Give exactly one of {', '.join(KINDS)}; found {' and '.join(given) or 'none'}.")
         if self.parity is not None and self.expression is None:

@@ -63,7 +63,14 @@ def _references(part: Any) -> Iterator[str]:
 
 
 def _section(name: str, section: Schema) -> str:
-    lines = [f"## {name}", "", section.get("description", ""), "", "| Key | Value | Default | Meaning |", "|---" * 4 + "|"]
+    lines = [
+        f"## {name}",
+        "",
+        section.get("description", ""),
+        "",
+        "| Key | Value | Default | Meaning |",
+        "|---" * 4 + "|",
+    ]
     for key, field in section["properties"].items():
         default = "" if field.get("default") in (None, {}, []) else f"`{json.dumps(field['default'])}`"
         cells = f"`{key}`", _kind(field), "required" if key in section.get("required", ()) else default

@@ -23,6 +23,12 @@ class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
 
+    def __str__(self) -> str:
+        """Aligned columns, for a terminal."""
+        rows = [[cell(value) for value in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
 
 @dataclass(frozen=True)
 class Plot:
@@ -41,3 +47,13 @@ Block = Text | Grid | Plot
 class Section:
     title: str
     blocks: Sequence[Block]
+
+
+def cell(value: object) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int) or (isinstance(value, float) and 1e4 <= abs(value) < 1e9):
+        return f"{value:,.0f}"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -11,7 +11,7 @@ import jinja2
 from hepuq._parallel import Executor, Serial
 from hepuq._version import __version__
 from hepuq.plots._style import style
-from hepuq.workflow.report._blocks import Plot, Section
+from hepuq.workflow.report._blocks import Plot, Section, cell
 
 
 def write_page(path: Path, title: str, sections: Iterable[Section | None], executor: Executor | None = None) -> None:
@@ -29,7 +29,7 @@ def write_page(path: Path, title: str, sections: Iterable[Section | None], execu
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters.update(cell=_cell, kind=lambda block: type(block).__name__, image=lambda plot: images[id(plot)])
+    environment.filters.update(cell=cell, kind=lambda block: type(block).__name__, image=lambda plot: images[id(plot)])
     page = environment.get_template("page.html").render(title=title, sections=shown, version=__version__)
     path.write_text(page, encoding="utf-8")
 
@@ -53,13 +53,3 @@ def _rendered(plot: Plot) -> dict[str, bytes]:
         figure.set_layout_engine("none")  # solving the layout again would double the cost
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
-
-
-def _cell(value: object) -> str:
-    if value is None:
-        return "–"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int) or (isinstance(value, float) and 1e4 <= abs(value) < 1e9):
-        return f"{value:,.0f}"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)

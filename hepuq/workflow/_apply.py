@@ -1,0 +1,163 @@
+"""`hepuq apply`: a finished run evaluated on another file, as a friend tree."""
+
+import csv
+import glob
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import uproot
+from threadpoolctl import threadpool_limits
+
+from hepuq._errors import InputError, suggest
+from hepuq.events._conventions import event_id_branches
+from hepuq.events._files import open_events
+from hepuq.workflow._chain_drift import DriftMonitor
+from hepuq.workflow._files import atomic, write_json
+from hepuq.workflow._pipeline import request
+from hepuq.workflow._reading import read_file
+from hepuq.workflow._scorer import Columns, Scorer
+from hepuq.workflow._selected import Request, Wanted
+from hepuq.workflow._stored import read_results
+from hepuq.workflow.config import Config
+from hepuq.workflow.config._loading import validated
+
+FORMAT_VERSION = 1
+TREE = "Friends"
+
+
+@dataclass
+class Applied:
+    """What was written."""
+
+    entries: int = 0
+    selected: int = 0
+    gated: list[tuple[str, int, float]] = field(default_factory=list)
+    """The observable, entry and gate score of each gated event."""
+    files: list[Path] = field(default_factory=list)
+
+
+def apply(
+    folder: Path,
+    file: str,
+    output: Path,
+    *,
+    sample: str | None = None,
+    period: str | None = None,
+    unblind: bool = False,
+) -> Applied:
+    """Write the friend tree, and beside it the drift report and the list of gated events."""
+    results = read_results(folder)
+    config = validated(results["config"], folder)
+    sample = sample or next(iter(config.samples))
+    if sample not in config.samples:
+        hint = suggest(sample, config.samples) or f" It has: {', '.join(config.samples)}."
+        raise InputError(f"The run has no sample '{sample}'.{hint}")
+    if results["events"]["blind"] and not unblind and _is_collision_data(config, sample, file):
+        raise InputError(f"{file} is collision data, and the run is blind. Add --unblind to see its scores.")
+    _refuse_to_overwrite(output)
+    scorers = [Scorer.restored(config, name, folder, places) for name, places in results["models"].items()]
+    monitors = {scorer.name: DriftMonitor(scorer.chain) for scorer in scorers if scorer.chain}
+    period = period or _run_number(config, sample, file)
+    applied = Applied(files=[output])
+    with atomic(output) as partial, uproot.recreate(partial) as root, threadpool_limits(1):
+        for entries, columns in read_file(config, sample, file, _request(config, period)):
+            scored = {scorer.name: scorer(columns) for scorer in scorers}
+            branches = _branches(entries, columns, scorers, scored)
+            if TREE not in root:
+                root.mktree(TREE, {name: values.dtype for name, values in branches.items()})
+            if len(entries):
+                root[TREE].extend(branches)
+            _note(applied, entries, columns, scored)
+            periods = (
+                np.char.mod("%.15g", columns[f"value/{period}"]) if period else np.full(len(columns["hash"]), "all")
+            )
+            for name, monitor in monitors.items():
+                monitor.add(columns, scored[name], periods)
+    if monitors:
+        applied.files.append(output.with_suffix(".drift.json"))
+        drift = {name: monitor.result() for name, monitor in monitors.items()}
+        write_json(applied.files[-1], {"format_version": FORMAT_VERSION, "period": period, "drift": drift})
+    if any(scorer.fallback for scorer in scorers):
+        applied.files.append(output.with_suffix(".gated.csv"))
+        _write_gated(applied.files[-1], applied.gated)
+    return applied
+
+
+def _request(config: Config, period: str | None) -> Request:
+    """What scoring needs, without the truth-level columns that only training had."""
+    whole = request(config)
+    needed = {observable.expression for observable in config.observables.values()}
+    needed |= {observable.conformal.categories for observable in config.observables.values() if observable.conformal}
+    values = [replace(wanted, samples=None) for wanted in whole.values if wanted.expression in needed]
+    return Request((*values, *([Wanted(period, ("--period",))] if period else [])), whole.inputs)
+
+
+def _run_number(config: Config, sample: str, file: str) -> str | None:
+    with open_events(file) as opened:
+        ids = event_id_branches(opened.source(config.samples[sample].tree).names)
+    return f"`{ids[0]}`" if len(ids) > 1 else None
+
+
+def _is_collision_data(config: Config, sample: str, file: str) -> bool:
+    def holds(patterns: Sequence[str] | None) -> bool:
+        paths = (path for pattern in patterns or () for path in (pattern, *glob.glob(pattern)))  # noqa: PTH207
+        return Path(file).resolve() in (Path(path).resolve() for path in paths)
+
+    owners = [other for other in config.samples.values() if holds(other.files)]
+    return config.samples[sample].is_collisions or (bool(owners) and all(other.is_collisions for other in owners))
+
+
+def _refuse_to_overwrite(output: Path) -> None:
+    if not output.exists() or (output.is_file() and output.stat().st_size == 0):
+        return
+    try:
+        with uproot.open(output) as existing:
+            if existing.keys(cycle=False) == [TREE]:
+                return
+    except (OSError, ValueError):
+        pass
+    raise InputError(f"{output} exists and is not a friend tree, so it is left alone. Choose another name.")
+
+
+def _branches(entries: range, columns: Columns, scorers: Sequence[Scorer], scored: Mapping[str, Columns]) -> Columns:
+    rows = columns["entry"] - entries.start
+    named = [("selected", np.ones(len(rows), bool)), ("region", columns["region"])]
+    for scorer in scorers:
+        named += _of_observable(scorer, columns, scored[scorer.name])
+    branches: Columns = {}
+    for text, values in named:
+        name = re.sub(r"\W", "_", text)
+        if name in branches:
+            raise InputError(f"Two branches of the friend tree would be called '{name}'. Rename an observable.")
+        branches[name] = np.full(len(entries), {"b": False, "f": np.nan}.get(values.dtype.kind, -1), values.dtype)
+        branches[name][rows] = values
+    return branches
+
+
+def _of_observable(scorer: Scorer, columns: Columns, scored: Columns) -> Iterator[tuple[str, Any]]:
+    yield scorer.name, scored["score"]
+    if (networks := scorer.networks) is not None:
+        yield f"{scorer.name}_fold", networks.splits.fold(columns["hash"])
+        if len(networks.outputs) > 1:
+            yield from ((f"{scorer.name}_{n}", v) for n, v in zip(networks.outputs, scored["outputs"].T, strict=True))
+    hidden = ("score", "outputs") if scorer.chain else ("score", "outputs", "raw")
+    yield from ((f"{scorer.name}_{key}", values) for key, values in scored.items() if key not in hidden)
+
+
+def _note(applied: Applied, entries: range, columns: Columns, scored: Mapping[str, Columns]) -> None:
+    applied.entries += len(entries)
+    applied.selected += len(columns["entry"])
+    for name, own in scored.items():
+        for row in np.flatnonzero(own.get("gated", ())):
+            applied.gated.append((name, int(columns["entry"][row]), float(own["gate_score"][row])))
+
+
+def _write_gated(path: Path, gated: Sequence[tuple[str, int, float]]) -> None:
+    """The least familiar first. An observable is named as its branch is, which no spreadsheet takes for a formula."""
+    with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+        rows = ((re.sub(r"\W", "_", name), *rest) for name, *rest in sorted(gated, key=lambda row: -row[2]))
+        csv.writer(file).writerows([("observable", "entry", "gate_score"), *rows])

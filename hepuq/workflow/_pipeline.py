@@ -1,0 +1,128 @@
+"""The whole analysis, stage by stage."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+from operator import or_
+from pathlib import Path
+from typing import Any
+
+from hepuq._errors import collected_warnings, warn
+from hepuq.workflow import _bayes, _chain, _inference, _scorer, _spread, _templates, _training
+from hepuq.workflow._cluster import opened_executor
+from hepuq.workflow._diagnostics import diagnostics
+from hepuq.workflow._distributions import distributions
+from hepuq.workflow._files import jsonable, write_json
+from hepuq.workflow._folder import claimed, published
+from hepuq.workflow._reading import read
+from hepuq.workflow._results import Results
+from hepuq.workflow._run import Run
+from hepuq.workflow._scorer import Scorer
+from hepuq.workflow._scoring import score
+from hepuq.workflow._selected import Request
+from hepuq.workflow._stored import FORMAT_VERSION, provenance
+from hepuq.workflow._symmetry import check_parities, symmetry_checks
+from hepuq.workflow._view import View
+from hepuq.workflow.config import Config, ConfigSource, opened_config
+from hepuq.workflow.report._contents import sections, title
+from hepuq.workflow.report._page import write_page
+
+
+def run(
+    config: ConfigSource,
+    output: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    seed: int | None = None,
+    unblind: bool = False,
+    scheduler: str | None = None,
+) -> Results:
+    """Run an analysis, and write results.json, report.html and plots/ into the folder `output`.
+
+    `config` is a YAML file, or a dict with the same keys. Stages that the folder already holds are not repeated.
+    """
+    with opened_run(config, output, workers=workers, seed=seed, unblind=unblind, scheduler=scheduler) as started:
+        with collected_warnings() as messages:
+            found, scorers = _analyse(started)
+        results = jsonable({"format_version": FORMAT_VERSION, **found, "warnings": messages})
+        _publish(started, results, scorers)
+    warn(*messages)
+    return Results(Path(output), results)
+
+
+@contextmanager
+def opened_run(
+    config: ConfigSource,
+    output: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    seed: int | None = None,
+    unblind: bool = False,
+    scheduler: str | None = None,
+) -> Iterator[Run]:
+    folder = Path(output).absolute()
+    with (
+        opened_config(config, seed=seed) as analysis,
+        claimed(folder),
+        opened_executor(workers, scheduler, analysis.cluster, folder / "logs") as executor,
+    ):
+        yield Run(analysis, folder, executor, unblind)
+
+
+def request(config: Config) -> Request:
+    """Every column that some stage needs."""
+    return reduce(or_, (stage.request(config) for stage in (_scorer, _training, _chain, _templates, _bayes)))
+
+
+def _analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
+    config = run.config
+    config.check_fit()
+    _inference.check_names(config)
+    _spread.check(config)
+    events = read(run, request(config))
+    symmetry = symmetry_checks(run, events, check_parities(run, events))
+    trained = _training.train(run, events)
+    chains = _chain.fit_chains(run, events, trained)
+    spreads = _spread.fit_spreads(run, events, trained)
+    scorers = {
+        name: Scorer.of(config, name, networks=trained.get(name), chain=chains.get(name), spread=spreads.get(name))
+        for name in config.observables
+    }
+    scores = score(run, events, scorers)
+    cuts, working_points = _bayes.working_points(run, events, scores)
+    cuts |= {name: o.keep_above for name, o in config.observables.items() if o.keep_above is not None}
+    fallbacks = {name: scorer.fallback for name, scorer in scorers.items()}
+    parities = {name: scorer.parity for name, scorer in scorers.items()}
+    views = [View(events, scores, region, cuts, fallbacks) for region in events.regions]
+    binned = _templates.build_templates(config, views, parities)
+    frequentist, bayesian = _inference.infer(run, binned), _bayes.bayesian(run, events, scores, binned)
+    found = {
+        **{key: records + bayesian.get(key, []) for key, records in frequentist.items()},
+        "bayes": bayesian["bayes"],
+        "diagnostics": diagnostics(run, binned, views, parities),
+        **provenance(config),
+        "unblinded": run.unblind,
+        "events": events.summary,
+        "symmetry": symmetry,
+        "networks": _training.results(trained),
+        "uncertainty": _chain.results(run, events, trained, chains, scores),
+        "model_uncertainty": _spread.results(spreads),
+        "working_points": working_points,
+        "cuts": cuts,
+        "templates": binned,
+        "distributions": distributions(config, views, parities),
+        "models": {name: scorer.places for name, scorer in scorers.items()},
+    }
+    return found, scorers
+
+
+def _publish(run: Run, results: Mapping[str, Any], scorers: Mapping[str, Scorer]) -> None:
+    with published(run.folder, "run") as staging:
+        for scorer in scorers.values():
+            scorer.store(staging)
+        for hook in run.config.hooks:
+            (staging / hook.stored_path).parent.mkdir(parents=True, exist_ok=True)
+            (staging / hook.stored_path).write_bytes(hook.source)
+        write_json(staging / "results.json", results)
+        write_page(staging / "report.html", title(results), sections(results), run.executor)

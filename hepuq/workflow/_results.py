@@ -1,0 +1,84 @@
+"""A finished run, for a notebook or a script."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import hist
+import numpy as np
+from matplotlib.figure import Figure
+
+from hepuq.workflow._stored import read_results
+from hepuq.workflow.report._answer import summary
+from hepuq.workflow.report._blocks import Plot
+from hepuq.workflow.report._contents import sections
+from hepuq.workflow.report._page import named_plots
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a run found. Printing it gives the headline."""
+
+    folder: Path
+    data: Mapping[str, Any] = field(repr=False)
+    """All of results.json."""
+
+    @property
+    def intervals(self) -> list[dict[str, Any]]:
+        return self.data["intervals"]
+
+    @property
+    def coverage(self) -> list[dict[str, Any]]:
+        return self.data["coverage"]
+
+    @cached_property
+    def histograms(self) -> dict[tuple[str, str], hist.Hist]:
+        """By (observable or input, region). The first axis has each process and, where it may be seen, `data`."""
+        return {(stored["name"], stored["region"]): _histogram(stored) for stored in self.data["distributions"]}
+
+    @cached_property
+    def figures(self) -> Mapping[str, Figure]:
+        """The plots of the report, by their file names. Each is drawn anew when it is asked for."""
+        return _Figures(named_plots(sections(self.data)))
+
+    def __str__(self) -> str:
+        return summary(self.data)
+
+
+def load(folder: str | os.PathLike[str]) -> Results:
+    """Open a finished run. This reads results.json alone, and runs none of the run's hooks."""
+    return Results(Path(folder), read_results(folder))
+
+
+class _Figures(Mapping[str, Figure]):
+    def __init__(self, plots: Mapping[str, Plot]) -> None:
+        self._plots = plots
+
+    def __getitem__(self, name: str) -> Figure:
+        return self._plots[name].draw()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._plots)
+
+    def __len__(self) -> int:
+        return len(self._plots)
+
+    def __repr__(self) -> str:
+        return f"Figures({', '.join(self)})"
+
+
+def _histogram(stored: Mapping[str, Any]) -> hist.Hist:
+    rows = {process: (yields, stored["variances"][process]) for process, yields in stored["processes"].items()}
+    if stored["observed"] is not None:
+        rows["data" if "data" not in rows else "collision data"] = stored["observed"], stored["observed"]
+    histogram = hist.Hist(
+        hist.axis.StrCategory(list(rows), name="process"),
+        hist.axis.Variable(stored["edges"], name="value", label=stored["label"], flow=False),
+        storage=hist.storage.Weight(),
+    )
+    if rows:
+        histogram[...] = np.array(list(rows.values())).transpose(0, 2, 1)
+    return histogram
