@@ -43,7 +43,7 @@ class CLs:
 
 @dataclass(frozen=True)
 class Limit:
-    """Upper limits on a signal strength. One that could not be found is NaN, and makes the result invalid."""
+    """Upper limits on a signal strength. One that could not be found is NaN."""
 
     method: Literal["asymptotic", "toys"]
     cl: float
@@ -51,6 +51,7 @@ class Limit:
     expected: tuple[float, ...]
     """For background alone, at -2, -1, 0, +1 and +2 standard deviations."""
     valid: bool
+    """Whether the fits converged, and the observed and the median limit were found."""
     scan: tuple[CLs, ...]
     errors: tuple[float, ...] = (0.0,) * 6
     """The toy errors of `observed` and `expected`."""
@@ -134,7 +135,7 @@ def asymptotic_limit(model: Model, data: Data, parameter: str, cl: float) -> Lim
         warn(f"The limit on {parameter} lies above its bound {declared:g}, which was raised to find it.")
     end = min(1.2 * max(found, default=math.inf), fits.top)
     scan = tuple(map(cls, np.linspace(end / 24, end, 24).tolist()))
-    valid = len(found) == len(limits) and all(cls(limit).valid for limit in found)
+    valid = math.isfinite(limits[0] + limits[3]) and all(cls(limit).valid for limit in found)
     return Limit("asymptotic", cl, limits[0], tuple(limits[1:]), valid, scan)
 
 

@@ -30,6 +30,8 @@ from hepuq.frequentist._toys import TIE, Order, Toys, fill_orders, stream_key
 _STEP = 1.2
 """The ratio between neighbouring signal strengths in a scan with toys."""
 _EXTRA_STEPS = 8
+_FEWEST_TOYS = 10
+"""A limit needs this many toys with signal beyond its threshold."""
 
 
 def cls_test(
@@ -81,10 +83,10 @@ def upper_limit(
         lower = [scan[0].value / _STEP] if min(curves(scan[0])) <= 1 - cl else []
         higher = [scan[-1].value * _STEP] if max(scan[-1].observed, scan[-1].expected[-1]) > 1 - cl else []
         scan = sorted(scan + _toy_scan(fits, lower + higher, toys, seed, executor), key=lambda point: point.value)
-    limits, errors = zip(*(_crossing(scan, curve, 1 - cl) for curve in range(6)), strict=True)
+    limits, errors = zip(*(_limit(scan, curve, 1 - cl) for curve in range(6)), strict=True)
     if not np.isfinite(limits).all():
         warn(f"{toys} toys do not resolve every CLs limit on {parameter}. Use {500 / (1 - cl):.0f} or more.")
-    valid = bool(np.isfinite(limits).all()) and all(point.valid for point in scan)
+    valid = math.isfinite(limits[0] + limits[3]) and all(point.valid for point in scan)
     return Limit("toys", cl, limits[0], limits[1:], valid, tuple(scan), errors)
 
 
@@ -152,14 +154,22 @@ def _reaching(statistics: Floats, thresholds: Floats) -> Floats:
     return np.asarray((statistics[:, None] >= thresholds - TIE).sum(axis=0), dtype=float)
 
 
-def _crossing(scan: Sequence[CLs], curve: int, alpha: float) -> tuple[float, float]:
-    """Where one curve first falls to alpha, linearly in ln CLs, and the toy error of that."""
+def _limit(scan: Sequence[CLs], curve: int, alpha: float) -> tuple[float, float]:
+    """Where one curve first falls to alpha, and half the distance between where it does so plus and minus its error."""
     values, cls, errors = np.array([(p.value, curves(p)[curve], p.errors[curve]) for p in scan]).T
-    excluded = np.flatnonzero(cls <= alpha)
-    if not len(excluded) or excluded[0] == 0:
+    excess, noise = np.log(cls / alpha), errors / cls
+    limit = _crossing(values, excess)
+    last = np.searchsorted(values, limit) - 1
+    # The relative error of a count of toys grows as CLs falls: this is its size at the crossing.
+    if math.isnan(limit) or noise[last] * math.exp(excess[last] / 2) > _FEWEST_TOYS**-0.5:
         return math.nan, math.nan
-    pair = slice(excluded[0] - 1, excluded[0] + 1)
-    before, after = np.log(cls[pair] / alpha)
-    share, step = before / (before - after), float(np.diff(values[pair])[0])
-    noise = np.hypot(*(np.array([1 - share, share]) * errors[pair] / cls[pair]))
-    return float(values[pair][0] + share * step), float(step * noise / (before - after))
+    ends = np.nan_to_num([_crossing(values, excess + sign * noise) for sign in (-1, 1)], nan=limit)
+    return limit, float(np.abs(ends - limit).sum() / max(np.count_nonzero(ends - limit), 1))
+
+
+def _crossing(values: Floats, excess: Floats) -> float:
+    below = np.flatnonzero(excess <= 0)
+    if not len(below) or below[0] == 0:
+        return math.nan
+    pair = [below[0], below[0] - 1]
+    return float(np.interp(0.0, excess[pair], values[pair]))

@@ -59,4 +59,4 @@ def _span(lower: float, upper: float, scale: float | None = None) -> str:
     """The ends, with enough digits to show the width (or `scale`) to about four."""
     width = scale or upper - lower
     digits = 3 + len(str(int(upper / width))) if width else 4
-    return f"[{lower:.{digits}g}, {upper:.{digits}g}]"
+    return "[{:.15g}, {:.15g}]".format(*(float(f"{end:.{digits}g}") for end in (lower, upper)))

@@ -1,0 +1,82 @@
+"""The likelihood that a finished run fitted, rebuilt from its results.json."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hepuq._errors import InputError, suggest, warn
+from hepuq.frequentist._model import Model
+from hepuq.frequentist._profile import Scan
+from hepuq.frequentist._specification import Data
+from hepuq.frequentist._templates import Monomial
+from hepuq.workflow._binned import Binned
+from hepuq.workflow._fit_details import Region, regions
+from hepuq.workflow._inference_problem import Problem
+from hepuq.workflow.config import Config
+from hepuq.workflow.config._inference import Inference
+from hepuq.workflow.export._names import Identifiers
+
+_SCAN_LEVEL = 9.0  # three standard deviations
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """One observable's model in all the measured couplings, with quadratic terms, and its headline data."""
+
+    observable: str
+    model: Model
+    data: Data
+    kind: str
+    regions: tuple[Region, ...]
+    ranges: Mapping[str, tuple[float, float]]
+    """For each coupling, a range worth scanning."""
+
+    @property
+    def monomials(self) -> list[Monomial]:
+        """All but the Standard Model's."""
+        return list(dict.fromkeys(term.monomial for region in self.regions for term in region.terms if term.monomial))
+
+
+def templates_of(results: Mapping[str, Any], observable: str | None) -> list[Binned]:
+    """The histograms of every fitted observable, or of the one that is named."""
+    found = {stored["observable"]: Binned.from_json(stored) for stored in results.get("templates", [])}
+    if observable is None:
+        return list(found.values())
+    if observable not in found:
+        hint = suggest(observable, found) or f" It fitted: {', '.join(found) or 'nothing'}."
+        raise InputError(f"The run did not fit {observable!r}.{hint}")
+    return [found[observable]]
+
+
+def likelihoods_at(
+    results: Mapping[str, Any], path: Path, suffix: str, observable: str | None
+) -> Iterator[tuple[Likelihood, Path]]:
+    """Each likelihood and its file: the first at `path` if that has the suffix, or else all in that folder."""
+    templates, names = templates_of(results, observable), Identifiers()
+    if not templates:
+        raise InputError("The run fitted nothing, so it has no likelihood. Add `inference` to its config.")
+    if path.suffix != suffix:
+        yield from ((_rebuilt(results, binned), path / f"{names(binned.observable)}{suffix}") for binned in templates)
+        return
+    if len(templates) > 1:
+        warn(f"{path} holds '{templates[0].observable}'. For the others, give --observable or a folder.")
+    yield _rebuilt(results, templates[0]), path
+
+
+def _rebuilt(results: Mapping[str, Any], binned: Binned) -> Likelihood:
+    # The rest of the config names event files and hooks, which may be gone and must not run.
+    options = Inference.model_validate(results["config"]["inference"])
+    config = Config.model_construct(samples={}, seed=results["config"]["seed"], inference=options)
+    problem = Problem(config, binned, options.parameters[0], "quadratic", "profiled")
+    kind, data = next(iter(problem.datasets.items()))
+    ranges = {name: _scan_range(Problem(config, binned, name, "quadratic")) for name in options.parameters}
+    return Likelihood(binned.observable, problem.model, data, kind, regions(problem), ranges)
+
+
+def _scan_range(problem: Problem) -> tuple[float, float]:
+    data = next(iter(problem.datasets.values()))
+    ends = np.ravel(Scan(problem.model, data, problem.parameter, problem.scan).below(_SCAN_LEVEL) or problem.scan)
+    return float(ends[0]), float(ends[-1])

@@ -1,0 +1,103 @@
+"""The report's sections on the sign test and on the fits' nuisance parameters."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hepuq.plots import _diagnostics as plots
+from hepuq.plots._distributions import distributions
+from hepuq.workflow._fit_summary import breakdown_text, goodness_text
+from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
+
+Record = Mapping[str, Any]
+
+RANKED = 12
+PULLS_PER_PLOT = 40
+POOR_FIT = 0.01
+
+
+def asymmetry_section(results: Record) -> Section | None:
+    tests = results.get("asymmetries")
+    if not tests:
+        return None
+    blocks: list[Block] = [
+        Text(
+            "The sign test counts the events in which an odd observable is positive and negative. If the Standard "
+            "Model and the detector respect the observable's symmetry, each sign has probability 1/2, whatever the "
+            "network and without any simulation. No detector asymmetry is allowed for. Events at 0 are left out."
+        ),
+        Grid(
+            "The asymmetry (N+ − N−) / (N+ + N−), with its 68.3% Clopper-Pearson interval and the exact two-sided "
+            "p-value. An expected row shows the precision for the Standard Model yield.",
+            ["Observable", "Region", "Data", "N+", "N−", "Asymmetry [%]", "Interval [%]", "p", "Significance [σ]"],
+            [_asymmetry_row(test) for test in tests],
+        ),
+    ]
+    for observable, region in dict.fromkeys((t["observable"], t["region"]) for t in tests if t["symmetric"] is False):
+        text = f"The simulation of {observable} in the region {region} failed its test of symmetry."
+        blocks.append(Text(f"{text} An asymmetry there need not be a sign of CP violation.", "warning"))
+    return Section("Sign test", blocks)
+
+
+def section(results: Record) -> Section | None:
+    blocks: list[Block] = []
+    for fit in results.get("diagnostics", ()):
+        subject = f"{fit['observable']} {fit['parameter']}"
+        text = f"From {fit['observable']}, {fit['data']}: {breakdown_text(fit['parameter'], fit['breakdown'])}"
+        if fit["asimov_at"] is not None:
+            text += f" The plots are for the Asimov data at {fit['parameter']} = {fit['asimov_at']:g}, because at 0 a "
+            text += "nuisance that respects the symmetry has no impact on an odd coupling."
+        blocks.append(Text(text, "plain" if fit["valid"] and fit["breakdown"]["valid"] else "warning"))
+        if test := fit["goodness_of_fit"]:
+            blocks.append(Text(goodness_text(test), "warning" if test["p_value"] < POOR_FIT else "plain"))
+        blocks += nuisance_plots(fit, fit["parameter"], subject, pulls=fit["data"] != "expected")
+        blocks += yield_plots(fit, fit["data"], subject)
+    intro = Text("Errors here are from the likelihood scan, with quadratic terms and the other couplings at 0.")
+    return Section("Fit diagnostics", [intro, *blocks]) if blocks else None
+
+
+def nuisance_plots(fit: Record, parameter: str | None, subject: str = "", pulls: bool = True) -> Iterator[Plot]:
+    estimates = fit["estimates"]
+    if fit.get("impacts"):
+        caption = f"The nuisances with the largest impact on {parameter}, of {len(fit['impacts'])}, and their pulls."
+        draw = partial(plots.ranking, fit["impacts"][:RANKED], estimates, parameter or "", subject)
+        yield Plot(f"impacts {subject}", caption, draw)
+    constrained = [estimate for estimate in estimates if estimate["pull"] is not None]
+    if pulls and constrained:
+        largest = sorted(constrained, key=lambda estimate: -abs(estimate["pull"]))[:PULLS_PER_PLOT]
+        caption = f"The {len(largest)} largest pulls of {len(constrained)}. A short bar means a constraint by the data."
+        yield Plot(f"pulls {subject}", caption, partial(plots.pulls, largest, subject))
+    if len(estimates) > 1:
+        caption = "The parameters with the strongest correlations."
+        yield Plot(f"correlations {subject}", caption, partial(plots.correlations, **fit["correlation"], title=subject))
+
+
+def yield_plots(fit: Record, kind: str, subject: str = "") -> Iterator[Plot]:
+    data = "data" if kind == "observed" else "pseudo-data"
+    for channel in fit["channels"]:
+        panels = [_panel(channel, "prefit", "Bin, before the fit"), _panel(channel, "postfit", "Bin, after the fit")]
+        title = ", ".join(filter(None, [subject, channel["name"], "" if kind == "observed" else data]))
+        caption = f"{channel['name']} before and after the fit to the {data}. The bands are propagated linearly."
+        yield Plot(f"postfit {subject} {channel['name']}", caption, partial(distributions, panels, title))
+
+
+def _panel(channel: Record, stage: str, label: str) -> Record:
+    error = np.nan_to_num(np.array(channel[stage]["error"], dtype=float))
+    return {
+        "label": label,
+        "edges": np.arange(len(error) + 1) - 0.5,
+        "processes": channel[stage]["processes"],
+        "error_down": error,
+        "error_up": error,
+        "observed": channel["counts"],
+        "blind": False,
+    }
+
+
+def _asymmetry_row(test: Record) -> list[object]:
+    interval = f"[{100 * test['lower']:.3g}, {100 * test['upper']:.3g}]"
+    outcome = [None, None] if test["data"] == "expected" else [test["p_value"], round(test["significance"], 2)]
+    counts = [test["positive"], test["negative"]]
+    return [test["observable"], test["region"], test["data"], *counts, 100 * test["asymmetry"], interval, *outcome]
