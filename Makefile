@@ -8,7 +8,7 @@ demo: .venv/.user
 	$(BIN)/hepuq run configs/ttbar.yaml -o runs/ttbar
 
 test: lint
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/.developer
 	$(BIN)/ruff check .

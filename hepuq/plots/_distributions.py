@@ -23,7 +23,7 @@ def distributions(histograms: Sequence[Mapping[str, Any]], title: str = "") -> F
     width, height = (6.4, 5.2) if len(histograms) == 1 else (4.2, 3.7)
     figure = Figure(figsize=(width * columns, height * rows))
     # Fixed margins in inches: solving a constrained layout for many panels takes seconds.
-    left, right, bottom, top = 0.95 / width, 0.12 / width, 0.6 / height, 0.32 / height
+    left, right, bottom, top = 0.95 / width, 0.12 / width, 0.6 / height, 0.36 / height
     for n, histogram in enumerate(histograms):
         row, column = divmod(n, columns)
         box = {
@@ -39,7 +39,7 @@ def distributions(histograms: Sequence[Mapping[str, Any]], title: str = "") -> F
         _distribution(histogram, *panels)
         panels[-1].set_xlabel(plain(histogram["label"]))
         if n == 0:
-            panels[0].set_title(plain(title))
+            panels[0].set_title(plain(title), loc="right")
             if panels[0].get_legend_handles_labels()[0]:
                 panels[0].legend(loc="upper right", ncols=2, fontsize=10, columnspacing=1)
     return figure
@@ -105,7 +105,8 @@ def templates(
     main.tick_params(axis="x", which="minor", bottom=False, top=False)
     ratio.set(xlim=(0, steps[-1]), xlabel=plain(label))
     ratio.set_ylabel("Term / SM", loc="center", fontsize=12)
-    main.set(ylim=(0, 1.5 * top), ylabel="Events / bin", title=plain(title))
+    main.set(ylim=(0, 1.5 * top), ylabel="Events / bin")
+    main.set_title(plain(title), loc="right")
     main.legend(loc="upper center", ncols=2, fontsize=10)
     return figure
 

@@ -21,6 +21,7 @@ _STYLE = {
     **mplhep.style.ROOT,
     "axes.prop_cycle": mpl.cycler(color=COLOURS),
     "axes.formatter.limits": (-3, 5),
+    "axes.formatter.use_mathtext": True,
     "axes.labelsize": 14,
     "axes.linewidth": 1.1,
     "axes.titlesize": 13,

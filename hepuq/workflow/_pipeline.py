@@ -100,7 +100,7 @@ def _analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
     found = {
         **{key: records + bayesian.get(key, []) for key, records in frequentist.items()},
         "bayes": bayesian["bayes"],
-        "diagnostics": diagnostics(run, binned, views, parities),
+        **diagnostics(run, binned, views, parities),
         **provenance(config),
         "unblinded": run.unblind,
         "events": events.summary,

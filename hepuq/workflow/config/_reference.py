@@ -19,7 +19,8 @@ INTRODUCTION = f"""# Config reference
 
 A config is a YAML file in UTF-8. Paths in it are relative to it. An unknown or repeated key is an error. Put an
 expression in single quotes when it starts with `!` or `*`, or holds `: `. A config may have {MAX_BYTES:,} bytes,
-{MAX_VALUES:,} values and {MAX_DEPTH} levels. Hooks (`file.py:function`) run as Python code, so read a config's hooks before you run it.
+{MAX_VALUES:,} values and {MAX_DEPTH} levels. Hooks (`file.py:function`) run as Python code,
+so read a config's hooks before you run it.
 
 For completion and checks in an editor, start the file with
 `# yaml-language-server: $schema=PATH/TO/docs/config.schema.json`.
