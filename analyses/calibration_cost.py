@@ -22,15 +22,16 @@ from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._training import train
 from hepuq.workflow.config import load_config
-from hepuq.workflow.config._uncertainty import CalibrationOptions, GateOptions
+from hepuq.workflow.config._uncertainty import ChainOptions
 
 OUTPUT = Path("runs/studies")
 METHODS = ("temperature", "centered_isotonic", "isotonic", "histogram")
 EFFICIENCIES = (0.999, 0.995, 0.99, 0.95)
 
 
-def with_options(run: Run, **options: Any) -> Run:
-    observable = run.config.observables["cp_net"].model_copy(update=options)
+def with_options(run: Run, options: dict[str, Any]) -> Run:
+    steps = ChainOptions.model_validate(options)
+    observable = run.config.observables["cp_net"].model_copy(update={key: getattr(steps, key) for key in options})
     return replace(run, config=run.config.model_copy(update={"observables": {"cp_net": observable}}))
 
 
@@ -50,8 +51,8 @@ def measured() -> dict[str, dict[str, float]]:
     everything = np.ones(len(sm), dtype=bool)
     rows, gates = {"raw": figures(outputs[:, 0], everything)}, {}
     for method, efficiency in zip(METHODS, EFFICIENCIES, strict=True):
-        options = {"calibration": CalibrationOptions(method=method), "gate": GateOptions(efficiency=efficiency)}  # type: ignore[arg-type]
-        scored = fit_chains(with_options(run, **options), events, trained)["cp_net"].apply(outputs, columns)
+        changed = with_options(run, {"calibration": method, "gate": {"efficiency": efficiency}})
+        scored = fit_chains(changed, events, trained)["cp_net"].apply(outputs, columns)
         rows[method] = figures(scored["score"], everything)
         gates[f"gate at {efficiency:.1%}"] = figures(outputs[:, 0], ~scored["gated"])
     return rows | gates

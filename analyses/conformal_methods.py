@@ -71,7 +71,8 @@ METHODS: dict[str, Callable[..., Outcome]] = {
 
 
 def measured(sample: Sample, name: str, size: int) -> dict[str, float]:
-    coverages, widths, start = [], [], time.process_time()
+    widths: list[float] = []
+    coverages, start = [], time.process_time()
     for seed in range(REPEATS):
         rows = np.random.default_rng(seed).choice(len(sample.mass), size + TESTED, replace=False)
         x, y = sample.features[rows], sample.mass[rows]

@@ -25,7 +25,7 @@ def measure() -> list[Row]:
     known, held_out = (even_features(LAYOUT, events(n)).values for n in (50_000, 10_000))
     samples, rows = (events(1_000_000), events(100_000)), []
     for method in ("mahalanobis", "knn"):
-        novelty = Novelty.fit(known, method=method)  # type: ignore[arg-type]
+        novelty = Novelty.fit(known, method=method)
         gate = Gate.fit(novelty(held_out))
         large, small = (1e6 * cpu_seconds(partial(gate_events, novelty, gate, x)) / len(x) for x in samples)
         rows.append(Row(f"Gating 1,000,000 events, {method}", "µs/event", large, "100,000 events", small, "about 1"))

@@ -1,5 +1,7 @@
+# yaml-language-server: $schema=../docs/config.schema.json
 # Tells ttbar from its backgrounds, and estimates the true ttbar mass with an interval for each event.
 version: 1
+title: Tagging dileptonic ttbar, and estimating its mass
 seed: 1
 luminosity: 138
 
@@ -9,12 +11,12 @@ samples:
     weight: genWeight
     cross_section: 23.58
     sum_of_weights: runs
-  drell_yan:
+  Drell-Yan:
     files: ../data_samples/dy_bb.root
     weight: genWeight
     cross_section: 7.35
     sum_of_weights: runs
-  twb:
+  tWb:
     files: ../data_samples/twb_dilepton.root
     weight: genWeight
     cross_section: 1.774
@@ -33,13 +35,14 @@ selection:
 observables:
   top_tagger:
     label: Probability of ttbar
-    classify: {ttbar: [ttbar], background: [drell_yan, twb]}
+    classify: {ttbar: [ttbar], background: [Drell-Yan, tWb]}
     inputs: {lep: 2, jet: 2, met: 1}
     network: {hidden: [64, 32]}
     training: {folds: 3, epochs: 5}
     calibration: platt              # training balances the classes; the intercept restores their yields
     gate: true
     conformal: {by_class: true}     # 90% for the rare background too
+    working_point: measurement      # a cut for every histogram, at the largest expected s / sqrt(s + b)
     groups: sum(jet.btag)
 
   mtt:
@@ -51,3 +54,13 @@ observables:
     gate: true
     conformal: quantile             # conformalised quantile regression
     groups: sum(jet.btag)
+
+bayes:
+  graphs:
+    origin:                         # the probability of each process, given these three
+      variables:
+        same_flavour: abs(lep[0].pdgId) == abs(lep[1].pdgId)
+        b_tags: sum(jet.btag)
+        gate: {gate: top_tagger}
+  efficiencies:
+    b_tag: sum(jet.btag) >= 1

@@ -85,6 +85,8 @@ class Calibration(Stored):
     """Shape of one event's score."""
     linear: Linear | None = None
     curves: tuple[Steps | Polyline, ...] = ()
+    zero: float = 0.0
+    """An odd score this small is zero. One that vanishes by symmetry is rounding noise, which a step would amplify."""
 
     @classmethod
     def fit(
@@ -125,7 +127,9 @@ class Calibration(Stored):
             return self._probabilities(f)
         if self.linear:
             return np.asarray(self.linear.slope * f + self.linear.intercept[0])
-        return np.sign(f) * self.curves[0](np.abs(f)) if self.kind == "odd" else self.curves[0](f)
+        if self.kind == "odd":
+            return np.where(np.abs(f) > self.zero, np.sign(f) * self.curves[0](np.abs(f)), 0.0)
+        return self.curves[0](f)
 
     def _probabilities(self, f: Floats) -> Floats:
         if self.linear:
@@ -196,10 +200,14 @@ def _fit_regressor(f: Floats, y: Floats, w: Floats, kind: Kind, method: Method, 
             raise InputError("The scores have no weighted spread, so no slope can be fitted; check the model.")
         slope = float(w @ ((f - f0) * (y - y0)) / spread)
         return Calibration(kind, method, (), Linear(slope, np.array([y0 - slope * f0])))
-    if kind == "odd":
-        signed = f != 0
-        f, y, w = np.abs(f[signed]), (np.sign(f) * y)[signed], event_weights(w[signed], int(signed.sum()))
-    return Calibration(kind, method, (), curves=(_fit_curve(f, y, w, kind, method, bins),))
+    if kind != "odd":
+        return Calibration(kind, method, (), curves=(_fit_curve(f, y, w, kind, method, bins),))
+    zero = 1e-10 * float(np.abs(f).mean())
+    signed = np.abs(f) > zero
+    if not signed.any():
+        raise InputError("Every score is zero, so there is nothing to calibrate; check the model.")
+    f, y, w = np.abs(f[signed]), (np.sign(f) * y)[signed], event_weights(w[signed], int(signed.sum()))
+    return Calibration(kind, method, (), curves=(_fit_curve(f, y, w, kind, method, bins),), zero=zero)
 
 
 def _fit_curve(f: Floats, y: Floats, w: Floats, kind: Kind, method: Method, bins: int) -> Steps | Polyline:

@@ -128,8 +128,8 @@ class Pipeline:
             fitted = replace(fitted, scale=ErrorScale.fit(features, residuals, w))
         if shift_to is not None:
             source = parts["train"]
-            samples = (sample.column("features", "A density ratio") for sample in (source, shift_to))
-            fitted = replace(fitted, ratio=DensityRatio.fit(*samples, source.weights, shift_to.weights))
+            old, new = (sample.column("features", "A density ratio") for sample in (source, shift_to))
+            fitted = replace(fitted, ratio=DensityRatio.fit(old, new, source.weights, shift_to.weights))
         survivors = parts["conformal"][~fitted.assess(parts["conformal"]).gated]
         predictions, options = fitted.conformal_inputs(survivors, fitted.calibrated(survivors), self.conformal)
         options |= {"cl": self.cl, "score": self.conformal}

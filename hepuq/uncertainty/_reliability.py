@@ -81,7 +81,7 @@ def _of_classifier(p: Floats, targets: ArrayLike, w: Floats, bins: int, binning:
     log_loss = -float(w @ np.log(np.maximum(p[np.arange(len(p)), labels], 1e-15)))
     brier = float(w @ np.square(p - np.eye(p.shape[1])[labels]).sum(axis=1))
     if p.shape[1] == 2:
-        f, y, brier = p[:, 1], labels * 1.0, brier / 2
+        f, y, brier = p[:, 1], labels.astype(np.float64), brier / 2
     else:
         f, y = p.max(axis=1), (p.argmax(axis=1) == labels) * 1.0
     block = _blocks(f, w, bins, binning, (0.0, 1.0))

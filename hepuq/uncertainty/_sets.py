@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from hepuq._errors import InputError
 from hepuq.uncertainty import _arrays
 from hepuq.uncertainty._arrays import Flags, Floats, class_labels, event_weights, finite, one_of
-from hepuq.uncertainty._ranks import Guarantee
+from hepuq.uncertainty._ranks import Guarantee, guarantee_for
 from hepuq.uncertainty._storage import Stored
 from hepuq.uncertainty._thresholds import Thresholds
 
@@ -53,8 +53,9 @@ class ConformalSets(Stored):
 
     score: SetScore
     classes: int
-    by_class: bool
+    guarantee: Guarantee
     thresholds: tuple[Thresholds, ...]
+    """One for each class, or one for all."""
 
     @classmethod
     def fit(
@@ -93,13 +94,7 @@ class ConformalSets(Stored):
             )
             for group in groups
         )
-        return cls(score, classes, by_class, thresholds)
-
-    @property
-    def guarantee(self) -> Guarantee:
-        """What the sets promise: the weakest promise of any class."""
-        guarantees = [thresholds.guarantee for thresholds in self.thresholds]
-        return max(guarantees, key=lambda g: (g.kind == "asymptotic", "weighted" in g.condition))
+        return cls(score, classes, guarantee_for(w, cl, bound=weight_bound, shifted=ratio is not None), thresholds)
 
     def __call__(
         self,

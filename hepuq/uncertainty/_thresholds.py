@@ -41,11 +41,12 @@ class Thresholds(Stored):
         names, group = None, np.zeros(len(scores), dtype=np.intp)
         if categories is not None:
             names, group = np.unique(group_names(categories, "categories", len(scores)), return_inverse=True)
-        shifted = weights if ratio is None else weights * _ratio(ratio, len(scores))
+        r = None if ratio is None else _ratio(ratio, len(scores))
+        shifted = weights if r is None else weights * r
         members = (group == index for index in range(group.max() + 1))
         ranks = tuple(Ranks.of(scores[m], shifted[m], bound or float(weights[m].max())) for m in members)
         for index, rank in enumerate(ranks):
-            if np.isinf(rank.threshold(cl)):
+            if np.isinf(rank.threshold(cl, None if r is None else r.mean())):
                 where = "" if names is None else f" in category {names[index].item()!r}"
                 _warn(f"Too few calibration events{where} for cl = {cl:g}", "Add events or lower cl")
         return cls(cl, guarantee, names, ranks, ratio is not None)

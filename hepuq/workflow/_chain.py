@@ -2,20 +2,17 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from hepuq.workflow._cache import source_digest
 from hepuq.workflow._chain_drift import DriftMonitor
 from hepuq.workflow._chain_fitting import ChainTask, write_chain
 from hepuq.workflow._chain_options import has_steps, request
 from hepuq.workflow._chain_results import summarise
 from hepuq.workflow._chain_stored import Chain
 from hepuq.workflow._run import Run
+from hepuq.workflow._scoring import Scores
 from hepuq.workflow._selected import Events
 from hepuq.workflow._trained import Trained
-
-if TYPE_CHECKING:
-    from hepuq.workflow._scoring import Scores
 
 __all__ = ["Chain", "DriftMonitor", "fit_chains", "request", "results"]
 
@@ -29,15 +26,25 @@ def fit_chains(run: Run, events: Events, trained: Mapping[str, Trained]) -> dict
 
 
 def results(
-    run: Run, events: Events, trained: Mapping[str, Trained], chains: Mapping[str, Chain], scores: "Scores"
+    run: Run,
+    events: Events,
+    trained: Mapping[str, Trained],
+    chains: Mapping[str, Chain],
+    scores: Scores,
+    cuts: Mapping[str, float] | None = None,
 ) -> dict[str, Any]:
-    """What goes under `uncertainty` in results.json: how each chain does on events that it never saw."""
+    """What goes under `uncertainty` in results.json: how each chain does on events that it never saw.
+
+    A classifier's error rates are for its entry in `cuts`, or else for a probability above one half.
+    """
     found = {}
     for name, task in _tasks(run, events, trained).items():
-        options = task.observable.model_dump(mode="json", include={"groups", "keep_above"})
+        cut = (cuts or {}).get(name, 0.5)
         tables = [scores.table(name, sample).folder.name for sample in events.samples]
-        inputs = [chains[name].folder.name, tables, options, source_digest("workflow/_chain*.py")]
-        found[name] = run.cache.json("chain-checks", inputs, partial(summarise, task, chains[name], events, scores))
+        inputs = [chains[name].folder.name, tables, task.observable.groups, cut]
+        found[name] = run.cache.json(
+            "chain-checks", inputs, partial(summarise, task, chains[name], events, scores, cut)
+        )
     return found
 
 

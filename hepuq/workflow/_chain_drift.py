@@ -17,19 +17,19 @@ SIGNIFICANCE = 0.01
 NOTABLE_DISTANCE = 0.02
 
 
-def watched(chain: Chain, columns: Columns, scored: Columns) -> tuple[list[str], Floats, NDArray[np.bool_]]:
-    """The names and values of the quantities that are compared, and the events that have them.
+def watched(chain: Chain, columns: Columns, scored: Columns) -> tuple[list[str], Floats]:
+    """The names and values of the quantities that are compared.
 
     All are even, so a drift report says nothing about a CP asymmetry.
     """
-    reading, valid = chain.reading, np.isfinite(scored["score"])
+    reading = chain.reading
     found = {"|score|": np.abs(scored["score"])} if reading.kind == "odd" else {"score": scored["score"]}
     if "gate_score" in scored:
         found["gate score"] = scored["gate_score"]
     if reading.layout:
         features = even_features(reading.layout, columns[reading.inputs])
         found |= dict(zip(features.names, features.values.T, strict=True))
-    return list(found), np.column_stack(list(found.values()))[valid], valid
+    return list(found), np.column_stack(list(found.values()))
 
 
 class DriftMonitor:
@@ -43,13 +43,9 @@ class DriftMonitor:
 
     def add(self, columns: Columns, scored: Columns, periods: ArrayLike, weights: ArrayLike | None = None) -> None:
         """`scored` is what `Chain.apply` gave for `columns`. `periods` has a number or a name for each event."""
-        _, values, valid = watched(self._chain, columns, scored)
-        period = np.asarray(periods)[valid]
-        tallies = self._reference.tallies(
-            values, None if weights is None else np.asarray(weights)[valid], periods=period
-        )
-        group = np.unique(period, return_inverse=True)[1]
-        gated = scored["gated"][valid] if "gated" in scored else np.zeros(len(period), dtype=bool)
+        tallies = self._reference.tallies(watched(self._chain, columns, scored)[1], weights, periods=periods)
+        group = np.unique(periods, return_inverse=True)[1]
+        gated = scored.get("gated", np.zeros(len(group), dtype=bool))
         for index, (name, tally) in enumerate(tallies.items()):
             self._tallies[name] = self._tallies.get(name, 0) + tally
             counts = np.array([(group == index).sum(), gated[group == index].sum()])

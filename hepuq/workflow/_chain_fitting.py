@@ -55,7 +55,7 @@ class ChainTask:
             trained.primary if trained else 0,
             target.outputs if target.kind == "classifier" else (),
             events.layouts.get(name),
-            conformal and conformal.categories,
+            conformal.categories if conformal else None,
         )
         shifted = [s for s in events.samples.values() if conformal and conformal.shift_to in (s.name, s.process)]
         return cls(
@@ -72,12 +72,12 @@ class ChainTask:
     @property
     def model(self) -> str:
         """Changes whenever the networks or the expression do, and so resets every threshold."""
-        return self.trained.folder.name if self.trained else str(self.observable.expression)
+        return self.trained.folder.name.removeprefix("networks-") if self.trained else str(self.observable.expression)
 
     @property
     def identity(self) -> list[Any]:
         keys = [[sample.key for sample in group] for group in (self.samples, self.shift_to)]
-        code = source_digest("uncertainty/*.py", "workflow/_chain_[defos]*.py")
+        code = source_digest("uncertainty/*.py", "workflow/_chain*.py")
         return [self.model, self.reading, self.pipeline, self.target, self.splits, self.fallback, keys, code]
 
     @property
@@ -135,8 +135,7 @@ def _part(task: ChainTask, rows: Rows, fold: int, role: Role) -> Scored:
     labels = {"targets": task.reading.targets(rows.truth(task.target)), "weights": rows.weights}
     if role == "train":  # these only describe the inputs, so the network need not run on them
         return replace(task.reading.unscored(columns), **labels)
-    outputs = task.outputs(columns, fold)
-    return replace(task.reading.scored(outputs, columns), **labels)[np.isfinite(outputs).all(axis=1)]
+    return replace(task.reading.scored(task.outputs(columns, fold), columns), **labels)
 
 
 def _unlabelled(task: ChainTask, rows: Rows) -> Scored | None:
@@ -151,9 +150,9 @@ def _unlabelled(task: ChainTask, rows: Rows) -> Scored | None:
 def _drift_reference(task: ChainTask, chain: Chain) -> DriftReference:
     rows = Rows.of(task.samples, DRIFT_EVENTS)
     columns = rows.columns(task.needs)
-    names, values, valid = watched(chain, columns, chain.apply(task.outputs(columns), columns))
+    names, values = watched(chain, columns, chain.apply(task.outputs(columns), columns))
     with blamed_on(task.reading.name):
-        return DriftReference.fit(values, rows.weights[valid], names=names)
+        return DriftReference.fit(values, rows.weights, names=names)
 
 
 def _check_categories(task: ChainTask) -> None:

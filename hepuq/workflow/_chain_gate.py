@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hepuq._errors import warn
 from hepuq.uncertainty import Novelty, auroc, even_features
@@ -15,17 +16,15 @@ from hepuq.workflow._chain_events import Columns, Rows
 from hepuq.workflow._chain_fitting import ChainTask
 from hepuq.workflow._chain_stored import Chain, Floats
 from hepuq.workflow._chain_tested import Tested
+from hepuq.workflow._scoring import Scores
 from hepuq.workflow._selected import Events
 from hepuq.workflow._splits import fold_of, half_of
-
-if TYPE_CHECKING:
-    from hepuq.workflow._scoring import Scores
 
 PROBED_EVENTS = 10_000
 CURVE = np.geomspace(1e-3, 1, 40)
 
 
-def gate_summary(task: ChainTask, chain: Chain, tested: Tested, events: Events, scores: "Scores") -> dict[str, Any]:
+def gate_summary(task: ChainTask, chain: Chain, tested: Tested, events: Events, scores: Scores) -> dict[str, Any]:
     efficiency, passed = task.pipeline.efficiency, average(tested.passed, tested.weights)
     gates = [pipeline.gate for pipeline in chain.pipelines if pipeline.gate]
     error = math.sqrt(efficiency * (1 - efficiency) / effective_size(tested.weights) * (1 + 1 / task.splits.gate))
@@ -45,7 +44,7 @@ def gate_summary(task: ChainTask, chain: Chain, tested: Tested, events: Events, 
     }
 
 
-def _gated_squares(task: ChainTask, scores: "Scores") -> dict[str, float]:
+def _gated_squares(task: ChainTask, scores: Scores) -> dict[str, float]:
     """The gated share of each coefficient's quadratic weight, which sits further out in the tails than the rest."""
     sums: dict[str, Floats] = {}
     for sample in task.samples:
@@ -58,31 +57,41 @@ def _gated_squares(task: ChainTask, scores: "Scores") -> dict[str, float]:
     return {name: part / whole for name, (part, whole) in sums.items() if whole > 0}
 
 
+Verdict = tuple[Floats, NDArray[np.bool_]]
+
+
 @dataclass(frozen=True)
 class _Detectors:
     """The gate beside two cuts on ranges, which are fitted on one half of the events and tried on the other."""
 
     task: ChainTask
     chain: Chain
-    ranges: tuple[Novelty, Novelty]
+    ranges: tuple[tuple[Novelty, Floats], ...]
+    """With their thresholds."""
 
     @classmethod
     def of(cls, task: ChainTask, chain: Chain) -> "_Detectors":
-        rows = Rows.of(task.samples, 2 * PROBED_EVENTS, lambda hashes: half_of(hashes) == 0)
-        single, every = _range_inputs(task, rows[task.reading.inputs])
-        return cls(task, chain, tuple(Novelty.fit(x, rows.weights, method="range") for x in (single, every)))  # type: ignore[arg-type]
+        rows, ranges = Rows.of(task.samples, 4 * PROBED_EVENTS, lambda hashes: half_of(hashes) == 0), []
+        for x in _range_inputs(task, rows[task.reading.inputs]):
+            cut = Novelty.fit(x[::2], rows.weights[::2], method="range")
+            ranges.append((cut, quantiles(cut(x[1::2]), rows.weights[1::2], task.pipeline.efficiency)))
+        return cls(task, chain, tuple(ranges))
 
-    def __call__(self, columns: Columns) -> list[Floats]:
-        """The gate's score minus its fold's threshold, then the scores of the two cuts."""
-        reading, hashes = self.task.reading, columns["hash"]
+    def __call__(self, columns: Columns) -> list[Verdict]:
+        """The scores and decisions of the gate, then of each cut."""
+        inputs = _range_inputs(self.task, columns[self.task.reading.inputs])
+        scores = [cut(x) for (cut, _), x in zip(self.ranges, inputs, strict=True)]
+        return [self._gate(columns), *((s, s > limit) for s, (_, limit) in zip(scores, self.ranges, strict=True))]
+
+    def _gate(self, columns: Columns) -> Verdict:
+        reading, folds = self.task.reading, fold_of(columns["hash"], self.chain.folds)
         logits = self.task.pipeline.gate in FROM_LOGITS
-        scored = reading.scored(self.task.outputs(columns), columns) if logits else reading.unscored(columns)
-        excess, folds = np.empty(len(hashes)), fold_of(hashes, self.chain.folds)
+        events = reading.scored(self.task.outputs(columns), columns) if logits else reading.unscored(columns)
+        scores = np.empty(len(folds))
         for fold, pipeline in enumerate(self.chain.pipelines):
-            threshold = pipeline.gate.threshold if pipeline.gate else np.inf
-            excess[folds == fold] = pipeline.gate_scores(scored[folds == fold]) - np.float64(min(threshold, 1e6))
-        inputs = _range_inputs(self.task, columns[reading.inputs])
-        return [excess, *(cut(x) for cut, x in zip(self.ranges, inputs, strict=True))]
+            scores[folds == fold] = pipeline.gate_scores(events[folds == fold])
+        thresholds = np.array([pipeline.gate.threshold for pipeline in self.chain.pipelines if pipeline.gate])
+        return scores, scores > thresholds[folds]
 
 
 def _range_inputs(task: ChainTask, x: Floats) -> tuple[Floats, Floats]:
@@ -99,21 +108,20 @@ def _probes(task: ChainTask, chain: Chain, events: Events) -> list[dict[str, Any
     rows = Rows.of(task.samples, PROBED_EVENTS, lambda hashes: half_of(hashes) == 1)
     columns, weights = rows.columns(task.needs), rows.weights
     normal = detect(columns)
-    limits = [0.0, *(quantiles(scores, weights, task.pipeline.efficiency) for scores in normal[1:])]
 
     def probe(name: str, kind: str, novel: Columns, w: Floats) -> dict[str, Any]:
         found = detect(novel)
         gate, single, every = (
-            {"auroc": auroc(usual, scores, weights, w), "gated": average(scores > limit, w).value}
-            for usual, scores, limit in zip(normal, found, limits, strict=True)
+            {"auroc": auroc(usual, scores, weights, w), "gated": average(gated, w).value}
+            for (usual, _), (scores, gated) in zip(normal, found, strict=True)
         )
-        curve = [average(found[0] > cut, w).value for cut in quantiles(normal[0], weights, 1 - CURVE)]
+        curve = [average(found[0][0] > cut, w).value for cut in quantiles(normal[0][0], weights, 1 - CURVE)]
         return {"name": name, "kind": kind, **gate, "curve": curve, "range_single": single, "range_all": every}
 
     damaged = corruptions(reading.layout, columns[reading.inputs], seed=task.pipeline.seed)
     probes = [probe(name, kind, {**columns, reading.inputs: x}, weights) for name, kind, x in damaged]
     for sample in events.samples.values():
-        others = Rows.of([sample], PROBED_EVENTS)
+        others = Rows.of([sample], PROBED_EVENTS, lambda hashes: half_of(hashes) == 1)
         if (len(task.samples) > 1 or sample.name not in task.target.samples) and others.weights.sum() > 0:
             kind = "training sample" if sample.name in task.target.samples else "other sample"
             probes.append(probe(sample.name, kind, others.columns(task.needs), others.weights))

@@ -10,7 +10,7 @@ from hepuq.uncertainty import Pipeline
 from hepuq.uncertainty._calibration import Kind
 from hepuq.uncertainty._novelty import FROM_LOGITS
 from hepuq.workflow._selected import Events, Inputs, Request, Wanted
-from hepuq.workflow._training_set import Target, _coefficients, _named, target_of
+from hepuq.workflow._training_set import Target, coefficient_target, named_samples, target_of
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._observable import Observable
 
@@ -62,12 +62,12 @@ def chain_target(config: Config, events: Events, name: str) -> Target:
         return target_of(config, events, name)
     samples, predicts = _reference_samples(config, name), observable.predicts
     if predicts and predicts.coefficient:
-        target = _coefficients([predicts.coefficient], samples if predicts.samples else None, events, key)
+        target = coefficient_target([predicts.coefficient], samples if predicts.samples else None, events, key)
         if observable.parity == "odd" and target.parity == "even":
             raise InputError(f"'{predicts.coefficient}' is CP-even, so an odd expression cannot estimate it.", key)
         return target
     if predicts and predicts.process:
-        signal = _named([predicts.process], _processes(config), (*key, "process"))
+        signal = named_samples([predicts.process], _processes(config), (*key, "process"))
         labels = {sample: int(sample not in signal) for sample in (*signal, *samples)}
         return Target("classifier", "even", (predicts.process, "other"), labels)
     target = Target("regressor", "odd" if observable.parity == "odd" else "even", (), dict.fromkeys(samples, 0))
@@ -101,7 +101,7 @@ def _check(config: Config, observable: Observable) -> None:
     if conformal and conformal.score == "quantile" and not _has_band(observable):
         raise InputError("This needs a network with at least two `quantiles` under `regress`.", ("conformal", "score"))
     if conformal and conformal.shift_to is not None:
-        _named([conformal.shift_to], _processes(config), ("conformal", "shift_to"))
+        named_samples([conformal.shift_to], _processes(config), ("conformal", "shift_to"))
     if observable.calibration and observable.calibration.method == "platt" and _is_odd(config, observable):
         raise InputError("An intercept would make a CP-odd score asymmetric. Use temperature.", ("calibration",))
     pipeline_of(observable, "logit" if classifier else "value", 0)
@@ -131,5 +131,5 @@ def _processes(config: Config) -> Mapping[str, str]:
 def _reference_samples(config: Config, name: str) -> list[str]:
     predicts = config.observables[name].predicts
     if predicts and predicts.samples:
-        return _named(predicts.samples, _processes(config), ("observables", name, "predicts", "samples"))
+        return named_samples(predicts.samples, _processes(config), ("observables", name, "predicts", "samples"))
     return [sample for sample, options in config.samples.items() if not options.data]

@@ -1,7 +1,7 @@
 """How a chain does on the events of its training samples, each judged by a fold that never saw it."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +13,12 @@ from hepuq.workflow._chain_fitting import ChainTask
 from hepuq.workflow._chain_gate import gate_summary
 from hepuq.workflow._chain_stored import Chain
 from hepuq.workflow._chain_tested import Tested
+from hepuq.workflow._scoring import Scores
 from hepuq.workflow._selected import Events
-from hepuq.workflow._splits import HELD_OUT
-
-if TYPE_CHECKING:
-    from hepuq.workflow._scoring import Scores
+from hepuq.workflow._splits import HELD_OUT, Role
 
 
-def summarise(task: ChainTask, chain: Chain, events: Events, scores: "Scores") -> dict[str, Any]:
+def summarise(task: ChainTask, chain: Chain, events: Events, scores: Scores, cut: float) -> dict[str, Any]:
     tested, observable = Tested.of(task, scores), task.observable
     return {
         "kind": task.target.kind,
@@ -35,7 +33,7 @@ def summarise(task: ChainTask, chain: Chain, events: Events, scores: "Scores") -
         "gate": gate_summary(task, chain, tested, events, scores) if observable.gate else None,
         "conformal": coverage_summary(task, chain, tested) if observable.conformal else None,
         "information": _information(task, tested) if task.target.kind == "score" and chain.folds else None,
-        "error_rates": _error_rates(task, tested),
+        "error_rates": _error_rates(task, tested, cut),
     }
 
 
@@ -46,8 +44,8 @@ def _sample(name: str, weights: Any) -> dict[str, Any]:
 
 def _splits(task: ChainTask) -> dict[str, Any]:
     hashes, folds = np.concatenate([sample.nominal["hash"] for sample in task.samples]), range(task.splits.folds)
-    roles = ("train", *HELD_OUT, "test")
-    return {role: [int(task.splits.mask(hashes, fold, role).sum()) for fold in folds] for role in roles}  # type: ignore[arg-type]
+    roles: tuple[Role, ...] = ("train", *HELD_OUT, "test")
+    return {role: [int(task.splits.mask(hashes, fold, role).sum()) for fold in folds] for role in roles}
 
 
 def _calibration(task: ChainTask, chain: Chain, tested: Tested) -> dict[str, Any]:
@@ -82,11 +80,10 @@ def _information(task: ChainTask, tested: Tested) -> dict[str, Any]:
     return steps
 
 
-def _error_rates(task: ChainTask, tested: Tested) -> dict[str, Any] | None:
+def _error_rates(task: ChainTask, tested: Tested, cut: float) -> dict[str, Any] | None:
     score, w = tested["score"], tested.weights
     if task.reading.classes:
-        cut = 0.5 if task.observable.keep_above is None else task.observable.keep_above
-        decision, positive = f"{task.reading.name} > {cut:g}", task.reading.classes[0]
+        decision, positive = f"{task.reading.name} > {cut:.4g}", task.reading.classes[0]
         labels, accepted, used = tested.truth == 0, score > cut, np.ones(len(w), dtype=bool)
     elif task.reading.kind == "odd" and task.target.outputs:
         decision, positive = f"{task.reading.name} > 0", "a positive target"

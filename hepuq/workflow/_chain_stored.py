@@ -105,17 +105,16 @@ class Chain:
 
         The result has `score`; with a gate `gated` and `gate_score`; with a conformal step `lower` and `upper`, or
         `in_set_<class>`; with `shift_to` the `density_ratio`; and for a calibrated classifier of more than two classes
-        `probability_<class>`. An event whose expression has no value gets NaN and False.
+        `probability_<class>`.
         """
         result = {"score": np.array(outputs[:, self.reading.primary], dtype=np.float64)}
-        fold = np.where(np.isfinite(outputs).all(axis=1), fold_of(columns["hash"], max(self.folds, 1)), -1)
+        fold = fold_of(columns["hash"], max(self.folds, 1))
         for index, pipeline in enumerate(self.pipelines):
             rows = np.flatnonzero(fold == index)
             part = {name: columns[name][rows] for name in self.reading.needs}
             features = bool(pipeline.novelty or pipeline.scale or pipeline.ratio)
             for name, values in self._assessed(pipeline, self.reading.scored(outputs[rows], part, features=features)):
-                blank = False if values.dtype == bool else np.nan
-                result.setdefault(name, np.full(len(outputs), blank))[rows] = values
+                result.setdefault(name, np.empty(len(outputs), values.dtype))[rows] = values
         return result
 
     def _assessed(self, pipeline: FittedPipeline, events: Scored) -> list[tuple[str, NDArray[Any]]]:

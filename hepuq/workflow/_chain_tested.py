@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,7 @@ from hepuq.symmetry._layout import KINEMATICS
 from hepuq.workflow._chain_events import Rows
 from hepuq.workflow._chain_fitting import ChainTask, check_few_values
 from hepuq.workflow._chain_stored import Floats
-
-if TYPE_CHECKING:
-    from hepuq.workflow._scoring import Scores
+from hepuq.workflow._scoring import Scores
 
 MOST_EVENTS = 1_000_000
 
@@ -24,13 +22,11 @@ class Tested:
 
     task: ChainTask
     rows: Rows
-    scores: "Scores"
+    scores: Scores
 
     @classmethod
-    def of(cls, task: ChainTask, scores: "Scores") -> "Tested":
-        rows = Rows.of(task.samples, MOST_EVENTS)
-        valued = [np.isfinite(scores.column(task.reading.name, sample.name)) for sample in rows.samples]
-        return cls(task, Rows(rows.samples, tuple(r[v[r]] for r, v in zip(rows.rows, valued, strict=True))), scores)
+    def of(cls, task: ChainTask, scores: Scores) -> "Tested":
+        return cls(task, Rows.of(task.samples, MOST_EVENTS), scores)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.rows.gather(lambda sample: self.scores.column(self.task.reading.name, sample.name, name))

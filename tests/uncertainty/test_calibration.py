@@ -99,6 +99,14 @@ def test_the_odd_map_is_exactly_odd(method, seed, new):
     assert np.array_equal(calibration(-probe), -calibration(probe))
 
 
+@pytest.mark.parametrize("method", ["histogram", "isotonic"])
+def test_rounding_noise_around_zero_is_not_lifted_onto_the_first_step(method):
+    f = np.linspace(-1, 1, 200)
+    calibration = Calibration.fit(f, np.sign(f) + f, kind="odd", method=method)
+    assert calibration([1e-17, -1e-17]).tolist() == [0, 0]
+    assert calibration([1e-3]) > 1
+
+
 def test_centered_isotonic_keeps_the_order_where_isotonic_has_plateaus():
     rng = np.random.default_rng(2)
     f = rng.normal(size=3000)

@@ -10,12 +10,17 @@ RATES = ("false_positive", "false_negative", "false_discovery", "false_omission"
 
 
 def section(results: Mapping[str, Any]) -> Section | None:
-    blocks = [block for name, chain in (results.get("uncertainty") or {}).items() for block in _blocks(name, chain)]
+    chains, spreads = results.get("uncertainty") or {}, results.get("model_uncertainty") or {}
+    blocks = [block for name, chain in chains.items() for block in _blocks(name, chain, spreads.get(name))]
     return Section("Model card", blocks) if blocks else None
 
 
-def _blocks(name: str, chain: Mapping[str, Any]) -> Iterator[Block]:
-    rows = [*_origin(chain), *_steps(chain), ("Limits", " ".join(_limits(chain)))]
+def _blocks(name: str, chain: Mapping[str, Any], spread: Mapping[str, Any] | None) -> Iterator[Block]:
+    rows = [*_origin(chain), *_steps(chain)]
+    if spread:
+        problems = "" if spread["valid"] else f" Not valid: {'; '.join(spread['problems'])}."
+        rows.append(("Model uncertainty", f"{spread['method']}, which promises no coverage.{problems}"))
+    rows.append(("Limits", " ".join(_limits(chain))))
     yield Grid(f"Model card of {name}", ("Item", "Description"), rows)
     if errors := chain["error_rates"]:
         yield Grid(
@@ -27,7 +32,7 @@ def _blocks(name: str, chain: Mapping[str, Any]) -> Iterator[Block]:
 
 
 def _origin(chain: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    yield "Model", f"{'Networks' if chain['learnt'] else 'The expression'} {chain['model']}"
+    yield "Model", f"{'Networks with the checksum' if chain['learnt'] else 'The expression'} {chain['model']}"
     if chain["estimates"]:
         classes = f" ({', '.join(chain['estimates'])})" if chain["kind"] == "classifier" else ""
         yield "Estimates", covered_quantity(chain) + classes + (", exactly odd" if chain["odd"] else "")

@@ -110,9 +110,9 @@ def _conformal(name: str, chain: Mapping[str, Any]) -> Iterator[Block]:
     yield Plot(f"{name}_conformal", caption, partial(coverage_profiles, name, found))
     if "set_sizes" in found:
         sizes = found["set_sizes"]
-        header = ("Empty", "Single", "Both") if len(sizes) == 3 else [str(size) for size in range(len(sizes))]
+        header = ["Empty", "Single", "Both"] if len(sizes) == 3 else [str(size) for size in range(len(sizes))]
         yield Grid(f"Shares of the sets of {name} by size", header, [sizes])
     else:
-        header = ("10% are narrower", "Median", "10% are wider", "Unbounded share", "Without any input")
+        header = ["10% are narrower", "Median", "10% are wider", "Unbounded share", "Without any input"]
         row = [*("infinite" if width is None else width for width in found["widths"]), found["unbounded"]]
         yield Grid(f"Widths of the intervals of {name}", header, [[*row, found["target_width"]]])
