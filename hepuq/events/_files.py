@@ -11,13 +11,17 @@ from pathlib import Path
 from typing import IO, Any, Protocol, cast
 
 import fsspec
+import uproot
 
 from hepuq._errors import InputError, require, suggest
-from hepuq.events import _root
 from hepuq.events._lhe import Lhe
 from hepuq.events._parquet import Parquet
+from hepuq.events._root import RootFile
 from hepuq.events._source import Source, Unreadable, reading
 
+TIMEOUT = 60
+# Plain reads: a memory map would count the whole file as resident, and fsspec hands each basket to a thread.
+_LOCAL = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
 _CLIENTS = {"http": ("aiohttp", "http"), "https": ("aiohttp", "http"), "root": ("fsspec_xrootd", "xrootd")}
 
 
@@ -44,13 +48,18 @@ def is_remote(path: str) -> bool:
     return "://" in path
 
 
+def _options(path: str) -> dict[str, Any]:
+    """For fsspec. A slow server may take its time, but a silent one is given up."""
+    if (client := _CLIENTS.get(path.partition("://")[0])) is None:
+        return {}
+    module = require(*client)
+    if client[1] == "xrootd":
+        return {"timeout": TIMEOUT}
+    return {"client_kwargs": {"timeout": module.ClientTimeout(connect=TIMEOUT, sock_read=TIMEOUT)}}
+
+
 def _file_system(url: str) -> tuple[Any, str]:
-    options: dict[str, Any] = {}
-    if client := _CLIENTS.get(url.partition("://")[0]):
-        module = require(*client)
-        if client[1] == "http":
-            options["client_kwargs"] = {"timeout": module.ClientTimeout(connect=_root.TIMEOUT, sock_read=_root.TIMEOUT)}
-    return fsspec.core.url_to_fs(url, **options)
+    return fsspec.core.url_to_fs(url, **_options(url))
 
 
 @contextmanager
@@ -65,7 +74,7 @@ def open_events(path: str) -> Iterator[EventFile]:
                 start = file.read(1024)
                 file.seek(0)
         if start.startswith(b"root"):
-            yield stack.enter_context(closing(_root.RootFile(path)))
+            yield stack.enter_context(closing(RootFile(path, _options(path) if is_remote(path) else _LOCAL)))
         elif start.startswith(b"PAR1"):
             yield OneTable(Parquet(path, file))
         elif start.startswith(b"\x1f\x8b"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -42,6 +43,24 @@ class Frame:
         self._open: list[str] = []
         self._columns: dict[str, Column] = {}
         self._narrowed: dict[Lists, tuple[Lists, Array]] = {}
+        self._offspring: list[Frame] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Free the arrays now. Objects refer back to their frame, and such cycles pile up between collections."""
+        for frame in vars(self).get("_offspring", ()):
+            frame.__exit__()
+        vars(self).clear()
+
+    def _spawn(self, branches: Branches, rows: Array | None, map: Map | None) -> Frame:
+        self._offspring.append(Frame(branches, self.vocabulary, rows, map))
+        return self._offspring[-1]
+
+    def on(self, branches: Branches) -> Frame:
+        """The same events, with other values in their branches."""
+        return self._spawn(branches, self._rows, self.map)
 
     @property
     def size(self) -> int:
@@ -60,13 +79,13 @@ class Frame:
         """The events at these increasing places. What is known already is not computed again."""
         if len(events) == self.size:
             return self
-        frame = Frame(self.branches, self.vocabulary, self.rows[events], self.map)
+        frame = self._spawn(self.branches, self.rows[events], self.map)
         frame._inherited = {name: (value, places[events]) for name, (value, places) in self._inherited.items()}
         frame._inherited |= {name: (value, events) for name, value in self._named.items()}
         return frame
 
     def image(self, map: Map) -> Frame:
-        return Frame(self.branches, self.vocabulary, self._rows, map)
+        return self._spawn(self.branches, self._rows, map)
 
     @property
     def unmapped(self) -> Frame:
@@ -74,7 +93,7 @@ class Frame:
 
     @cached_property
     def _original(self) -> Frame:
-        return Frame(self.branches, self.vocabulary, self._rows)
+        return self._spawn(self.branches, self._rows, None)
 
     @cached_property
     def _branch_images(self) -> dict[str, tuple[str, str]]:
@@ -141,7 +160,7 @@ class Frame:
 
     def _unknown(self, path: tuple[str, ...]) -> str:
         name, known = ".".join(path), [*self.vocabulary.objects, *self.vocabulary.definitions]
-        hint = suggest(path[0], known) or suggest(name, self.branches.names)
+        hint = suggest(name, [*known, *self.branches.names]) or suggest(path[0], known)
         return (
             f"{self.branches.path} has no branch '{name}', and nothing under `objects` or `define` has that name.{hint}"
             " If only some files lack it, give the sample a value under `defaults`."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,6 @@ import uproot
 
 from hepuq._errors import InputError, suggest
 from hepuq.events._source import BlockSource, Source, Unreadable, reading
-
-TIMEOUT = 60
 
 # Trees that describe a file or a run, and hold no events.
 _BOOKKEEPING = {"runs", "luminosityblocks", "metadata", "parametersets", "sumweights", "poolcontainer", "##params"}
@@ -133,11 +131,11 @@ def _plain_fields(record: Any, prefix: str = "") -> Iterator[str]:
 class RootFile:
     """An open file. All its trees are read through one handle."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, options: Mapping[str, Any]) -> None:
         self.path = path
         with reading(path):
             target = {path: None} if "://" in path else Path(path)
-            self._file = uproot.open(target, array_cache=None, timeout=TIMEOUT)
+            self._file = uproot.open(target, array_cache=None, **options)
 
     def close(self) -> None:
         self._file.close()

@@ -61,9 +61,10 @@ def read_file(config: Config, sample: str, path: str, request: Request) -> Itera
     with open_events(path) as file:
         source = file.source(recipe.sample.tree)
         for entries in source.ranges(Share()):
-            kept, region, _ = select(Frame(Chunk(source, entries, recipe.repairs), vocabulary), recipe)
-            standard = {"hash": event_hashes(kept, recipe), "entry": kept.entries, "region": region}
-            yield entries, standard | requested(kept, recipe)
+            with Frame(Chunk(source, entries, recipe.repairs), vocabulary) as whole:
+                kept, region, _ = select(whole, recipe)
+                standard = {"hash": event_hashes(kept, recipe), "entry": kept.entries, "region": region}
+                yield entries, standard | requested(kept, recipe)
 
 
 def _stored(run: Run, recipes: Mapping[str, Recipe]) -> dict[str, Path]:

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from hepuq._errors import InputError
+from hepuq._errors import InputError, warn
 from hepuq.events import _building
 from hepuq.events._branches import Chunk
 from hepuq.events._column import ABSENT, Array
@@ -43,6 +43,10 @@ class Piece:
     """Whether the selected events are written down, or only counted."""
     probe: bool
     """Whether the images of its first events are selected too."""
+
+    @property
+    def hashes(self) -> Path:
+        return self.folder / "hashes"
 
     def table(self, *name: str) -> Path:
         return self.folder / digest(name)
@@ -113,6 +117,8 @@ def _read_file(piece: Piece, file: EventFile) -> Outcome:
     generated = _generated_weight(piece, file)
     if recipe.sample.cross_section == "file" and not isinstance(source, Lhe):
         raise InputError(f"Only LHE files state one. Give it in pb for {source.path}.", recipe.key("cross_section"))
+    if isinstance(source, Lhe) and recipe.luminosity and recipe.sample.cross_section is None:
+        warn(f"Sample '{recipe.name}': its LHE weights are used as they stand. `cross_section: file` normalises them.")
     tallies: dict[tuple[str, ...], Tally] = {(): _TreeReader(piece, source, ()).read()}
     plain = replace(piece, recipe=replace(recipe, effects=()), probe=False)
     for name, trees in {effect.name: effect.systematic.tree for effect in recipe.effects}.items():
@@ -157,12 +163,12 @@ class _TreeReader:
         with self._open:
             for index, entries in enumerate(self._source.ranges(self._piece.share)):
                 chunk = Chunk(self._source, entries, self._recipe.repairs)
-                whole = Frame(chunk, vocabulary)
-                kept = self._nominal(whole)
-                self._shifts(whole)
-                if index == 0:
-                    self._first_look(whole, kept)
-                self._tally.charged = self._tally.charged or charged_inputs(kept, self._recipe)
+                with Frame(chunk, vocabulary) as whole:
+                    kept = self._nominal(whole)
+                    self._shifts(whole)
+                    if index == 0:
+                        self._first_look(whole, kept)
+                    self._tally.charged = self._tally.charged or charged_inputs(kept, self._recipe)
                 self._tally.masked += chunk.masked
         self._tally.entries = self._source.entries
         return self._tally
@@ -188,7 +194,7 @@ class _TreeReader:
         tally.ids = id_branches(whole, self._recipe)
         hashes = event_hashes(kept, self._recipe) if tally.ids or self._piece.store else None
         if hashes is not None and tally.ids and not self._variation:
-            note_hashes(self._piece.folder, hashes)
+            note_hashes(self._piece.hashes, hashes)
         if self._piece.store:
             self._write(self._piece.table("tree", *self._variation), kept, region, hashes, terms, **varied)
         return kept
@@ -197,7 +203,8 @@ class _TreeReader:
         for effect in self._recipe.effects:
             for direction in DIRECTIONS if effect.systematic.shift else ():
                 branches = shifted(whole, effect, direction)
-                terms = self._reselect(whole, Frame(branches, whole.vocabulary), "shift", effect.nuisance, direction)
+                with whole.on(branches) as changed:
+                    terms = self._reselect(whole, changed, "shift", effect.nuisance, direction)
                 self._tally.add("yield", f"shift/{effect.nuisance}/{direction}", value=terms[:, 0].sum())
                 for branch in branches.used:
                     self._tally.add("shifted", effect.name, branch, value=1)

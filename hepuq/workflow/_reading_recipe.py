@@ -37,6 +37,8 @@ class Recipe:
     regions: Mapping[str, str]
     blind: tuple[str, ...]
     """The regions whose collision data must not be seen."""
+    inverted: bool
+    """Whether a data-driven sample shows how many collision events a cut rejects."""
     effects: tuple[Effect, ...]
     request: Request
     files_key: Key
@@ -49,13 +51,14 @@ class Recipe:
         return cls(
             name=name,
             sample=sample,
-            luminosity=(sample.luminosity or config.luminosity) if sample.cross_section else None,
+            luminosity=None if sample.is_collisions else sample.luminosity or config.luminosity,
             objects=config.objects,
             define=config.define,
             corrections=config.corrections,
             selection=config.selection,
             regions={region: declared.where for region, declared in config.regions.items()},
             blind=blind_regions(config, unblind=unblind) if sample.is_collisions else (),
+            inverted=sample.is_collisions and any(each.data_driven for each in config.samples.values()),
             effects=tuple(effect for effect in config.effects(name) if effect.systematic.normalization is None),
             request=Request(tuple(unique.values()), request.inputs),
             files_key=("samples", name, "files"),

@@ -1,31 +1,45 @@
 """Counting repeated event IDs on disk, so that memory does not grow with the number of events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from hepuq.events._column import Array
 
-_BITS = 6
+IN_MEMORY = 1_000_000
+_BLOCK = 250_000
+_BITS = 4
 
 
-def note_hashes(folder: Path, hashes: Array) -> None:
-    """Append hashes to one file for each value of their leading bits."""
-    folder.mkdir(parents=True, exist_ok=True)
-    ordered = np.sort(hashes)
-    bounds = np.searchsorted(ordered, np.arange(1, 2**_BITS, dtype=np.uint64) << np.uint64(64 - _BITS))
-    for bucket, part in enumerate(np.split(ordered, bounds)):
-        if len(part):
-            with (folder / f"hashes-{bucket}").open("ab") as file:
-                file.write(part.tobytes())
+def note_hashes(path: Path, hashes: Array) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        file.write(hashes.tobytes())
 
 
-def count_repeats(folders: Sequence[Path]) -> int:
-    """How many of the noted hashes repeat an earlier one."""
-    repeats = 0
-    for bucket in range(2**_BITS):
-        paths = [path for folder in folders if (path := folder / f"hashes-{bucket}").exists()]
-        hashes = np.sort(np.concatenate([np.empty(0, np.uint64), *(np.fromfile(path, np.uint64) for path in paths)]))
-        repeats += int((hashes[1:] == hashes[:-1]).sum())
-    return repeats
+def _blocks(paths: Sequence[Path]) -> Iterator[Array]:
+    for path in paths:
+        with path.open("rb") as file:
+            while block := file.read(8 * _BLOCK):
+                yield np.frombuffer(block, np.uint64)
+
+
+def count_repeats(paths: Sequence[Path], known_bits: int = 0) -> int:
+    """How many of the noted hashes repeat an earlier one. Too many to sort are first divided by their leading bits."""
+    paths = [path for path in paths if path.exists()]
+    total = sum(path.stat().st_size for path in paths) // 8
+    if known_bits == 64 or total < 2:
+        return max(total - 1, 0)
+    if total <= IN_MEMORY:
+        hashes = np.concatenate(list(_blocks(paths)))
+        hashes.sort()
+        return int((hashes[1:] == hashes[:-1]).sum())
+    with TemporaryDirectory(dir=paths[0].parent) as folder:
+        buckets = [Path(folder, str(index)) for index in range(2**_BITS)]
+        for block in _blocks(paths):
+            digits = (block >> np.uint64(64 - known_bits - _BITS)).astype(np.uint8) % 2**_BITS
+            for digit, bucket in enumerate(buckets):
+                note_hashes(bucket, block[digits == digit])
+        return sum(count_repeats([bucket], known_bits + _BITS) for bucket in buckets)

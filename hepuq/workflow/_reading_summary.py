@@ -34,7 +34,7 @@ def summarise(sample: ReadSample) -> dict[str, Any]:
         "cross_section": read.cross_section,
         "sum_of_weights": read.sum_of_weights if read.cross_section else None,
         "event_id": list(read.tallies[0].ids),
-        "repeated_ids": count_repeats([piece.folder for piece, _ in read.pieces]),
+        "repeated_ids": count_repeats([piece.hashes for piece, _ in read.pieces]),
         "masked": {name: None if recipe.blind else count for name, count in read.masked.items()},
         "eft_misfit": _misfit(read),
         "systematics": _changes(sample),
@@ -54,12 +54,14 @@ def _yield(moments: Array, scale: float, shown: bool) -> dict[str, Any]:
 def _shown_rows(read: Read) -> list[bool]:
     """A row of collision data is shown only if it holds more events that are rejected later than blind ones.
 
-    Then neither it nor its difference from any visible number is near the blind yield. The rows of a data-driven
-    sample hold the blind events until the last of the cuts that it replaces.
+    Then neither it nor its difference from any visible number is near the blind yield. A data-driven sample shows
+    the rejected events, so beside one no row of the data is safe, nor are its own before the last cut that it replaces.
     """
     recipe, counts = read.recipe, read.total("cuts")[:, 0]
     if not recipe.blind:
         return [True] * len(counts)
+    if recipe.sample.data and recipe.inverted:
+        return [False] * len(counts)
     if recipe.sample.data:
         return list(counts - read.total("regions")[:, 0].sum() > 2 * read.total("withheld"))
     last = max(row for row, cut in enumerate(recipe.selection, 1) if cut in recipe.sample.selection)

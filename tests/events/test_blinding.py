@@ -1,0 +1,83 @@
+"""Blind collision events reach no table, and no number or difference of numbers gives their yield away."""
+
+import itertools
+import json
+import re
+
+import numpy as np
+import pytest
+
+from hepuq._errors import InputError
+from hepuq.workflow._cutflow import cutflow
+from hepuq.workflow.config import load_config
+
+BLIND, CONTROL, SAME_SIGN = 317, 58, 1000
+KIND = np.repeat([0, 1, 2], [BLIND, CONTROL, SAME_SIGN])
+COLLISIONS = {"kind": KIND, "x": np.where(KIND == 0, 1234.5, 1.0)}
+REGIONS = {"signal": "x > 5", "control": {"where": "x <= 5", "blind": False}}
+
+
+def config(arrays=COLLISIONS, regions=REGIONS, **samples):
+    eft = {"terms": {"sm": "1", "c": "x"}, "parity": {"c": "even"}}
+    return {
+        "samples": {
+            "mc": {"arrays": {"kind": [0, 1], "x": [9.0, 1.0]}, "eft": eft},
+            "data": {"arrays": arrays, "data": True, "sentinels": {"kind": 7}},
+            **samples,
+        },
+        "selection": {"nothing": "x > 0", "sign": "kind != 2", "nothing again": "x < 1e9"},
+        "observables": {"x": {"expression": "x"}},
+        "inference": {"parameters": ["c"]},
+        **({"regions": regions} if regions else {}),
+    }
+
+
+def leaks(output, secret):
+    numbers = {0, *(float(text) for text in re.findall(r"\d+\.?\d*", json.dumps(output)))}
+    return any(abs(a - b) == secret for a, b in itertools.product(numbers, repeat=2))
+
+
+@pytest.mark.parametrize("rejected", [SAME_SIGN, 3, 0])
+@pytest.mark.parametrize("regions", [REGIONS, None])
+def test_cutflows_hide_the_yield_even_if_cuts_remove_nothing(rejected, regions):
+    arrays = {name: values[: BLIND + CONTROL + rejected] for name, values in COLLISIONS.items()}
+    secret, analysis = BLIND if regions else BLIND + CONTROL, load_config(config(arrays, regions))
+    result = cutflow(analysis)
+    assert not leaks(result, secret)
+    assert [row["events"] is not None for row in result["samples"]["data"]] == [rejected == SAME_SIGN] * 2 + [False] * 2
+    assert leaks(cutflow(analysis, unblind=True), secret)
+
+
+def test_without_inference_nothing_is_blind():
+    assert leaks(cutflow(load_config({**config(), "inference": None})), BLIND)
+
+
+def test_blind_events_are_not_written_down(events, tmp_path):
+    def written():
+        return b"".join(path.read_bytes() for path in (tmp_path / "run-blind").rglob("*") if path.is_file())
+
+    read = events(config(), "x", folder="blind")
+    assert (read.blind, len(read.samples["data"].nominal)) == (("signal",), CONTROL)
+    assert np.float64(1234.5).tobytes() not in written()
+    assert not leaks(read.summary, BLIND)
+    assert len(events(config(), "x", folder="blind", unblind=True).samples["data"].nominal) == BLIND + CONTROL
+    assert np.float64(1234.5).tobytes() in written()
+
+
+def test_a_background_from_reweighted_collisions(events):
+    fakes = {
+        "arrays": COLLISIONS,
+        "data_driven": True,
+        "selection": {"sign": "kind == 2"},
+        "scale_factors": {"f": 0.25},
+    }
+    given = config(fakes=fakes) | {"systematics": {"lumi": {"normalization": 1.02}}}
+    read = events(given)
+    sample = read.samples["fakes"]
+    assert (sample.is_data, sample.nominal["terms"].sum(), sample.normalizations) == (False, SAME_SIGN / 4, {})
+    # All events, minus the inverted ones, minus the control region, would be the blind yield.
+    shown = [row["events"] for name in ("data", "fakes") for row in read.summary["samples"][name]["cutflow"]]
+    assert set(shown) == {None, SAME_SIGN}
+    fakes["selection"]["sign"] = "true"
+    with pytest.raises(InputError, match="the data would predict itself"):
+        events(given)

@@ -1,0 +1,96 @@
+"""The CP and mirror images of events, and the layouts that follow from them."""
+
+import awkward as ak
+import numpy as np
+import pytest
+
+from hepuq._errors import InputError
+from hepuq.symmetry._layout import Feature
+from hepuq.workflow._selected import Inputs
+
+MAPS = ("cp", "mirror", "beam_exchange")
+TRIPLE = "(Lepton_eta[0] - Lepton_eta[1]) * sin(lep[0].phi - lep[1].phi)"
+BY_CHARGE = {"plus": {"from": "lep", "where": "charge > 0"}, "minus": {"from": "lep", "where": "charge < 0"}}
+
+
+@pytest.fixture
+def read(dileptons, analysis, events):
+    def run(inputs, *values, objects=None, cuts=None):
+        config = {"objects": analysis["objects"] | (objects or {}), "selection": analysis["selection"] | (cuts or {})}
+        return events({"samples": {"s": {"arrays": dileptons}}, **config}, *values, inputs={"net": inputs})
+
+    return run
+
+
+def test_rebuilt_images_are_those_of_the_layout(read):
+    extras = {"lep": (Feature("abs(pdgId)"), Feature("pdgId", cp=-1)), "jet": (Feature("btag"),)}
+    inputs = Inputs({"lep": 2, "jet": 3, "met": 1}, extras, (Feature(TRIPLE, cp=-1, mirror=-1),), MAPS)
+    events = read(inputs)
+    layout, sample = events.layouts["net"], events.samples["s"]
+    assert [(s.charged, s.transverse, s.partner) for s in layout.objects] == [
+        (True, False, None),
+        (False, False, None),
+        (False, True, None),
+    ]
+    for map in MAPS:
+        np.testing.assert_allclose(
+            sample.images[map]["inputs/net"], layout.image(sample.nominal["inputs/net"], map), atol=1e-9
+        )
+        np.testing.assert_array_equal(sample.images[map]["hash"], sample.nominal["hash"])
+
+
+def test_objects_chosen_by_charge_swap(read):
+    layout = read(Inputs({"plus": 1, "minus": 1, "jet": 2}, maps=MAPS), objects=BY_CHARGE).layouts["net"]
+    assert [slots.partner for slots in layout.objects] == ["minus", "plus", None]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        (Inputs({"plus": 1, "jet": 2}, maps=MAPS), r"not closed under CP.*`plus\[0\].px`"),
+        (Inputs({"forward": 1}, maps=("beam_exchange",)), "not closed under beam exchange"),
+        (Inputs({"lep": 2}, {"lep": (Feature("pdgId"),)}, maps=MAPS), r"`lep\[0\].pdgId` is odd under CP"),
+        (Inputs({"lep": 2}, features=(Feature("lep[0].eta"),), maps=MAPS), r"`lep\[0\].eta` is odd under CP"),
+        (Inputs({"lep": 2}, features=(Feature("jet[2].pt"),)), "has no value"),
+        (Inputs({"leps": 2}), "Did you mean 'lep'"),
+    ],
+)
+def test_inputs_that_are_not_closed_are_refused(read, inputs, message):
+    with pytest.raises(InputError, match=message):
+        read(inputs, objects=BY_CHARGE | {"forward": {"from": "jet", "where": "eta > 0"}})
+
+
+def test_a_selection_that_is_not_invariant_selects_other_images(read):
+    sample = read(Inputs({"lep": 2}), cuts={"forward": "Jet_eta[0] > 0"}).samples["s"]
+    assert not set(sample.images["cp"]["entry"]) & set(sample.nominal["entry"])
+    assert sample.images["mirror"]["entry"].tolist() == sample.nominal["entry"].tolist()
+
+
+def test_flat_branches_that_are_labelled_by_charge(dileptons, events):
+    fields = ("pt", "eta", "phi")
+    signs = {"lp": 1, "lm": -1}
+    arrays = {
+        f"{name}_{field}": ak.flatten(dileptons[f"Lepton_{field}"][dileptons["Lepton_charge"] == sign])
+        for name, sign in signs.items()
+        for field in fields
+    }
+    objects = {name: {"from": name, "fields": {"charge": sign}} for name, sign in signs.items()}
+    config, inputs = (
+        {"samples": {"s": {"arrays": arrays}}, "objects": objects},
+        {"net": Inputs({"lp": 1, "lm": 1}, maps=MAPS)},
+    )
+    with pytest.raises(InputError, match="Every 'lp' has the same charge"):
+        events(config, inputs=inputs)
+    objects["lp"]["conjugate"], objects["lm"]["conjugate"] = "lm", "lp"
+    read = events(config, "lp_eta", inputs=inputs)
+    assert [slots.partner for slots in read.layouts["net"].objects] == ["lm", "lp"]
+    np.testing.assert_array_equal(read.samples["s"].images["cp"]["value/lp_eta"], -arrays["lm_eta"])
+
+
+def test_without_ids_an_event_and_its_stored_image_share_a_hash(dileptons, analysis, write, events):
+    plain = {name: values for name, values in dileptons.items() if "_" in name}
+    image = {name: -values if name.endswith(("eta", "charge", "phi")) else values for name, values in plain.items()}
+    samples = {"a": {"files": write("a.root", Events=plain)}, "b": {"arrays": ak.Array(image)[::-1]}}
+    first, second = (sample.nominal["hash"] for sample in events({"samples": samples, **analysis}).samples.values())
+    assert first.tolist() == second[::-1].tolist()
+    assert len(set(first)) == len(first)
