@@ -8,6 +8,7 @@ advance together, so that numpy's cost for each call is shared.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,9 @@ from numpy.typing import NDArray
 from hepuq._errors import InputError
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._shallow_draws import logistic
+
+Matrices = NDArray[Any]
+"""(chains, rows, columns)."""
 
 _SMALLEST_STEP = 0.15
 _JUMPS_PER_SWEEP = 3
@@ -53,7 +57,7 @@ class _Regression:
     """The normal conditional of the output weights, and the likelihood with them integrated out."""
 
     mean: Floats
-    covariance: Floats
+    covariance: Matrices
     log_evidence: Floats
     """Minus infinity where negative weights leave the conditional improper."""
 
@@ -280,7 +284,7 @@ def _wishart(degrees: NDArray[np.int64], inverse_scale: Floats, rng: np.random.G
     return np.asarray(root @ root.mT)
 
 
-def _factorise(matrices: Floats, fallback: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+def _factorise(matrices: Matrices, fallback: Matrices) -> tuple[Matrices, Matrices, NDArray[np.bool_]]:
     """The matrices, with `fallback` for any that is not positive definite; their Cholesky factors; and which were."""
     try:
         return matrices, np.linalg.cholesky(matrices), np.ones(len(matrices), dtype=bool)
@@ -300,9 +304,9 @@ def _log_determinant(root: Floats) -> Floats:
     return np.asarray(np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1))
 
 
-def _times(matrices: Floats, vectors: Floats) -> Floats:
+def _times(matrices: Matrices, vectors: Floats) -> Floats:
     return (matrices @ vectors[..., None])[..., 0]
 
 
-def _solve(matrices: Floats, vectors: Floats) -> Floats:
+def _solve(matrices: Matrices, vectors: Floats) -> Floats:
     return np.asarray(np.linalg.solve(matrices, vectors[..., None])[..., 0])

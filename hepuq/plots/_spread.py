@@ -14,7 +14,7 @@ MOST_INPUTS = 12
 
 @styled
 def uncertainty_parts(name: str, summary: Mapping[str, Any]) -> Figure:
-    """The epistemic and aleatoric parts against the posterior mean, with the observed total."""
+    """The epistemic and aleatoric parts against the posterior mean, with what is observed of them."""
     figure, axes = canvas()
     regression = summary["task"] == "regression"
     value, aleatoric, epistemic, observed = (
@@ -25,6 +25,8 @@ def uncertainty_parts(name: str, summary: Mapping[str, Any]) -> Figure:
     if np.isfinite(epistemic).any():
         axes.plot(value, epistemic, ".-", color=BLUE, label="Epistemic")
     axes.plot(value, observed, "o", color="black", label="Observed " + ("residual" if regression else "log loss"))
+    if regression and summary["scatter"] and summary["scatter"]["folds"]:
+        axes.axhline(summary["scatter"]["folds"], color=GREY, linestyle="--", label="Scatter between the folds")
     axes.set(
         xlabel=f"|Posterior mean of {plain(name)}|" if summary["odd"] else f"Posterior mean of {plain(name)}",
         ylabel="Root mean square" if regression else "Entropy [nats]",

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from torch import nn
 
@@ -102,9 +103,13 @@ class WeightPosterior:
     @classmethod
     def load(cls, folder: str | Path, module: nn.Module | None = None) -> WeightPosterior:
         """Read what `save` wrote. `module` gives the architecture, with any weights; a shallow network needs none."""
-        folder = Path(folder)
-        if not (folder / _DESCRIPTION).is_file():
-            raise InputError(f"{folder} holds no {_DESCRIPTION}. Give a folder that WeightPosterior.save wrote.")
+        try:
+            return cls._read(Path(folder), module)
+        except (OSError, KeyError, json.JSONDecodeError, SafetensorError) as error:
+            raise InputError(f"{folder} holds no readable posterior ({error}). Fit and save it again.") from error
+
+    @classmethod
+    def _read(cls, folder: Path, module: nn.Module | None) -> WeightPosterior:
         stored = json.loads((folder / _DESCRIPTION).read_text())
         if stored["format_version"] != _FORMAT_VERSION:
             raise InputError(

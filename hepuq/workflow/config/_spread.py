@@ -41,8 +41,8 @@ class ModelUncertainty(Strict):
     """Gives each event a posterior mean, an epistemic part and an aleatoric part. The templates are not affected."""
 
     method: Method = "last_layer_laplace"
-    """`last_layer_laplace` is the cheapest, and `ensemble` the nearest to retraining. The last four need the `bayes`
-    extra, and the last two fit a small network of their own to the features of a `learn` or `regress` observable."""
+    """`last_layer_laplace` is the cheapest, but leaves out the doubt about all other layers. The last four need the
+    `bayes` extra, and the last two fit a small network of their own, for `learn` or `regress`."""
     draws: int | None = Field(None, ge=2, le=1000)
     """How many functions stand for the posterior. Default: 32 to 100, by method."""
     events: int | None = Field(None, ge=20)

@@ -69,4 +69,5 @@ def _scatter(name: str, scatter: Mapping[str, float | None]) -> Text:
     text = f"On the same events the draws of {name} scatter by {draws:.2g}, and its folds' networks by {folds:.2g}."
     if draws >= UNDERSTATED_BELOW * folds:
         return Text(text)
-    return Text(f"{text} So this method sees only part of what retraining changes; an ensemble sees more.", "warning")
+    advice = "So this method sees only part of what retraining changes. Try kronecker_laplace or a bagged ensemble."
+    return Text(f"{text} {advice}", "warning")
