@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 Fields = dict[str, Callable[[], Column]]
 
+_BASIC = {*conventions.MOMENTUM, "charge", "pdgId"}
+_LONGITUDINAL = {"eta", "pz"}
+
 
 @dataclass(frozen=True)
 class Inside:
@@ -42,8 +45,9 @@ class Inside:
     def lookup(self, path: tuple[str, ...]) -> tuple[Value, int]:
         if path[0] in self.own and (len(path) == 1 or not self.outer.knows(path)):
             return self.own[path[0]], 1
-        if path[0] == self.name and ".".join(path) not in self.outer.branches.names:
-            return self.own, 1
+        if path[0] == self.name:
+            branch = ".".join(path)
+            return (self.outer.branch(branch), len(path)) if branch in self.outer.branches.names else (self.own, 1)
         if not self.outer.knows(path) and (hint := suggest(path[0], self.own.names)):
             raise InputError(f"{self.own.label} has no field '{path[0]}'.{hint}")
         return self.outer.lookup(path)
@@ -81,13 +85,21 @@ def build(frame: Frame, name: str) -> Objects:
 
 def candidates(frame: Frame, name: str) -> Objects:
     """The objects before their cut and in their stored order. In an image of the events, they are mapped."""
-    vocabulary = frame.vocabulary
-    if frame.map == "cp" and (conjugate := vocabulary.objects[name].conjugate):
-        name = conjugate
-    declaration = vocabulary.objects[name]
+    declaration = frame.vocabulary.objects[name]
+    origin = counterpart(frame, name)
     with blamed(declaration.key):
-        parts = [_from_source(frame, name, source) for source in declaration.sources] or [_from_fields(frame, name)]
-        return parts[0] if len(parts) == 1 else merge(name, parts, frame.size)
+        sources = frame.vocabulary.objects[origin].sources
+        parts = [_from_source(frame, origin, source) for source in sources] or [_from_fields(frame, origin)]
+        found = parts[0] if len(parts) == 1 else merge(name, parts, frame.size)
+    # Further fields are functions of the finished object, so they see GeV and follow it into its images.
+    further = _given_fields(frame, name, found, [field for field in declaration.fields if field not in _BASIC])
+    return Objects(found.label, {**found.fields(), **further}, found.lists, flaws=found.flaws) if further else found
+
+
+def counterpart(frame: Frame, name: str) -> str:
+    """The object whose branches these come from. Under CP, those that the file labels by charge trade places."""
+    conjugate = frame.vocabulary.objects[name].conjugate
+    return conjugate if conjugate and frame.map == "cp" and is_stored(name, frame.vocabulary) else name
 
 
 def _from_source(frame: Frame, name: str, source: str) -> Objects:
@@ -96,16 +108,15 @@ def _from_source(frame: Frame, name: str, source: str) -> Objects:
     if collection is None:
         with blamed((*declaration.key, "from")):
             base = objects(evaluate(source, frame))
-        fields = _with_own_fields(frame, name, Objects(name, base.fields(), base.lists, flaws=base.flaws))
+        fields = _with_basic_fields(frame, name, Objects(name, base.fields(), base.lists, flaws=base.flaws))
         return Objects(name, _one_system(fields, declaration.fields), base.lists, flaws=base.flaws)
     branches = conventions.collection_fields(collection, frame.branches.names)
     if not branches:
         raise InputError(_no_collection(frame, collection), (*declaration.key, "from"))
-    raw = frame.unmapped
-    fields = {field: partial(raw.branch, branch) for field, branch in branches.items()}
+    fields = {field: partial(frame.unmapped.branch, branch) for field, branch in branches.items()}
     lists = fields["pt" if "pt" in fields else "px"]().lists
-    fields = _with_own_fields(raw, name, Objects(collection, fields, lists))
-    transverse = conventions.is_missing_momentum(collection) or (lists is None and not {"eta", "pz"} & set(fields))
+    fields = _with_basic_fields(frame.unmapped, name, Objects(collection, fields, lists))
+    transverse = conventions.is_missing_momentum(collection) and not _LONGITUDINAL & set(declaration.fields)
     return _finished(frame, collection, _one_system(fields, declaration.fields), lists, transverse)
 
 
@@ -120,9 +131,12 @@ def _no_collection(frame: Frame, collection: str) -> str:
 
 def _from_fields(frame: Frame, name: str) -> Objects:
     declaration = frame.vocabulary.objects[name]
-    fields = {field: cache(partial(_given, frame.unmapped, declaration, field)) for field in declaration.fields}
+    scope = Inside(frame.unmapped, name, Objects(name, {}, None))
+    fields = {
+        field: cache(partial(_given, scope, declaration, field)) for field in declaration.fields if field in _BASIC
+    }
     lists = fields["pt" if "pt" in fields else "px"]().lists
-    transverse = lists is None and not {"eta", "pz"} & set(fields)
+    transverse = lists is None and not _LONGITUDINAL & set(fields)
     return _finished(frame, name, _one_system(dict(fields), declaration.fields), lists, transverse)
 
 
@@ -139,13 +153,19 @@ def _given(scope: Scope, declaration: Declaration, field: str) -> Column:
         return join(columns).take(order, Lists(np.arange(scope.size + 1) * len(columns)))
 
 
-def _with_own_fields(frame: Frame, name: str, base: Objects) -> Fields:
-    declaration = frame.vocabulary.objects[name]
-
+def _given_fields(frame: Frame, name: str, base: Objects, names: list[str]) -> Fields:
     def read(field: str) -> Column:
-        return per_object(_given(Inside(frame, name, base), declaration, field), base, field)
+        declaration = frame.vocabulary.objects[name]
+        with blamed((*declaration.key, "fields", field)):
+            return per_object(_given(Inside(frame, name, base), declaration, field), base, field)
 
-    own = {field: cache(partial(read, field)) for field in declaration.fields}
+    return {field: cache(partial(read, field)) for field in names}
+
+
+def _with_basic_fields(frame: Frame, name: str, base: Objects) -> Fields:
+    own = _given_fields(
+        frame, name, base, [field for field in frame.vocabulary.objects[name].fields if field in _BASIC]
+    )
     given = set(own) & set(conventions.MOMENTUM)
     # Giving pT alone for Cartesian branches keeps the direction, which only they know.
     system = ("pt", "eta", "phi") if given & {"pt", "eta", "phi"} else ("px", "py", "pz") if given else ()
@@ -157,7 +177,7 @@ def _one_system(fields: Fields, given: Collection[str]) -> Fields:
     """Keep one set of components, so that all others follow from it. What is given by hand has precedence."""
     polar, cartesian = {"pt", "eta", "phi"}, {"px", "py", "pz"}
     use_polar = {"pt", "phi"} <= set(fields) and not cartesian & set(given)
-    dropped = {"p", "rapidity"} - set(given)
+    dropped = {"p", "rapidity"}
     if use_polar or not {"px", "py"} <= set(fields):
         dropped |= cartesian if "eta" in fields else {"px", "py"}
     else:
@@ -201,27 +221,3 @@ def _converted(values: Column, name: str, units_per_gev: float, map: Map | None)
     if units_per_gev != 1 and conventions.ENERGIES.fullmatch(name):
         values = Column(values.reals / units_per_gev, values.lists, values.flaws)
     return values if map is None else mapped(map, name, values)
-
-
-def branch_images(frame: Frame) -> dict[str, tuple[str, str]]:
-    """For each branch behind the objects: the branch that the frame's map takes it from, and its field."""
-    behind = {name: _branches_behind(frame, name) for name in frame.vocabulary.objects}
-    images = {}
-    for name, declaration in frame.vocabulary.objects.items():
-        origin = behind[declaration.conjugate if frame.map == "cp" and declaration.conjugate else name]
-        images |= {branch: (origin.get(place, branch), place[0]) for place, branch in behind[name].items()}
-    return images
-
-
-def _branches_behind(frame: Frame, name: str) -> Mapping[tuple[str, int], str]:
-    declaration, names = frame.vocabulary.objects[name], frame.branches.names
-    found = {}
-    for position, source in enumerate(declaration.sources):
-        collection = stored_collection(source, name, frame.vocabulary)
-        for field, branch in (conventions.collection_fields(collection, names) if collection else {}).items():
-            usual = conventions.canonical_field(field, missing=conventions.is_missing_momentum(source))
-            found[usual or field, position] = branch
-    for field, given in declaration.fields.items():
-        texts = [given] if isinstance(given, str) else given
-        found |= {(field, position): text.strip("`") for position, text in enumerate(texts) if text.strip("`") in names}
-    return found

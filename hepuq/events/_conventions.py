@@ -12,9 +12,9 @@ _SPELLINGS = {
     "phi": "phi fcoordinates.fphi",
     "mass": "mass m fcoordinates.fm",
     "energy": "energy e en fe fcoordinates.fe fcoordinates.ft",
-    "px": "px fp.fx fx fcoordinates.fx",
-    "py": "py fp.fy fy fcoordinates.fy",
-    "pz": "pz fp.fz fz fcoordinates.fz",
+    "px": "px fp.fx fp.px fx fcoordinates.fx",
+    "py": "py fp.fy fp.py fy fcoordinates.fy",
+    "pz": "pz fp.fz fp.pz fz fcoordinates.fz",
     "charge": "charge q ch",
     "pdgId": "pdgid pid pdg_id pdg",
 }
@@ -42,7 +42,7 @@ _EVENT_IDS = [
 
 
 def is_missing_momentum(name: str) -> bool:
-    return bool(_MISSING.search(name))
+    return bool(_MISSING.search(name)) and "jet" not in name.lower()
 
 
 def event_id_branches(names: Iterable[str]) -> tuple[str, ...]:

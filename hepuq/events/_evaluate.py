@@ -9,7 +9,7 @@ import numpy as np
 
 from hepuq._errors import InputError
 from hepuq.events import _operators as operators
-from hepuq.events._column import ABSENT, UNDEFINED, Column, Lists, common_lists, constant, flag, worst
+from hepuq.events._column import ABSENT, UNDEFINED, Column, common_lists, constant, flag
 from hepuq.events._functions import Function
 from hepuq.events._objects import Objects, Value
 from hepuq.events._operators import column
@@ -39,6 +39,14 @@ def dotted_name(node: Node) -> tuple[str, ...] | None:
         head = dotted_name(node.operands[0])
         return None if head is None else (*head, node.value)
     return (node.value,) if node.kind == "name" else None
+
+
+def names_in(text: str) -> set[str]:
+    def collect(node: Node) -> set[str]:
+        path = dotted_name(node)
+        return {".".join(path)} if path else set().union(*map(collect, node.operands))
+
+    return collect(parse(text))
 
 
 def _visit(node: Node, scope: Scope) -> Value:
@@ -91,22 +99,16 @@ def _literal(node: Node) -> int | None:
 
 
 def _index(value: Value, index: Column, written: Node) -> Value:
-    """One object by its place, or those that pass a cut.
-
-    Only a literal counts from the end. A computed -1 is how files say that nothing matched.
-    """
+    """One object by its place, or those that pass a cut. Only a literal counts from the end."""
     items = value if isinstance(value, Objects) else column(value)
-    literal = _literal(written)
     if index.values.dtype == bool:
         return filtered(items, index, written)
-    place = operators.integers(index, "An index")
-    lists = items.lists or Lists(np.arange(index.lists.events + 1 if index.lists else len(place) + 1))
-    starts, counts = lists.offsets[:-1], lists.counts
     if index.lists is not None:
-        starts, counts = starts[index.lists.parents], counts[index.lists.parents]
-    if literal is not None and literal < 0:
-        place = place + counts
-    return items.take(starts + place, index.lists, worst([index.flaws, flag((place < 0) | (place >= counts), ABSENT)]))
+        raise InputError(
+            f"`{written}` is a number per object, which could be a flag or an index. Write `[{written} != 0]` to cut "
+            f"on it, or `take(..., {written})` to follow it."
+        )
+    return operators.pick(items, index, from_end=(_literal(written) or 0) < 0)
 
 
 def filtered(items: Column | Objects, cut: Column, name: object) -> Column | Objects:

@@ -15,6 +15,7 @@ from hepuq.events._branches import Branches
 from hepuq.events._column import ABSENT, UNDEFINED, Array, Column, Lists, constant
 from hepuq.events._evaluate import evaluate
 from hepuq.events._functions import Function, find_function
+from hepuq.events._images import branch_images
 from hepuq.events._maps import Map, mapped
 from hepuq.events._objects import Value
 from hepuq.events._operators import column
@@ -97,7 +98,7 @@ class Frame:
 
     @cached_property
     def _branch_images(self) -> dict[str, tuple[str, str]]:
-        return _building.branch_images(self)
+        return branch_images(self)
 
     def branch(self, name: str) -> Column:
         if name not in self._columns:
@@ -227,8 +228,9 @@ class Frame:
 
     def _refuse(self, text: str, bad: Array, problem: str, remedy: str, lists: Lists | None = None) -> None:
         if bad.any():
+            span = self.branches.entries
             entries = self.entries[bad if lists is None else np.unique(lists.parents[bad])]
             raise InputError(
-                f"`{text}` {problem} in {len(entries)} event(s) of {self.branches.path}, the first in entry "
-                f"{entries[0]}. {remedy}"
+                f"`{text}` {problem} in {len(entries)} event(s) from entry {span.start} to {span.stop - 1} of "
+                f"{self.branches.path}, the first in entry {entries[0]}. {remedy}"
             )

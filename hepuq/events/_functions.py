@@ -12,7 +12,7 @@ import numpy as np
 from hepuq._errors import InputError, suggest
 from hepuq.events._column import ABSENT, UNDEFINED, Array, Column, Lists, align, derived, flag, worst
 from hepuq.events._objects import Objects, Value, combine
-from hepuq.events._operators import arithmetic, choose, column, compare, logic, objects
+from hepuq.events._operators import arithmetic, choose, column, compare, logic, objects, pick
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,11 @@ def _length(value: Value) -> Column:
 
 
 def _count(value: Value) -> Column:
-    if isinstance(value, Objects) or column(value).values.dtype != bool:
+    if isinstance(value, Objects) or column(value).values.dtype.kind not in "bi":
         return _length(value)
     operand, lists = _listed(value)
+    if operand.values.dtype != bool:
+        raise InputError("These are integers, which may be flags. Write `count(x != 0)`, or `len(x)` for all of them.")
     return Column(lists.total(operand.passes), None, _undefined_events(operand, lists))
 
 
@@ -124,6 +126,10 @@ def _exists(value: Value) -> Column:
 
 def _default(value: Value, fallback: Value) -> Value:
     return choose(_exists(value), value, fallback)
+
+
+def _take(value: Value, index: Value) -> Value:
+    return pick(value if isinstance(value, Objects) else column(value), column(index))
 
 
 def _among(value: Value, *options: Value) -> Column:
@@ -200,6 +206,7 @@ FUNCTIONS: dict[str, Function] = {
     "clip": Function(partial(_elementwise, np.clip, exact=True), 3, 3),
     "where": Function(lambda test, yes, no: choose(column(test), yes, no), 3, 3),
     "isin": Function(_among, 2, _MANY),
+    "take": Function(_take, 2, 2),
     "exists": Function(_exists),
     "default": Function(_default, 2, 2),
     "count": Function(_count),

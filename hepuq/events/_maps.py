@@ -14,6 +14,11 @@ _NEGATED = {
     "mirror": {"px"},
     "beam_exchange": {"py", "pz", "eta", "rapidity", "phi"},
 }
+_PARTICLE_NUMBERS = {"pdgId", "partonFlavour"}
+
+
+def is_mapped(field: str) -> bool:
+    return field in _PARTICLE_NUMBERS or any(field in fields for fields in _NEGATED.values())
 
 
 def mapped(map: Map, field: str, column: Column) -> Column:
@@ -23,7 +28,7 @@ def mapped(map: Map, field: str, column: Column) -> Column:
     elif field == "phi":
         half_turn = np.copysign(np.pi, column.reals)
         values = column.reals - half_turn if map == "cp" else half_turn - column.reals
-    elif field == "pdgId" and map == "cp":
+    elif field in _PARTICLE_NUMBERS and map == "cp":
         values = antiparticle(column.numbers)
     else:
         return column

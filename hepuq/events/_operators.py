@@ -8,7 +8,7 @@ from functools import cache, partial
 import numpy as np
 
 from hepuq._errors import InputError
-from hepuq.events._column import ABSENT, UNDEFINED, Array, Column, align, common_lists, derived, flag, worst
+from hepuq.events._column import ABSENT, UNDEFINED, Array, Column, Lists, align, common_lists, derived, flag, worst
 from hepuq.events._objects import Group, Objects, Value, add, scale
 
 _COMPARISONS = {
@@ -105,6 +105,17 @@ def logic(sign: str, columns: Sequence[Column]) -> Column:
         settled |= hit if operand.flaws is None else hit & (operand.flaws == 0)
     flaws = worst(operand.flaws for operand in operands)
     return Column(settled == settling, operands[0].lists, None if flaws is None else flaws * ~settled)
+
+
+def pick(items: Column | Objects, index: Column, *, from_end: bool = False) -> Column | Objects:
+    """The items at these places in their events. A computed -1 is absent: it is how files say that nothing matched."""
+    place = integers(index, "An index")
+    lists = items.lists or Lists(np.arange((index.lists.events if index.lists else len(place)) + 1))
+    starts, counts = lists.offsets[:-1], lists.counts
+    if index.lists is not None:
+        starts, counts = starts[index.lists.parents], counts[index.lists.parents]
+    place = place + counts if from_end else place
+    return items.take(starts + place, index.lists, worst([index.flaws, flag((place < 0) | (place >= counts), ABSENT)]))
 
 
 def _choose_column(condition: Column, first: Column, second: Column) -> Column:

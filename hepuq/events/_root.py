@@ -96,10 +96,7 @@ def _components(branch: Any) -> dict[str, tuple[str, ...]]:
     if branch.classname == "TBranch":
         leaves = branch.member("fLeaves")
         return {leaf.member("fName"): (leaf.member("fName"),) for leaf in leaves} if len(leaves) > 1 else {}
-    if branch.member("fID", none_if_missing=True) not in (None, -1, -2) and "." in branch.name:
-        return {}  # a member of a split class, whose own type is costly to look up
-    class_name = branch.member("fClassName", none_if_missing=True) or ""
-    return next((parts for pattern, parts in _VECTOR_CLASSES.items() if re.search(pattern, class_name)), {})
+    return next((parts for pattern, parts in _VECTOR_CLASSES.items() if re.search(pattern, branch.typename)), {})
 
 
 class NTuple(BlockSource):

@@ -41,14 +41,13 @@ def read(run: Run, request: Request) -> Events:
     blind = blind_regions(config, unblind=run.unblind)
     _require_events(config, samples, summaries)
     charged = _charged({name: note["charged"] for name, note in notes.items()})
-    return Events(
-        samples=samples,
-        regions=tuple(config.regions),
-        blind=blind,
-        parities=_parities(config),
-        layouts={name: find_layout(name, each, [*samples.values()], charged) for name, each in request.inputs.items()},
-        summary={"hash_version": HASH_VERSION, "blind": list(blind), "samples": summaries},
-    )
+    conjugates = {name: declared.conjugate for name, declared in config.objects.items() if declared.conjugate}
+    layouts = {
+        name: find_layout(name, inputs, list(samples.values()), charged, conjugates)
+        for name, inputs in request.inputs.items()
+    }
+    summary = {"hash_version": HASH_VERSION, "blind": list(blind), "samples": summaries}
+    return Events(samples, tuple(config.regions), blind, _parities(config), layouts, summary)
 
 
 def read_file(config: Config, sample: str, path: str, request: Request) -> Iterator[tuple[range, dict[str, Array]]]:

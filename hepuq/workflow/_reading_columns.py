@@ -12,10 +12,11 @@ from hepuq.events._conventions import event_id_branches
 from hepuq.events._evaluate import evaluate
 from hepuq.events._frame import Frame, NoEvents
 from hepuq.events._hash import hash_of_ids, hash_of_magnitudes, hash_of_objects
+from hepuq.events._images import is_opaque
 from hepuq.events._objects import Objects, as_list
 from hepuq.events._operators import column, objects
 from hepuq.events._vocabulary import blamed
-from hepuq.symmetry._layout import Layout, Slots
+from hepuq.symmetry._layout import Feature, Layout, Slots
 from hepuq.workflow._reading_recipe import Recipe
 from hepuq.workflow._selected import Inputs
 
@@ -66,10 +67,18 @@ def plain_layout(inputs: Inputs) -> Layout:
 def _packed(frame: Frame, inputs: Inputs, observable: str) -> Array:
     layout = plain_layout(inputs)
     with suppress(NoEvents):
-        features = {each.name: frame.numbers(each.name, ("observables", observable)) for each in inputs.features}
+        features = {
+            each.name: frame.numbers(each.name, ("observables", observable)) * _declared_sign(frame, each)
+            for each in inputs.features
+        }
         leading = {slots.name: _leading(frame, slots) for slots in layout.objects}
         return layout.pack(leading, {text: _noticed(text, values) for text, values in features.items()})
     return np.zeros((0, layout.width))
+
+
+def _declared_sign(frame: Frame, feature: Feature, owner: str | None = None) -> int:
+    """In an image, a stored quantity that cannot be rebuilt changes as it is declared to."""
+    return getattr(feature, frame.map) if frame.map and is_opaque(frame, feature.name, owner) else 1
 
 
 def _declared(frame: Frame, name: str) -> Objects:
@@ -99,7 +108,8 @@ def _leading(frame: Frame, slots: Slots) -> Mapping[str, Array]:
     fields = {name: padded(f"{slots.name}.{name}", found[name]) for name in kinematics}
     for extra in slots.extras:
         values = column(evaluate(extra.name, _building.Inside(frame, slots.name, found)))
-        fields[extra.name] = _noticed(extra.name, padded(extra.name, _building.per_object(values, found, extra.name)))
+        block = padded(extra.name, _building.per_object(values, found, extra.name))
+        fields[extra.name] = _noticed(extra.name, block) * _declared_sign(frame, extra, slots.name)
     return {**fields, "present": present}
 
 

@@ -1,6 +1,6 @@
 """What the symmetries do to a network's inputs, found by comparing events with their rebuilt images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,9 @@ _MAP_NAMES = {"cp": "CP", "mirror": "the mirror", "beam_exchange": "beam exchang
 _FIELD = {feature.name: index for index, feature in enumerate(KINEMATICS)}
 
 
-def find_layout(name: str, inputs: Inputs, samples: Sequence[Selected], charged: dict[str, bool]) -> Layout:
+def find_layout(
+    name: str, inputs: Inputs, samples: Sequence[Selected], charged: Mapping[str, bool], conjugates: Mapping[str, str]
+) -> Layout:
     """The layout of an observable's inputs. They must be closed under each map that it imposes."""
     layout = plain_layout(inputs)
     first = np.concatenate([sample.nominal[f"inputs/{name}"][:10_000] for sample in samples])
@@ -37,6 +39,8 @@ def find_layout(name: str, inputs: Inputs, samples: Sequence[Selected], charged:
         if not len(pairs[map][0]) and any(sample.images for sample in samples):
             warn(f"No probed event is selected along with its image, so the inputs of '{name}' are not checked.")
         _require_closed(name, layout, map, *pairs[map])
+    if "cp" in inputs.maps:
+        _require_partners(name, layout, pairs["cp"][0], conjugates)
     return layout
 
 
@@ -79,13 +83,22 @@ def _require_closed(name: str, layout: Layout, map: Map, events: Array, images: 
     if (mismatch > ALLOWED_MISMATCH).any():
         index = int(np.argmax(mismatch > ALLOWED_MISMATCH))
         raise InputError(_not_closed(layout, map, index, mismatch[index], events[:, index], images[:, index]), key)
-    for slots in layout.objects if map == "cp" else ():
+
+
+def _require_partners(name: str, layout: Layout, events: Array, conjugates: Mapping[str, str]) -> None:
+    for slots in layout.objects:
+        if conjugates.get(slots.name, slots.partner) != slots.partner:
+            raise InputError(
+                f"In the CP image of the events, '{slots.name}' does not take the place of this object. Both must be "
+                f"inputs of '{name}', and differ only in their branches or in a cut on charge or pdgId.",
+                ("objects", slots.name, "conjugate"),
+            )
         charges = _block(layout, slots, events)[..., _FIELD["charge"]]
         if slots.partner is None and np.count_nonzero(charges) >= 50 and charges.min() * charges.max() >= 0:
             raise InputError(
                 f"Every '{slots.name}' has the same charge, so CP must turn it into another object. Name that under "
                 "`conjugate` in both, and make both inputs.",
-                key,
+                ("observables", name),
             )
 
 

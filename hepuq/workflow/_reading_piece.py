@@ -115,10 +115,7 @@ def _read_file(piece: Piece, file: EventFile) -> Outcome:
     with blamed(recipe.key("tree")):
         source = file.source(recipe.sample.tree)
     generated = _generated_weight(piece, file)
-    if recipe.sample.cross_section == "file" and not isinstance(source, Lhe):
-        raise InputError(f"Only LHE files state one. Give it in pb for {source.path}.", recipe.key("cross_section"))
-    if isinstance(source, Lhe) and recipe.luminosity and recipe.sample.cross_section is None:
-        warn(f"Sample '{recipe.name}': its LHE weights are used as they stand. `cross_section: file` normalises them.")
+    _check_normalisation(recipe, source)
     tallies: dict[tuple[str, ...], Tally] = {(): _TreeReader(piece, source, ()).read()}
     plain = replace(piece, recipe=replace(recipe, effects=()), probe=False)
     for name, trees in {effect.name: effect.systematic.tree for effect in recipe.effects}.items():
@@ -130,6 +127,18 @@ def _read_file(piece: Piece, file: EventFile) -> Outcome:
                     tallies[name, direction] = _TreeReader(plain, file.source(tree), (name, direction)).read()
     stated = source.cross_section() if isinstance(source, Lhe) and recipe.sample.cross_section == "file" else 0.0
     return Outcome(tallies, generated, stated)
+
+
+def _check_normalisation(recipe: Recipe, source: Source) -> None:
+    sample = recipe.sample
+    if sample.cross_section == "file" and not isinstance(source, Lhe):
+        raise InputError(f"Only LHE files state one. Give it in pb for {source.path}.", recipe.key("cross_section"))
+    if isinstance(source, Lhe) and recipe.luminosity and sample.cross_section is None:
+        warn(f"Sample '{recipe.name}': its LHE weights are used as they stand. `cross_section: file` normalises them.")
+    unweighted = sample.weight is None and (sample.eft is None or sample.eft.ratios is not None)
+    if sample.sum_of_weights == "runs" and unweighted and "genWeight" in source.names:
+        message = "`Runs` sums genWeight, so the events must carry it too. Add `weight: genWeight`."
+        raise InputError(message, recipe.key("sum_of_weights"))
 
 
 def _generated_weight(piece: Piece, file: EventFile) -> float:

@@ -113,7 +113,7 @@ def _concerns(read: Read, summary: dict[str, Any]) -> Iterator[str]:
     if summary["repeated_ids"]:
         yield (
             f"{summary['repeated_ids']} selected rows repeat an earlier ({', '.join(summary['event_id'])}). They stay "
-            "in one fold, but count as separate events."
+            "in one fold, but count as separate events. If these are no IDs, set `event_id: []`."
         )
     if len({bool(tally.ids) for tally in read.tallies}) > 1:
         yield "only some files have event IDs."

@@ -225,7 +225,7 @@ def test_trees_must_be_clear(write, rows):
     path = write("two.root", signal={"x": [1]}, control={"x": [1, 2]})
     with pytest.raises(InputError, match="several trees: signal, control"):
         rows({"files": path})
-    with pytest.raises(InputError, match="no tree 'contrl'. Did you mean 'control'"):
+    with pytest.raises(InputError, match=r"no tree 'contrl'\. Did you mean 'control'"):
         rows({"files": path, "tree": "contrl"})
     assert rows({"files": path, "tree": "control"}) == [(2, 2)]
 

@@ -52,12 +52,18 @@ def test_objects_chosen_by_charge_swap(read):
         (Inputs({"lep": 2}, {"lep": (Feature("pdgId"),)}, maps=MAPS), r"`lep\[0\].pdgId` is odd under CP"),
         (Inputs({"lep": 2}, features=(Feature("lep[0].eta"),), maps=MAPS), r"`lep\[0\].eta` is odd under CP"),
         (Inputs({"lep": 2}, features=(Feature("jet[2].pt"),)), "has no value"),
+        (
+            Inputs({"forward": 1}, {"forward": (Feature("side"),)}, maps=("mirror",)),
+            r"`forward\[0\].side` is odd under the",
+        ),
         (Inputs({"leps": 2}), "Did you mean 'lep'"),
     ],
 )
 def test_inputs_that_are_not_closed_are_refused(read, inputs, message):
     with pytest.raises(InputError, match=message):
-        read(inputs, objects=BY_CHARGE | {"forward": {"from": "jet", "where": "eta > 0"}})
+        read(
+            inputs, objects=BY_CHARGE | {"forward": {"from": "jet", "where": "eta > 0", "fields": {"side": "sign(px)"}}}
+        )
 
 
 def test_a_selection_that_is_not_invariant_selects_other_images(read):
@@ -94,3 +100,23 @@ def test_without_ids_an_event_and_its_stored_image_share_a_hash(dileptons, analy
     first, second = (sample.nominal["hash"] for sample in events({"samples": samples, **analysis}).samples.values())
     assert first.tolist() == second[::-1].tolist()
     assert len(set(first)) == len(first)
+
+
+def test_a_stored_quantity_has_the_parity_that_it_is_declared_with(read):
+    inputs = Inputs({"jet": 2}, {"jet": (Feature("btag", mirror=-1),)}, (Feature("genWeight / 2", cp=-1),), MAPS)
+    assert read(inputs).layouts["net"].features[0].cp == -1
+    with pytest.raises(InputError, match="`MET_phi > 0` is even under the mirror"):
+        read(Inputs({"jet": 2}, features=(Feature("MET_phi > 0", mirror=-1),), maps=("mirror",)))
+
+
+def test_a_conjugate_that_cp_does_not_reach_is_refused(read):
+    pair = {"b": ("btag > 0", "other"), "other": ("btag == 0", "b")}
+    objects = {name: {"from": "Jet", "where": cut, "conjugate": partner} for name, (cut, partner) in pair.items()}
+    with pytest.raises(InputError, match=r"objects\.b\.conjugate: In the CP image"):
+        read(Inputs({"b": 1, "other": 1}, maps=MAPS), objects=objects)
+
+
+def test_an_object_may_be_named_like_its_branch(events):
+    config = {"samples": {"s": {"arrays": {"met": [30.0], "angle": [0.5]}}}}
+    sample = events({**config, "objects": {"met": {"fields": {"pt": "met", "phi": "angle"}}}}, "met.px").samples["s"]
+    assert sample.images["mirror"]["value/met.px"][0] == pytest.approx(-30 * np.cos(0.5))

@@ -59,7 +59,7 @@ def test_dimuons(public_files, events, name, source, weight, entries, total, sel
         (RUN2012, "nMuon", "true", (1000, 2372), 1000),
         ("uproot-HZZ.root", "len(Muon_Px)", "EventWeight == 0", (2421, 3825), 10),
         ("uproot-issue513.root", "Event.Weight", "Event.Weight[0] == 1", (10, 10), 10),
-        ("uproot-issue513.root", "count(Jet.PT)", "count(Particle.PID) > 0", (10, 60), 10),
+        ("uproot-issue513.root", "count(Jet.PT)", "len(Particle.PID) > 0", (10, 60), 10),
         ("tree_cycles_hist.root", "count(Jet_pt)", "abs(max(Jet_pt) - 27.32459) < 1e-5", (6, 4), 1),
         (JETS, None, "true", (1000, 6.9967067e11), 1000),
         (JETS, "`1`", "true", (1000, 7.9814320e11), 1000),

@@ -51,11 +51,14 @@ def test_objects_are_merged_cleaned_and_derived(events):
 
 def test_a_field_given_by_hand_replaces_the_stored_one(events):
     cartesian = {"arrays": {"Jet_px": [[3e3]], "Jet_py": [[4e3]], "Jet_pz": [[0.0]], "Jet_ptcone20": [[500.0]]}}
-    objects = {"jet": {"from": "Jet", "fields": {"pt": "2 * pt"}}}
+    objects = {"jet": {"from": "Jet", "fields": {"pt": "2 * pt", "half": "pt / 2"}}}
     found = values(
-        events, ["jet[0].px", "jet[0].ptcone20", "Jet_px[0]"], {**cartesian, "units": "MeV"}, objects=objects
+        events,
+        ["jet[0].px", "jet[0].ptcone20 + jet[0].half", "Jet_px[0]"],
+        {**cartesian, "units": "MeV"},
+        objects=objects,
     )
-    assert found == [[pytest.approx(6)], [0.5], [3000]]
+    assert found == [[pytest.approx(6)], [5.5], [3000]]
 
 
 def test_a_sample_can_have_its_own_names_and_cuts(rows):
@@ -210,7 +213,7 @@ def test_hooks_see_only_the_events_that_are_left(events, tmp_path, rows):
 
 def test_scale_factors_from_correctionlib(events, tmp_path):
     def binned(*content):
-        return {"nodetype": "binning", "input": "pt", "edges": [10, 25, 80], "content": content, "flow": "error"}
+        return {"nodetype": "binning", "input": "pt", "edges": [10.0, 25.0, 80.0], "content": content, "flow": "error"}
 
     content = [{"key": "nominal", "value": binned(0.5, 0.8)}, {"key": "up", "value": binned(1.0, 1.0)}]
     table = {"name": "ID", "version": 1, "output": {"name": "sf", "type": "real"}}

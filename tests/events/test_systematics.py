@@ -12,7 +12,7 @@ def test_a_shift_selects_anew_and_keeps_each_hash(dileptons, analysis, events, t
     sample = {"arrays": dileptons, "event_id": event_id}
     config = {"samples": {"s": sample}, **analysis, "systematics": {"scale": {"shift": JETS}}}
     read = events(config, "jet[0].pt").samples["s"]
-    everything = events({**config, "selection": {}}).samples["s"].nominal["hash"]
+    everything = events({**config, "selection": {}, "systematics": {}}).samples["s"].nominal["hash"]
     assert len(np.unique(everything)) == 600
     for direction, scale in {"up": 1.1, "down": 0.9}.items():
         table = read.shifted["scale", direction]
@@ -30,7 +30,7 @@ def test_a_file_is_opened_once_for_all_systematics(dileptons, analysis, write, e
         uproot.TBranch, "array", lambda b, **more: decoded.append(b.object_path) or real_array(b, **more)
     )
     systematics = {"a": {"shift": JETS}, "b": {"weight": "1 + jet[0].eta / 100"}, "c": {"tree": "other"}}
-    sample = {"files": path, "cross_section": 1, "sum_of_weights": "runs"}
+    sample = {"files": path, "weight": "genWeight", "cross_section": 1, "sum_of_weights": "runs"}
     events({"luminosity": 1, "samples": {"s": sample}, **analysis, "systematics": systematics})
     assert (len(opened), len(decoded)) == (1, len(set(decoded)))
     assert not any("btag" in name or "Reweighting" in name for name in decoded)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hepuq._errors import InputError
+from hepuq.events._conventions import canonical_field
 from hepuq.events._syntax import parse
 from hepuq.workflow._hooks import Hook
 from hepuq.workflow.config._base import Strict, listed, shorthand
@@ -20,7 +21,9 @@ def _spelt(given: Any) -> Any:
     return str(given).lower() if isinstance(given, bool) else given
 
 
-Expression = Annotated[str, BeforeValidator(_spelt), AfterValidator(_parsed)]
+Word = Annotated[str, BeforeValidator(_spelt, json_schema_input_type=str | float | bool)]
+"""Text that YAML may have read as a number or a truth value."""
+Expression = Annotated[Word, AfterValidator(_parsed)]
 
 
 def usable_names(named: dict[str, Any]) -> dict[str, Any]:
@@ -37,8 +40,8 @@ class Object(Strict):
     """A collection (`Muon` finds Muon_pt, Muon.PT, Muon_Px ...), another object, or an expression that gives
     four-vectors. A list merges several, and the field `origin` then counts them from 0."""
     fields: dict[str, Expression | Annotated[list[Expression], Field(min_length=1)]] = {}
-    """Fields mapped by hand, in the file's units: pt, eta, phi or px, py, pz; mass or energy; charge; any others.
-    Lists, as in `pt: [pt1, pt2]`, make one object from each item."""
+    """Fields mapped by hand: pt, eta, phi or px, py, pz, and mass or energy, in the file's units; charge; and any
+    others, which see the momentum in GeV. Lists, as in `pt: [pt1, pt2]`, make one object from each item."""
     where: Expression | None = None
     """The cut on each object. Its own fields need no prefix."""
     conjugate: str | None = None
@@ -46,6 +49,9 @@ class Object(Strict):
 
     @model_validator(mode="after")
     def _has_momentum(self) -> Self:
+        for name in self.fields:
+            if (usual := canonical_field(name)) not in (None, name):
+                raise InputError(f"Call this field '{usual}'.", ("fields", name))
         if not self.sources and "pt" not in self.fields and not {"px", "py"} <= set(self.fields):
             raise ValueError("Give `from`, or `fields` with at least pt, or px and py.")
         if len({len(given) for given in self.fields.values() if isinstance(given, list)}) > 1:

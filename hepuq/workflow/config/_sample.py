@@ -26,7 +26,7 @@ from hepuq.events._source import as_records
 from hepuq.events._syntax import parse
 from hepuq.events._vocabulary import blamed
 from hepuq.workflow.config._base import Names, Strict, base_folder, listed
-from hepuq.workflow.config._objects import Definitions, Expression, Objects
+from hepuq.workflow.config._objects import Definitions, Expression, Objects, Word
 
 MAX_POINTS = 2000
 
@@ -81,9 +81,9 @@ def _hash(events: ak.Array) -> str:
 class Eft(Strict):
     """How the weight depends on the coefficients. Give `ratios` or `weights` with `points`, or `terms`."""
 
-    ratios: str | list[str] | None = None
+    ratios: str | list[Word] | None = None
     """w(point) / w(generated): an expression with one entry per point, or a list of branches or expressions."""
-    weights: str | list[str] | None = None
+    weights: str | list[Word] | None = None
     """Likewise, the weights themselves, such as the IDs of the weights in an LHE file."""
     points: list[dict[str, float]] | None = Field(None, max_length=MAX_POINTS)
     """The coefficients at each point. Those left out are 0. Spare points test that the weights are quadratic."""
@@ -148,7 +148,7 @@ class Sample(Strict):
     Required with a number for `cross_section`."""
     luminosity: float | None = Field(None, gt=0)
     """In fb^-1, where it differs from that of the analysis, as it does for one year of several."""
-    period: str | None = None
+    period: Word | None = None
     """The year or run period, for systematics with a `correlation`."""
     units: Literal["GeV", "MeV"] = "GeV"
     """The unit of stored momenta. Objects always come out in GeV; raw branches stay as they are."""

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from hepuq._errors import InputError
 from hepuq.workflow.config._base import Names, Strict, shorthand
-from hepuq.workflow.config._objects import Expression
+from hepuq.workflow.config._objects import Expression, Word
 from hepuq.workflow.config._sample import MAX_POINTS, Files
 
 KINDS = ("normalization", "weight", "shift", "tree", "files", "envelope")
@@ -42,7 +42,7 @@ class OtherFiles(Sides[Files]):
 class Envelope(Strict):
     """Many weight variations that are combined bin by bin, as for scales and PDFs."""
 
-    factors: str | Annotated[list[str], Field(min_length=1, max_length=MAX_POINTS)]
+    factors: str | Annotated[list[Word], Field(min_length=1, max_length=MAX_POINTS)]
     """The factors on the weight: an expression with `length` entries, or a list of branches or expressions."""
     length: int | None = Field(None, ge=1, le=MAX_POINTS)
     """How many entries `factors` must have in every event. Required unless it is a list."""
