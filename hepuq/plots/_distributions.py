@@ -56,7 +56,7 @@ def _distribution(histogram: Mapping[str, Any], main: Axes, ratio: Axes | None =
         ratio.stairs(np.nan_to_num(high / scale, nan=1), edges, baseline=np.nan_to_num(low / scale, nan=1), **_BAND)
         ratio.axhline(1, color=GREY, linewidth=1)
         ratio.set_ylabel("Ratio" if histogram["observed"] is None else "Data / MC", loc="center", fontsize=12)
-        ratio.set_ylim(0.7, 1.3)
+        reach = 1.5 * np.nan_to_num(np.maximum(high - total, total - low) / scale)
     if histogram["observed"] is not None:
         observed = np.array(histogram["observed"])
         errors = _poisson_errors(observed)
@@ -64,8 +64,10 @@ def _distribution(histogram: Mapping[str, Any], main: Axes, ratio: Axes | None =
         top = max(top, (observed + errors[1]).max())
         if ratio is not None:
             ratio.errorbar(centres, observed / scale, errors / scale, fmt="ko", markersize=3.5, linewidth=1)
-            reach = 1.2 * np.quantile(np.nan_to_num(np.abs(observed / scale - 1)), 0.95)
-            ratio.set_ylim(max(1 - max(reach, 0.3), 0), 1 + max(reach, 0.3))
+            reach = np.maximum(reach, 1.2 * np.nan_to_num((np.abs(observed - total) + errors[1]) / scale))
+    if ratio is not None:
+        limit = np.clip(np.quantile(reach, 0.9), 1e-3, 2)
+        ratio.set_ylim(max(1 - limit, 0), 1 + limit)
     if histogram["blind"]:
         main.text(0.04, 0.94, "Data blinded", transform=main.transAxes, va="top", fontsize=11)
     main.set(xlim=(edges[0], edges[-1]), ylim=(min(total.min(), 0), 1.4 * top or 1), ylabel="Events / bin")

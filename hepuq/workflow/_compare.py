@@ -115,9 +115,13 @@ def _base(run: Run, name: str | None) -> FoldTask:
         wanted = f"'{name}' is none.{suggest(name, learnt)}" if name else "The config has none."
         raise InputError(f"compare needs an observable with `learn`. {wanted}", ("observables",))
     name = name or learnt[0]
-    events = read(run, Request(inputs={name: _training.request(run.config).inputs[name]}))
+    # Event features are physics put in by hand, at a cost in time that the race could not count.
+    inputs = replace(_training.request(run.config).inputs[name], features=())
+    if not inputs.objects:
+        raise InputError("compare needs objects as `inputs`.", ("observables", name))
+    events = read(run, Request(inputs={name: inputs}))
     base = replace(_training.fold_tasks(run, events, name)[0], splits=SPLITS)
-    if base.data.target.parity != "odd" or not base.layout.objects:
-        raise InputError("compare needs a CP-odd coefficient, and objects as inputs.", ("observables", name))
+    if base.data.target.parity != "odd":
+        raise InputError("compare needs a CP-odd coefficient.", ("observables", name))
     base.check()
     return base

@@ -106,7 +106,7 @@ def _analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
         "events": events.summary,
         "symmetry": symmetry,
         "networks": _training.results(trained),
-        "uncertainty": _chain.results(run, events, trained, chains, scores),
+        "uncertainty": _chain.results(run, events, trained, chains, scores, cuts),
         "model_uncertainty": _spread.results(spreads),
         "working_points": working_points,
         "cuts": cuts,

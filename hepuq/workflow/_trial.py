@@ -60,19 +60,16 @@ def run_trial(trial: Trial) -> dict[str, Any]:
 
 def _trained(trial: Trial) -> dict[str, Any]:
     base, entry = trial.base, trial.entry
-    # Event features are physics put in by hand, so they go with the geometric ones.
-    layout = base.layout if entry.features == "geometric" else replace(base.layout, features=())
-    seen, validation, test = (
-        replace(events, x=events.x[:, : layout.width]) for events in map(base.examples, ("train", "stop", "test"))
-    )
+    seen, validation, test = base.examples("train"), base.examples("stop"), base.examples("test")
     rows = np.random.default_rng(trial.seed).permutation(seen.index)[: math.ceil(trial.fraction * len(seen))]
     architecture = replace(base.architecture, symmetry=entry.symmetry, features=entry.features)
-    network = models.Network(layout, architecture, outputs=len(base.data.target.outputs), seed=trial.seed)
+    network = models.Network(base.layout, architecture, outputs=len(base.data.target.outputs), seed=trial.seed)
     training = replace(
         base.training,
         epochs=trial.epochs,
         learning_rate=trial.learning_rate,
         patience=None,
+        tame_tails=False,  # it would give each entry a validation loss of its own
         check_every=max(trial.epochs * math.ceil(len(rows) / base.training.batch_size) // CHECKS, 1),
         augment=("cp",) if entry.augmented else (),
         symmetry_penalty=entry.penalty,

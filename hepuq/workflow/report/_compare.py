@@ -58,7 +58,8 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
         f"{results['epochs']} epochs of {events['train']:,} events. Its learning rate is the best on "
         f"{events['stop']:,} validation events, with a seed of its own. Information and asymmetry are measured on "
         f"{events['test']:,} further events. The first four entries see Cartesian momenta; the last two see geometric "
-        "features and the config's event features. Time includes computing the features, and excludes validation."
+        "features. None sees the config's event features. Time includes computing the features, and excludes "
+        "validation."
     )
     rates = [trial["learning_rate"] for trial in entries[0]["search"]]
     search = Grid(
