@@ -67,7 +67,10 @@ def _wz(leptons: Any, missing_px: Array, missing_py: Array) -> dict[str, Array]:
         **{"wn_cos": wn * cos, "zn_cos": zn * cos, "wn_wk_cos": wn * wk * cos, "zn_zk_cos": zn * zk * cos},
         **{"wn_zr_kk": wn * zr * wk * zk, "wr_zn_kk": wr * zn * wk * zk},
         **{"wn_forward": wn * forward, "zn_forward": zn * forward},
-        "sin2phi_w": 2 * wn * wr / (wn**2 + wr**2 + 1e-12),
+        **{"wn_wk_forward": wn * wk * forward, "zn_zk_forward": zn * zk * forward},
+        **{"wn_zk_forward": wn * zk * forward, "zn_wk_forward": zn * wk * forward},
+        **{"zn_zr_cos_forward": zn * zr * cos * forward, "wn_wr_cos_forward": wn * wr * cos * forward},
+        "sin2phi_w": -2 * wn * wr / (wn**2 + wr**2 + 1e-12),  # about the direction of the W, which is -k
         "sin2phi_z": 2 * zn * zr / (zn**2 + zr**2 + 1e-12),
     }
     return {"certainty": mean.certainty} | {name: mean(value) for name, value in (even | odd).items()}

@@ -14,6 +14,13 @@ FeatureSet = Literal["geometric", "cartesian"]
 Backbone = Literal["mlp", "set", "attention"]
 Factory = Callable[[int, int], nn.Module]
 
+IMPOSED: dict[str, tuple[Map, ...]] = {
+    "none": (),
+    "cp": ("cp",),
+    "mirror": ("mirror", "beam_exchange"),
+    "full": ("cp", "mirror", "beam_exchange"),
+}
+
 
 @dataclass(frozen=True)
 class Architecture:

@@ -69,3 +69,16 @@ class CrossEntropy:
 
 
 Loss = SquaredError | Pinball | CrossEntropy
+
+
+def check_targets(loss: object, target: NDArray[np.float64], outputs: int, *, odd: bool) -> None:
+    """Refuse targets that do not suit one of these losses and a network with this many outputs."""
+    columns, has = target[0].size, f"but the network has {outputs} output{'s' * (outputs > 1)}"
+    if isinstance(loss, SquaredError) and columns != outputs:
+        raise InputError(f"The target has {columns} columns, {has}.")
+    if isinstance(loss, Pinball | CrossEntropy) and (odd or columns > 1):
+        raise InputError("Quantiles and classes need one target column, and no odd network. Pass parity='even'.")
+    if isinstance(loss, Pinball) and len(loss.levels) != outputs:
+        raise InputError(f"The loss has {len(loss.levels)} quantiles, {has}.")
+    if isinstance(loss, CrossEntropy) and not np.isin(target, np.arange(max(outputs, 2))).all():
+        raise InputError(f"Classes must be whole numbers from 0 to {max(outputs, 2) - 1}, one for each output.")

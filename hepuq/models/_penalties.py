@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hepuq._errors import InputError, suggest
+from hepuq.models._architecture import IMPOSED
 from hepuq.models._batches import Batch
 from hepuq.models._network import Network
 
@@ -19,25 +20,39 @@ Penalty = Callable[[Any, Batch], Tensor]
 class Monotonic:
     """Penalises an output that falls (or, with `increasing=False`, rises) as one input column grows.
 
-    The term is strength x mean(relu(f(x) - f(x + step))^2), with a step of a tenth of the column's spread and all
-    other columns fixed, divided by 0.1^2. It discourages violations and does not rule them out.
+    The term is strength x the mean square of the wrong-way slope, per standard deviation of the column, with all other
+    columns fixed. It discourages violations and does not rule them out.
     """
 
     column: str
     increasing: bool = True
     strength: float = 10.0
+    logits: bool = False
+    """For a classifier: apply it to the odds of the first class against each other, instead of to every output."""
 
     def __call__(self, network: Network, batch: Batch) -> Tensor:
-        columns = network.layout.columns
-        if self.column not in columns:
-            raise InputError(f"'{self.column}' is not an input of the network.{suggest(self.column, columns)}")
-        index, moved = columns.index(self.column), batch.x.clone()
+        index, moved = self._index(network), batch.x.clone()
         moved[:, index] += 0.1 * moved[:, index].std(correction=0)
         before, after = _same_masks(network, batch.prepared, network.prepare(moved))
         rise = after - before
-        if network.outputs == 2:  # two logits: only their difference counts
+        if self.logits:
             rise = rise[:, :1] - rise[:, 1:]
         return self.strength * (torch.relu(-rise if self.increasing else rise) / 0.1).square().mean()
+
+    def _index(self, network: Network) -> int:
+        columns = network.layout.columns
+        if self.column not in columns:
+            raise InputError(f"'{self.column}' is not an input of the network.{suggest(self.column, columns)}")
+        index = columns.index(self.column)
+        for name in IMPOSED[network.architecture.symmetry]:
+            order, signs = network.layout.action(name)
+            flips = network.parity == "odd" and name != "beam_exchange"
+            if order[index] == index and (signs[index] < 0) != flips:
+                raise InputError(
+                    f"The output cannot rise or fall with '{self.column}' throughout: the map '{name}' changes the "
+                    "sign of one and not of the other. Choose a feature with the parity of the network."
+                )
+        return index
 
 
 class SymmetryPenalty:

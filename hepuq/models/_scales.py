@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from hepuq.models._network import Network
+from hepuq.models._network import CHUNK, Network
 
 RIDGE = 10.0
 ITERATIONS = 8
@@ -25,7 +25,7 @@ def adapt(network: Network, x: NDArray, target: NDArray | None, *, tame_tails: b
         network.adapted.fill_(True)
     if target is None:
         return np.ones(1)
-    prepared, columns = network.prepare(x), target.reshape(len(target), -1)
+    prepared, columns = torch.cat([*map(network.prepare, _chunks(network, x))]), target.reshape(len(target), -1)
     if first and tame_tails:
         _fit_size(network, prepared.mean(1).double().cpu().numpy(), np.abs(columns / _spread(columns)).mean(1))
     columns = columns / network.body.size(prepared).cpu().numpy()
@@ -37,6 +37,10 @@ def adapt(network: Network, x: NDArray, target: NDArray | None, *, tame_tails: b
         if head.bias is not None:
             head.bias.mul_(head.bias.new_tensor(spread)).add_(head.bias.new_tensor(centre))
     return spread
+
+
+def _chunks(network: Network, x: NDArray) -> tuple[torch.Tensor, ...]:
+    return torch.from_numpy(x).to(network.shift.device).split(CHUNK)
 
 
 def _spread(columns: NDArray) -> NDArray[np.float64]:
@@ -54,13 +58,14 @@ def _groups(network: Network) -> list[list[int]]:
 
 def _standardise(network: Network, x: NDArray) -> None:
     """Zero mean and unit variance over all images. Features whose sign carries the symmetry are only scaled."""
-    values = network.features(torch.from_numpy(x).to(network.shift.device)).flatten(0, 1)
+    values = torch.cat([network.features(chunk).flatten(0, 1) for chunk in _chunks(network, x)]).cpu().numpy()
+    means, variances = values.mean(0), values.var(0)
     for members in _groups(network):
-        column, pooled = network.features.columns[members[0]], values[:, members]
+        column = network.features.columns[members[0]]
         if column.quantity == "present" and column.slots:
             continue
-        mean = 0.0 if column.odd and network.architecture.mirrored else pooled.mean().item()
-        spread = (pooled - mean).square().mean().sqrt().item()
+        mean = 0.0 if column.odd and network.architecture.mirrored else means[members].mean()
+        spread = np.sqrt(np.mean(variances[members] + (means[members] - mean) ** 2))
         network.shift[members] = mean
         network.scale[members] = spread if spread > 1e-7 * max(abs(mean), 1) else 1.0  # do not magnify rounding
 

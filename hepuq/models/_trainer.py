@@ -1,11 +1,11 @@
 """The training loop."""
 
 import copy
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from statistics import geometric_mean
 
 import numpy as np
 import torch
@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from hepuq._errors import InputError
 from hepuq.models._batches import Batch, Stream, augmented
 from hepuq.models._examples import Examples
-from hepuq.models._losses import CrossEntropy, Loss, SquaredError
+from hepuq.models._losses import CrossEntropy, Loss, SquaredError, check_targets
 from hepuq.models._network import CHUNK, Body, Network
+from hepuq.models._optimiser import Optimiser
 from hepuq.models._penalties import Penalty, SymmetryPenalty
 from hepuq.models._scales import adapt
 from hepuq.models._settings import Check, History, Training
@@ -69,24 +70,29 @@ class _Trainer:
         self.network, self.loss, self.training, self.rng = network, loss, training, rng
         self.body: nn.Module = network.get_submodule("body")
         self.clock = _Clock()
-        x, target, weight = examples.arrays(next(examples.blocks(SAMPLE, rng)))
         self.penalties = [penalty] if penalty else []
-        head_unit, augment = 1.0, None
+        x, target, weight = examples.arrays(next(examples.blocks(SAMPLE, rng)))
+        head, spread, augment = None, np.ones(1), None
         if isinstance(network, Network):
-            labels = isinstance(loss, CrossEntropy)
-            spread = adapt(network, x, None if labels else target, tame_tails=training.tame_tails)
-            head_unit = math.exp(np.log(spread).mean())
-            if loss == SquaredError() and len(spread) > 1:  # a small target counts as much as a large one
-                self.loss = SquaredError(tuple(spread / head_unit))
+            head, spread = network.head, self._adapted(network, x, target)
             if training.symmetry_penalty:
                 self.penalties.append(SymmetryPenalty(network, training.symmetry_penalty))
             if training.augment:
                 augment = partial(augmented, network.layout, training.augment, network.target_parity == "odd")
         stream = partial(Stream, prepare=network.prepare, block=training.block, weight_unit=np.abs(weight).mean() or 1)
         self.stream, self.validation = stream(examples, augment=augment), validation and stream(validation)
-        self.loss_unit = head_unit ** (2 if isinstance(loss, SquaredError) else 1)
+        self.loss_unit = geometric_mean(spread) ** (2 if isinstance(loss, SquaredError) else 1)
         with self.clock.paused():  # the first optimiser of a process spends seconds on imports
-            self.optimiser = _optimiser(network, training, head_unit)
+            self.optimiser = Optimiser(network, training, head, spread)
+
+    def _adapted(self, network: Network, x: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Scale the network and the loss to these events. Returns the spread of each target."""
+        check_targets(self.loss, target, network.outputs, odd=network.parity == "odd")
+        labels = isinstance(self.loss, CrossEntropy)
+        spread = adapt(network, x, None if labels else target, tame_tails=self.training.tame_tails)
+        if self.loss == SquaredError() and len(spread) > 1:  # a small target counts as much as a large one
+            self.loss = SquaredError(tuple(spread / geometric_mean(spread)))
+        return spread
 
     def run(self, after_step: Callable[[int], object] | None, on_check: Callable[[Check], object] | None) -> History:
         checks: list[Check] = []
@@ -124,13 +130,9 @@ class _Trainer:
 
     def _step(self, batch: Batch, progress: float) -> Tensor:
         """One update. Returns the batch means of the weighted loss and of the weight."""
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["peak"] * self.training.rate_factor(progress)
         loss = self._weighted_loss(batch).mean()
         objective = sum((penalty(self.network, batch) for penalty in self.penalties), loss)
-        self.optimiser.zero_grad()
-        (objective / self.loss_unit).backward()
-        self.optimiser.step()
+        self.optimiser.step(objective / self.loss_unit, progress)
         return torch.stack([loss.detach(), batch.weight.mean()])
 
     def _weighted_loss(self, batch: Batch) -> Tensor:
@@ -182,18 +184,3 @@ def _device(name: str) -> torch.device:
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise InputError("torch finds no CUDA device here. Use the device 'auto' or 'cpu'.")
     return torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-
-
-def _optimiser(network: nn.Module, training: Training, head_unit: float) -> torch.optim.Optimizer:
-    """The head works in the units of the target, so its steps are scaled to them: units do not affect training."""
-    head = {id(parameter) for parameter in network.head.parameters()} if isinstance(network, Network) else set()
-    unit = head_unit if training.optimiser == "adamw" else head_unit**2
-    groups: dict[tuple[float, float], list[Tensor]] = {}
-    for parameter in network.parameters():
-        scale = unit if id(parameter) in head else 1.0
-        decay = training.weight_decay / scale if parameter.dim() > 1 else 0.0
-        groups.setdefault((training.learning_rate * scale, decay), []).append(parameter)
-    settings = [{"params": members, "peak": peak, "weight_decay": decay} for (peak, decay), members in groups.items()]
-    if training.optimiser == "sgd":
-        return torch.optim.SGD(settings, momentum=0.9)
-    return torch.optim.AdamW(settings, betas=(0.9, 0.99), fused=True)

@@ -69,4 +69,5 @@ def _importance(axes: Axes, rows: Sequence[Mapping[str, Any]]) -> None:
     axes.set_yticks(places, [plain(row["input"][:32]) for row in rows], fontsize=10)
     axes.tick_params(axis="y", which="both", length=0)
     axes.invert_yaxis()
-    axes.set(xlabel="Rise of the loss when shuffled", title="Inputs")
+    axes.set_xlabel("Rise of the loss when shuffled", loc="center")  # the right end holds the power of ten
+    axes.set_title("Inputs")

@@ -78,7 +78,8 @@ class FoldTask:
         options = self.observable.training
         terms: list[Penalty] = [options.penalty] if options.penalty else []
         for column, direction in options.monotonic.items():
-            terms.append(models.Monotonic(column, direction == "increasing", options.monotonic_strength))
+            logits = self.data.target.kind == "classifier"
+            terms.append(models.Monotonic(column, direction == "increasing", options.monotonic_strength, logits))
         return partial(_summed, terms) if terms else None
 
     def network(self, seed: int) -> models.Network:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepuq._errors import InputError, Key, suggest, warn
-from hepuq.symmetry._layout import Map
+from hepuq.models._architecture import IMPOSED
 from hepuq.workflow._cache import source_digest
 from hepuq.workflow._files import read_json, write_json
 from hepuq.workflow._run import Run
@@ -22,13 +22,6 @@ from hepuq.workflow.config import Config
 from hepuq.workflow.config._observable import Observable
 
 Kind = Literal["score", "classifier", "regressor"]
-
-IMPOSED: dict[str, tuple[Map, ...]] = {
-    "none": (),
-    "cp": ("cp",),
-    "mirror": ("mirror", "beam_exchange"),
-    "full": ("cp", "mirror", "beam_exchange"),
-}
 
 
 @dataclass(frozen=True)

@@ -24,15 +24,14 @@ class Parities(Strict):
     beam_exchange: Parity = "even"
     """Under py -> -py and pz -> -pz."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _one_word(cls, given: Any) -> Any:
-        if isinstance(given, str) and given not in ("odd", "even"):
-            raise ValueError(f"A parity is odd or even, not '{given}'.")
-        return {"cp": given, "mirror": given} if isinstance(given, str) else given
-
     def feature(self, expression: str) -> Feature:
         return Feature(expression, *(-1 if word == "odd" else 1 for word in (self.cp, self.mirror, self.beam_exchange)))
+
+
+def _one_word(given: Any) -> Any:
+    if isinstance(given, str) and given not in ("odd", "even"):
+        raise ValueError(f"A parity is odd or even, not '{given}'.")
+    return {"cp": given, "mirror": given} if isinstance(given, str) else given
 
 
 def _all_even(given: Any) -> Any:
@@ -43,7 +42,10 @@ def _named_after_themselves(given: Any) -> Any:
     return {str(name): [name] for name in listed(given)} if isinstance(given, list | str) else given
 
 
-Declared = Annotated[dict[Expression, Parities], BeforeValidator(_all_even)]
+_ByName = dict[Expression, Annotated[Parities, BeforeValidator(_one_word, json_schema_input_type=Parities | Parity)]]
+_ByClass = dict[str, Names]
+Declared = Annotated[_ByName, BeforeValidator(_all_even, json_schema_input_type=_ByName | list[str] | str)]
+Classes = Annotated[_ByClass, BeforeValidator(_named_after_themselves, json_schema_input_type=_ByClass | list[str])]
 Width = Annotated[int, Field(ge=1, le=4096)]
 
 
@@ -123,7 +125,8 @@ class TrainingOptions(Strict):
     symmetry_penalty: float = Field(0.0, ge=0)
     """The strength of the term (f(x) + f(CP x))^2, for `symmetry: none`."""
     monotonic: dict[str, Literal["increasing", "decreasing"]] = {}
-    """Event features in which the output should be monotonic. This is a penalty, not a guarantee."""
+    """Event features in which each output, or the probability of the first class, should be monotonic. This is a
+    penalty, not a guarantee."""
     monotonic_strength: float = Field(10.0, gt=0)
     """The weight of that penalty."""
     penalty: Hook | None = None
@@ -136,7 +139,7 @@ class NetworkOptions(Strict):
     learn: Names | None = Field(None, min_length=1)
     """Learn the optimal observable w_lin / w_sm of a coefficient, or of several that have the same CP parity. The
     first is histogrammed."""
-    classify: Annotated[dict[str, Names], BeforeValidator(_named_after_themselves)] | None = None
+    classify: Classes | None = None
     """Learn to tell classes apart: a list of samples or processes, or a name and such a list for each class. The
     probability of the first is histogrammed."""
     regress: Annotated[Regression | None, shorthand("target")] = None
@@ -188,6 +191,4 @@ class NetworkOptions(Strict):
         for name in self.training.monotonic.keys() - self.event_features.keys():
             message = f"'{name}' is not among the event_features.{suggest(name, self.event_features)}"
             raise InputError(message, ("training", "monotonic", name))
-        if self.training.monotonic and (len(self.classify or ()) > 2 or len(self.learn or ()) > 1):
-            raise InputError("This needs one output: two classes, or one coefficient.", ("training", "monotonic"))
         return self
