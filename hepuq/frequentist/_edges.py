@@ -1,21 +1,23 @@
 """Where a noisy test changes its verdict along a parameter, and where to spend toys to know that better.
 
-Each tested value has a score (p - alpha) / error, and so a chance Phi(score) of being accepted. Between a value that is
-surely accepted and one that is surely rejected, the edge lies in a given cell with a probability proportional to the
-cell's length times the chance that all verdicts on either side agree with it. That assumes nothing of smoothness, so it
-holds for the jumps of a discrete model too. Testing near its median is probabilistic bisection (Waeber, Frazier and
-Henderson, SIAM J. Control Optim. 51 (2013) 2261).
+Each tested value has a score (p - alpha) / error. Between a value that is surely accepted and one that is surely
+rejected, p is taken to be monotone and nothing more, so the jumps of a discrete model are allowed. A cell between two
+tested values is weighted by its length, and by the likelihood of the best monotone p that crosses alpha there (Banerjee
+and Wellner, Ann. Statist. 29 (2001) 1699). The edge and its error are the mean and the spread of those weights, and the
+next tests go to their quartiles. Where p stays close to alpha, the error stays large.
 """
 
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from hepuq.frequentist._specification import Floats
 
-SURE = 3.5
+SURE, DOUBT = 3.5, 1.5
+# The 95% quantile of that likelihood ratio is 2.29, where a smooth model's is 3.84.
+CALIBRATION = 3.84 / 2.29
 
 
 @dataclass(frozen=True)
@@ -26,41 +28,50 @@ class Edge:
     """Empty for an edge that is the end of the scan."""
 
 
-def segments(values: Floats, scores: Floats) -> list[tuple[Edge, Edge]]:
-    """The accepted ranges of the increasing `values`."""
-    edges = [
-        _edge(values[left : right + 1], scores[left : right + 1] * (1 if scores[left] > 0 else -1))
-        for left, right in pairwise(anchors(scores))
-        if (scores[left] > 0) != (scores[right] > 0)
-    ]
+def segments(values: Floats, scores: Floats, toys: Floats) -> list[tuple[Edge, Edge]]:
+    """The accepted ranges of the increasing `values`, whose scores rest on these numbers of toys."""
+    edges = []
+    for left, right in pairwise(_anchors(scores)):
+        if (scores[left] > 0) != (scores[right] > 0):
+            zone = slice(left, right + 1)
+            edges.append(_edge(values[zone], scores[zone] * (-1 if scores[left] > 0 else 1), toys[zone]))
     first, last = ([Edge(float(values[i]), 0.0)] if scores[i] > 0 else [] for i in (0, -1))
     edges = first + edges + last
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def anchors(scores: Floats) -> list[int]:
-    """The values whose verdict is taken as it stands.
+def suspects(scores: Floats, toys: Floats) -> list[int]:
+    """The values whose verdict more toys might overturn, although no edge is known near them.
 
-    Those are the sure ones, the two ends, and between two that agree the one that dissents most: a gap or an island.
+    Those are the ends of the scan, and between two sure values that agree the one that could dissent most: it may lie
+    in a gap or on an island.
     """
-    chosen = sorted({0, len(scores) - 1, *np.flatnonzero(np.abs(scores) >= SURE).tolist()})
-    dissenters = []
-    for left, right in pairwise(chosen):
-        accepted = scores[left] > 0
-        between = scores[left : right + 1]
-        extreme = int(between.argmin() if accepted else between.argmax())
-        if (scores[right] > 0) == accepted != (between[extreme] > 0):
-            dissenters.append(left + extreme)
-    return sorted(chosen + dissenters)
+    found = [i for i in (0, len(scores) - 1) if abs(scores[i]) < DOUBT]
+    for left, right in pairwise(_anchors(scores)):
+        if right > left + 1 and (scores[left] > 0) == (scores[right] > 0):
+            inner = slice(left + 1, right)
+            room = (DOUBT - scores[inner] * (1 if scores[left] > 0 else -1)) / np.sqrt(toys[inner])
+            found += [left + 1 + int(room.argmax())] * bool(room.max() > 0)
+    return found
 
 
-def _edge(values: Floats, agreement: Floats) -> Edge:
-    """`agreement` is each score, signed to be positive where the verdict is that of the first value."""
+def _anchors(scores: Floats) -> list[int]:
+    """The values whose verdict is taken as it stands: the sure ones and the two ends."""
+    return sorted({0, len(scores) - 1, *np.flatnonzero(np.abs(scores) >= SURE).tolist()})
+
+
+def _edge(values: Floats, scores: Floats, toys: Floats) -> Edge:
+    """Where `scores`, which start negative and end positive, cross zero."""
     lengths, middles = np.diff(values), (values[1:] + values[:-1]) / 2
-    inner = agreement[1:-1]
-    before = np.append(0.0, np.cumsum(special.log_ndtr(inner)))
-    after = np.append(np.cumsum(special.log_ndtr(-inner)[::-1])[::-1], 0.0)
-    weights = special.softmax(before + after + np.log(lengths))
+    excess = scores / np.sqrt(toys)
+
+    def misfit(cell: int) -> float:
+        before = optimize.isotonic_regression(excess[:cell], weights=toys[:cell]).x
+        after = optimize.isotonic_regression(excess[cell:], weights=toys[cell:]).x
+        return float(toys @ (np.append(np.minimum(before, 0), np.maximum(after, 0)) - excess) ** 2)
+
+    misfits = np.array([misfit(cell) for cell in range(1, len(values))])
+    weights = special.softmax(np.log(lengths) - CALIBRATION * misfits / 2)
     mean = weights @ middles
     variance = weights @ ((middles - mean) ** 2 + lengths**2 / 12)
     next_tests = np.interp([0.25, 0.75], np.append(0.0, np.cumsum(weights)), values)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,8 @@ from hepuq.frequentist._toys import TIE, Order, Toys, fill_orders, stream_key
 
 MAX_CL = 0.9999
 GRID = 17  # values tested first, in each range of t that might be accepted
-ROUNDS = 24
+PLAIN_ROUNDS = 4
+SUSPECT_TOYS = 64  # the most that a possible gap or island gets, in units of what an edge needs
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def feldman_cousins(
     *,
     cls: Sequence[float] = (0.6827, 0.95),
     seed: int,
-    precision: float = 0.01,
+    precision: float = 0.02,
     toys: int | None = None,
     max_toys: int = 2_000_000,
     scan: tuple[float, float] | None = None,
@@ -129,6 +130,10 @@ class _Construction:
     def toys(self) -> int:
         return sum(len(toys.t) for toys in self.drawn.values())
 
+    @property
+    def toys_at(self) -> Floats:
+        return np.array([len(self.drawn[value].t) if value in self.drawn else 1 for value in self.values], float)
+
     def t(self, value: float) -> float:
         return max(self.deviance[value] - self.scan.best.deviance, 0.0)
 
@@ -154,6 +159,9 @@ class _Construction:
                 scores[i] = ((p.high if failed_exceed else p.low) - (1 - cl)) / np.sqrt(cl * (1 - cl) / len(toys.t))
         return scores
 
+    def segments(self, cl: float) -> list[tuple[_edges.Edge, _edges.Edge]]:
+        return _edges.segments(self.values, self.scores(cl), self.toys_at)
+
     def survey(self, cl: float, toys: int) -> None:
         """Test a grid wherever t is below a level, and raise that level until it is above every critical value."""
         level = (np.sqrt(chi_squared(cl)) + 1) ** 2
@@ -173,26 +181,28 @@ class _Construction:
 
     def refine(self, levels: Sequence[float], precision: float, first: int, max_toys: int) -> None:
         """Add toys until every edge is known to `precision`."""
-        for _ in range(ROUNDS):
+        for round_ in count():
+            # An edge that outlasts the first rounds lies where p is flatter than a Gaussian's, and needs more toys.
+            growth = 1.3 ** np.clip(round_ - PLAIN_ROUNDS, 0, 10)
             requests: dict[float, int] = {}
             for cl in levels:
-                for value, toys in self._requests(cl, precision, first):
+                for value, toys in self._requests(cl, precision, first, growth):
                     requests[value] = max(toys, requests.get(value, 0))
             if not requests or self.toys + sum(requests.values()) > max_toys:
                 return
             self.test(requests)
 
-    def _requests(self, cl: float, precision: float, first: int) -> Iterable[tuple[float, int]]:
+    def _requests(self, cl: float, precision: float, first: int, growth: float) -> Iterable[tuple[float, int]]:
         values, scores = self.values, self.scores(cl)
-        segments = _edges.segments(values, scores)
+        segments = self.segments(cl)
         half_length = _half_length(segments)
         for edge in (edge for pair in segments for edge in pair if edge.error > precision * half_length):
             toys = _toys_to_resolve(cl, max(edge.error / half_length / 2, precision))
-            yield from ((value, max(toys, first)) for value in edge.next_tests)
-        for i in _edges.anchors(scores):
-            so_far = len(self.drawn[values[i]].t) if abs(scores[i]) < _edges.SURE else np.inf
-            if so_far < 2 * _toys_to_resolve(cl, precision):
-                yield float(values[i]), int(so_far)
+            yield from ((value, int(growth * max(toys, first))) for value in edge.next_tests)
+        so_far = self.toys_at
+        for i in _edges.suspects(scores, so_far):
+            if so_far[i] < SUSPECT_TOYS * _toys_to_resolve(cl, precision):
+                yield float(values[i]), int(so_far[i])
         if self._discrete():
             yield from ((value, first) for value in self._saw_teeth(cl, 4 * precision * half_length))
 
@@ -219,7 +229,7 @@ class _Construction:
 
     def _confidence_set(self, cl: float, precision: float) -> ConfidenceSet:
         scores = self.scores(cl)
-        segments = _edges.segments(self.values, scores)
+        segments = self.segments(cl)
         errors = [(low.error, high.error) for low, high in segments]
         if np.max(errors, initial=0.0) > 1.5 * precision * _half_length(segments):
             warn(

@@ -32,7 +32,7 @@ SHORTEST_STEP = 1e-14
 GOOD_ENOUGH = 1e-5  # the Newton decrement that still counts as converged when rounding stops all progress
 ROUNDING = 1e-9  # a step may raise the objective by this much
 FIRST_BARRIER, LAST_BARRIER = 1e-2, 1e-8
-FLOOR = 1e-14  # added to every total, so that a bin that is empty by construction has a logarithm
+FLOOR = 1e-14  # added to the total of an empty bin, so that it has a logarithm even if nothing can fill it
 RUNNING, FRESH, CONVERGED, FAILED, IDLE = range(5)
 
 _entry = numba.njit(cache=True, error_model="numpy")
@@ -122,7 +122,7 @@ def _factor(factors: Any, k: int, w: Work) -> Lanes:
 def _predict(samples: Any, factors: Any, cells: Any, shifts: Any, scales: Any, bins: int, w: Work) -> None:
     """The count in every cell and bin at the trial point."""
     for b in range(bins):
-        w.total[b] = FLOOR
+        w.total[b] = where(w.count[b] > 0.0, 0.0, FLOOR)
     for s in range(len(samples)):
         product = spread(1.0)
         for k in range(samples[s].first_factor, samples[s].end_factor):

@@ -95,7 +95,7 @@ class Model:
             raise InputError(f"The model has no parameter {name!r}.{suggest(name, self.names)}")
         return self._index[name]
 
-    def point(self, values: Mapping[str, float] | None = None, base: ArrayLike | None = None) -> Floats:
+    def point(self, values: Mapping[str, ArrayLike] | None = None, base: ArrayLike | None = None) -> Floats:
         """A copy of `base` (default: the initial values) with the named parameters set."""
         point = np.array(self.initial if base is None else base, dtype=float)
         for name, value in (values or {}).items():

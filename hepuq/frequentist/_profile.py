@@ -40,7 +40,7 @@ class ConfidenceSet:
     at_scan_end: tuple[tuple[bool, bool], ...]
     """Whether an end is only that of the scan or of the parameter's bounds."""
     valid: bool
-    """False if a fit to the data failed, failed toys could change the result, or the scan cut it short."""
+    """False if a fit to the data failed, failed toys could change the result, or the scan leaves out a part."""
 
     def contains(self, value: float) -> bool:
         """Whether `value` is in one of the segments, ends included."""
@@ -95,7 +95,11 @@ class Scan:
         self.valid = self.best.valid
         self._deviance: dict[float, float] = {}
         minima = local_minima(model, data, self.best.values, model.free())
-        centres = np.unique(np.clip([self.best.values[index], *minima.values[minima.valid, index]], *self.limits))
+        places = np.append(minima.values[minima.valid, index], self.best.values[index])
+        deviances = np.append(minima.deviance[minima.valid], self.best.deviance)
+        outside = (places < self.limits[0]) | (places > self.limits[1])
+        self._beyond = deviances[outside].min(initial=np.inf)  # the lowest minimum that the scan leaves out
+        centres = np.unique(np.clip(places, *self.limits))
         self.centres = centres[np.append(True, np.diff(centres) > 1e-3 * self.width)]
         self.at(self.centres)
 
@@ -127,7 +131,7 @@ class Scan:
         """Flag the ends that the scan imposed. An end at the parameter's own bound is a true one."""
         flags = tuple((low <= self.limits[0], high >= self.limits[1]) for low, high in segments)
         cut = any(pair[side] and self.limits[side] != self.bounds[side] for pair in flags for side in (0, 1))
-        whole = bool(segments) and not cut and self.limits[0] <= self.best[self.name] <= self.limits[1]
+        whole = bool(segments) and not cut and self._beyond - self.best.deviance > chi_squared(cl)
         return ConfidenceSet(cl, tuple(segments), tuple(errors), flags, valid and self.valid and whole)
 
     def wilks(self, cl: float) -> ConfidenceSet:

@@ -10,7 +10,10 @@ from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import Floats, Scale
 
 # A second minimum is not looked for in toys that would need a fluctuation of this many standard deviations to have one.
-CONVEX_MARGIN = 12.0
+CONVEX_MARGIN = 5.0
+# The same for a nuisance, whose second minimum is shallow: it only begins to form at that fluctuation.
+LOPSIDED_MARGIN = 3.5
+MOST_LOPSIDED = 3
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,47 @@ def coupling_jumps(model: Model, point: Floats, free: NDArray[np.bool_], *, toys
     jumps = np.full((len(combinations), len(point)), np.nan)
     jumps[:, indices] = combinations
     return jumps
+
+
+def toy_jumps(model: Model, point: Floats, free: NDArray[np.bool_], *, drawn_here: bool) -> Floats:
+    """Each of `coupling_jumps` as it is, and with each lopsided nuisance at -1 and at +1."""
+    jumps = coupling_jumps(model, point, free, toys=drawn_here)
+    variants = [jumps]
+    for index, value in product(_lopsided(model, point, free), (-1.0, 1.0)):
+        variants.append(jumps.copy())
+        variants[-1][:, index] = np.clip(value, *model.bounds[index])
+    return np.vstack(variants)
+
+
+def _lopsided(model: Model, point: Floats, free: NDArray[np.bool_]) -> list[int]:
+    """The nuisances along which toys drawn at `point` are likeliest to have two minima.
+
+    If a nuisance changes the counts by D(x), half the deviance has the curvature 1 + |D'|^2 - (r - D) . D'' for a
+    residual r, in the metric that profiles the other parameters. The margin is the fluctuation of r that makes it zero.
+    """
+    shifts, factors = model.tables.shifts, model.tables.factors
+    uneven = shifts["parameter"][np.abs(shifts["even"]) > 1e-6 * np.abs(shifts["odd"])]
+    uneven = np.union1d(uneven, factors["parameter"][np.abs(factors["log_up"] + factors["log_down"]) > 1e-9])
+    if not free[uneven].any():
+        return []
+    counts = model.expected(point)
+    weights = np.divide(1, counts, out=np.zeros_like(counts), where=counts > 1e-12)
+    covariance = inverse(model.information(point)[np.ix_(free, free)])
+    weighted = weights[:, None] * model.jacobian(point)[:, free]
+    gain = weighted @ covariance
+    grid, step = np.linspace(-1, 1, 11, retstep=True)
+    margins = {}
+    for index in uneven[free[uneven]].tolist():
+        change = model.expected(model.point({model.names[index]: grid}, np.tile(point, (len(grid), 1)))) - counts
+        terms = np.stack([change[1:-1], (change[2:] - change[:-2]) / (2 * step), np.diff(change, 2, axis=0) / step**2])
+        k = np.count_nonzero(free[:index])
+        # Profiling every parameter and giving back this one's share is cheaper than a new inverse.
+        own = gain[:, k] / np.sqrt(covariance[k, k] or 1.0)
+        projected = terms * weights - terms @ gain @ weighted.T + (terms @ own)[..., None] * own
+        inner = np.einsum("igb,jgb->ijg", terms, projected)
+        curvature = model.precision[index] + inner[1, 1] + inner[0, 2]
+        margins[index] = (curvature / np.sqrt(np.abs(inner[2, 2]) + 1e-30)).min()
+    return sorted((i for i in margins if margins[i] < LOPSIDED_MARGIN), key=margins.__getitem__)[:MOST_LOPSIDED]
 
 
 def scattered_jumps(model: Model, free: NDArray[np.bool_], count: int) -> Floats:

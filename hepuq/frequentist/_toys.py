@@ -13,7 +13,7 @@ from hepuq.frequentist._fit import check_bounds, solve
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._profile import profile
 from hepuq.frequentist._specification import Data, Floats
-from hepuq.frequentist._starts import coupling_jumps
+from hepuq.frequentist._starts import toy_jumps
 
 MAX_TOYS = 20_000_000
 BLOCK = 10_000  # toys in a task
@@ -87,8 +87,8 @@ class Statistic:
         point = model.point(tested, near)
         check_bounds(model, point)
         drawn_here = drawn_near and np.array_equal(point, near)
-        self.held_jumps = coupling_jumps(model, point, self.held, toys=drawn_here)
-        self.free_jumps = coupling_jumps(model, point, self.free, toys=drawn_here)
+        self.held_jumps = toy_jumps(model, point, self.held, drawn_here=drawn_here)
+        self.free_jumps = toy_jumps(model, point, self.free, drawn_here=drawn_here)
 
     def __call__(self, data: Data, start: Floats) -> tuple[Toys, Floats]:
         """The statistics, and the conditional fits."""

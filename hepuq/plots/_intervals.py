@@ -15,6 +15,7 @@ Record = Mapping[str, Any]
 
 METHODS = {"feldman_cousins": "Feldman-Cousins", "wilks": "Wilks", "bayesian": "Bayesian"}
 TERMS = {"quadratic": "linear + quadratic", "linear": "linear only"}
+ORIGINS = {"model": "", "displaced": ", displaced nuisances", "events": ", held-out events"}
 
 
 def percent(cl: float) -> str:
@@ -54,7 +55,7 @@ def coverage(columns: Mapping[str, Sequence[Record]], parameter: str) -> Figure:
     levels = sorted({point["cl"] for points in columns.values() for point in points}, reverse=True)
     figure = Figure(figsize=(5.6 * len(columns) + 0.6, 2.3 * len(levels) + 1.6), layout="constrained")
     panels = figure.subplots(len(levels), len(columns), sharex="col", sharey="row", squeeze=False)
-    series = list(dict.fromkeys(_series(point) for points in columns.values() for point in points))
+    series = sorted({_series(point) for points in columns.values() for point in points}, key=_series_order)
     for column, (title, points) in zip(panels.T, columns.items(), strict=True):
         column[0].set_title(plain(title))
         column[-1].set_xlabel(f"True {plain(parameter)}")
@@ -128,8 +129,16 @@ def _floats(values: Any) -> np.ndarray:
     return np.array(values, dtype=float)  # JSON's null becomes NaN, which leaves a gap in a line
 
 
+def _pooled(belt: Record, *keys: str) -> list[np.ndarray]:
+    """The tested values and the rows of `keys`, averaged where they crowd at an edge: their scatter is toy noise."""
+    values, toys = _floats(belt["values"]), _floats(belt["toys"])
+    _, cells = np.unique(np.round(32 * (values - values[0]) / (np.ptp(values) or 1)), return_inverse=True)
+    shares = np.eye(cells.max() + 1)[cells] * toys[:, None]
+    return [_floats(belt[key]) @ shares / shares.sum(axis=0) for key in ("values", *keys)]
+
+
 def _draw_scan(axes: Axes, scan: Record, intervals: Sequence[Record]) -> None:
-    values, critical = _floats(scan["belt"]["values"]), _floats(scan["belt"]["critical"])
+    values, critical = _pooled(scan["belt"], "critical")
     top = 1.9 * max(np.nanmax(critical), chi_squared(scan["cls"][-1]))
     axes.plot(scan["curve"]["values"], _floats(scan["curve"]["t"]), color="black", label="Profile likelihood")
     axes.plot([], [], color=GREY, linestyle=":", label="Wilks")
@@ -143,11 +152,10 @@ def _draw_scan(axes: Axes, scan: Record, intervals: Sequence[Record]) -> None:
 
 
 def _draw_belt(axes: Axes, scan: Record, parameter: str) -> None:
-    belt = scan["belt"]
-    lowest, highest = _floats(belt["lowest_estimate"]), _floats(belt["highest_estimate"])
+    values, lowest, highest = _pooled(scan["belt"], "lowest_estimate", "highest_estimate")
     for row, (cl, colour) in reversed(list(enumerate(zip(scan["cls"], COLOURS, strict=False)))):
         label = f"{percent(cl)} belt"
-        axes.fill_between(belt["values"], lowest[row], highest[row], color=colour, linewidth=0, label=label)
+        axes.fill_between(values, lowest[row], highest[row], color=colour, linewidth=0, label=label)
     axes.axhline(scan["best_fit"], color="black", linewidth=1.2, label="This experiment")
     axes.margins(0, 0.12)
     axes.set(xlabel=f"True {parameter}", ylabel=f"Best-fit {parameter}")
@@ -158,9 +166,12 @@ def _series(point: Record) -> tuple[str, str]:
     return point["method"], "displaced" if point["displaced"] else point.get("source", "model")
 
 
+def _series_order(series: tuple[str, str]) -> tuple[int, str]:
+    return list(ORIGINS).index(series[1]), series[0]
+
+
 def _series_label(method: str, origin: str) -> str:
-    detail = {"model": "", "displaced": ", displaced nuisances", "events": ", held-out events"}[origin]
-    return plain(METHODS.get(method, method) + detail)
+    return plain(METHODS.get(method, method) + ORIGINS[origin])
 
 
 def _series_style(method: str, origin: str) -> dict[str, Any]:

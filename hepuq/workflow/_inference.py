@@ -26,7 +26,7 @@ from hepuq.workflow._run import Run
 from hepuq.workflow.config import Config
 
 KEYS = ("intervals", "scans", "coverage", "verdicts", "contours", "validity")
-VALIDITY_PRECISION = 0.03  # a point on a curve needs fewer toys than the headline
+VALIDITY_PRECISION = 0.05  # a point on a curve needs fewer toys than the headline
 
 
 def infer(run: Run, binned: Sequence[Binned]) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def _attach_verdicts(problem: Problem, intervals: list[Record], verdicts: list[R
         worst = verdict["worst"]
         warn(
             f"The Feldman-Cousins interval on {problem.title} failed its coverage check on the {verdict['source']}: at "
-            f"{worst['true_value']:g} it covers {worst['covered'] / worst['trials']:.1%} for a nominal {worst['cl']:.1%}."
+            f"{worst['true_value']:g} it covers {worst['covered'] / worst['trials']:.1%} instead of {worst['cl']:.1%}."
         )
 
 

@@ -52,7 +52,7 @@ def warn_of_limits(problem: Problem, kind: Kind, result: FeldmanCousins) -> None
             "bound it there. If they should, widen `inference.scan`."
         )
     elif not all(interval.valid for interval in result.intervals.values()):
-        warn(f"The {kind} interval on {problem.title} is not valid: a fit failed, or the best fit is outside the scan.")
+        warn(f"The {kind} interval on {problem.title} is not valid: a fit failed, or a minimum is outside the scan.")
     freedom = len(problem.model.bins) - len(problem.couplings)
     if freedom > 0 and (p_value := chi2.sf(result.best.deviance, freedom)) < POOR_FIT:
         warn(

@@ -43,7 +43,8 @@ def studies(run: Run, problem: Problem, methods: Mapping[str, Covers] | None = N
         yield {**problem.labels, "source": "model"}, points
     if "events" in options.sources and (halves := _halves(problem, values)):
         model, source, fraction = halves
-        points = study(model, problem.parameter, values, seed=seed + 1, source=source)
+        sparse = sorted({values[0], values[len(values) // 2], values[-1]})
+        points = study(model, problem.parameter, sparse, seed=seed + 1, source=source)
         points = [replace(p, allowance=_shortfall(p.cl, _bias(model, problem.parameter, p.true_value))) for p in points]
         yield {**problem.labels, "source": "events", "luminosity_fraction": fraction}, points
 

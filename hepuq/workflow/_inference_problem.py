@@ -63,7 +63,7 @@ class Problem:
 
     @property
     def scan(self) -> tuple[float, float]:
-        """Where to look. It stops short of bounds that are not physical, so that an interval that gets there is flagged."""
+        """Where to look. It stops short of unphysical bounds, so that an interval that gets there is flagged."""
         low, high = self.model.parameters[self.model.index(self.parameter)].bounds
         default = (low, high) if self.parameter in self.options.bounds else (low / 2, high / 2)
         return self.options.scan.get(self.parameter, default)
@@ -107,7 +107,7 @@ class Problem:
             source = eft_model(self.binned.channels, list(inject), terms=self.terms, bins=self.bins)
             counts = source.asimov(source.point(inject)).counts
         except InputError as error:
-            raise InputError(error.message, ("inference", "inject")) from error
+            raise InputError(f"In the {self.terms} model: {error.message}", ("inference", "inject")) from error
         return generator([self.config.seed]).poisson(counts) if self.options.fluctuate else counts
 
 

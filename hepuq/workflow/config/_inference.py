@@ -23,7 +23,8 @@ class Coverage(Strict):
         "model",
         "events",
     ]
-    """`model` draws from the likelihood. `events` draws from one half of the simulation and fits with the other."""
+    """`model` draws from the likelihood. `events` draws from one half of the simulation and fits with the other,
+    at the lowest, middle and highest true value."""
     displacement: float = Field(1.0, ge=0, le=3)
     """Two more points have every systematic this many standard deviations up, and down. 0 leaves them out."""
 
@@ -56,7 +57,7 @@ class Inference(Strict):
     """The range in which a parameter's interval is looked for. Default: wherever the likelihood is high enough."""
     toys: int | None = Field(None, ge=100, le=1_000_000)
     """The toys at each value of the first scan. Default: 2,000, or 40 / (1 - confidence) if that is more."""
-    precision: float = Field(0.01, ge=0.001, le=0.5)
+    precision: float = Field(0.02, ge=0.001, le=0.5)
     """Toys are added near each edge until its error is this fraction of the interval's half-width."""
     max_toys: int = Field(2_000_000, ge=1000, le=100_000_000)
     """No toys are added to an interval that has used this many."""

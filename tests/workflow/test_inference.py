@@ -1,0 +1,209 @@
+"""The inference stage on the templates of a real ttbar run."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from analyses.ttbar_coverage import agreement, halved_interference
+from hepuq._errors import HepuqWarning, InputError
+from hepuq._parallel import Serial
+from hepuq.frequentist import coverage_study, coverage_verdict
+from hepuq.workflow._binned import Binned
+from hepuq.workflow._files import jsonable
+from hepuq.workflow._inference import infer
+from hepuq.workflow._inference_records import matching
+from hepuq.workflow._run import Run
+from hepuq.workflow.config import load_config
+from hepuq.workflow.report._blocks import Plot, Text
+from hepuq.workflow.report._intervals import coverage_section, section
+
+QUICK = {"parameters": "ctGIm", "confidence": 0.9, "toys": 400, "precision": 0.1, "coverage": False}
+LINEAR = ("ctGIm",)
+FC = {"method": "feldman_cousins"}
+
+
+@pytest.fixture(scope="module")
+def templates():
+    stored = json.loads(Path(__file__).with_name("ttbar_templates.json").read_text())["templates"]
+    return {binned["observable"]: Binned.from_json(binned) for binned in stored}
+
+
+@pytest.fixture(scope="module")
+def net(templates):
+    return templates["cp_net"]
+
+
+@pytest.fixture
+def solve(small_analysis, tmp_path):
+    def call(binned, **options):
+        config = load_config(small_analysis(inference={**QUICK, **options}))
+        return {**infer(Run(config, tmp_path, Serial()), [binned]), "config": jsonable(config)}
+
+    return call
+
+
+def scaled(channels, factor, *monomials):
+    """The channels with some terms, or with all EFT terms, multiplied by `factor`."""
+
+    def scale(template):
+        if not template.monomial or (monomials and template.monomial not in monomials):
+            return template
+        shapes = {name: (up * factor, down * factor) for name, (up, down) in template.shapes.items()}
+        return replace(template, yields=template.yields * factor, shapes=shapes)
+
+    def covariance(channel):
+        factors = [factor if m and (m in monomials or not monomials) else 1 for m in channel.monomials]
+        return channel.covariance * np.outer(factors, factors)
+
+    return tuple(replace(c, templates=tuple(map(scale, c.templates)), covariance=covariance(c)) for c in channels)
+
+
+def width(results, **labels):
+    (interval,) = matching(results["intervals"], **FC, **labels)
+    return sum(high - low for low, high in interval["segments"])
+
+
+def drawn(*sections):
+    return {block.name: block.draw() for each in sections for block in each.blocks if isinstance(block, Plot)}
+
+
+def test_the_expected_interval_and_its_coverage(solve, net):
+    results = solve(net, coverage={"trials": 200, "true_values": {"ctGIm": [0, 0.04]}}, precision=0.03)
+    channel = net.channels[0]
+    half_width = 1.645 / np.sqrt(np.sum(channel.total(LINEAR) ** 2 / channel.total()))
+    assert len(results["intervals"]) == 4
+    for interval in results["intervals"]:
+        assert (interval["data"], interval["valid"], interval["coverage_passed"]) == ("expected", True, True)
+        assert interval["dominant"] == "linear"
+        tolerance = 4 * np.array(interval["edge_errors"][0]) + 0.01 * half_width
+        assert np.all(np.abs(np.array(interval["segments"][0]) - [-half_width, half_width]) < tolerance)
+    points = matching(results["coverage"], **FC, terms="linear")
+    assert [(p["source"], p["true_value"], p["displaced"].get("jet_scale")) for p in points] == [
+        ("model", 0, None),
+        ("model", 0.04, None),
+        ("model", 0.04, 1),
+        ("model", 0.04, -1),
+        ("events", 0, None),
+        ("events", 0.04, None),
+    ]
+    assert len(drawn(section(results), coverage_section(results))) == 3
+
+
+def test_wrong_templates_fail_on_the_events(solve, net):
+    wrong = replace(net, halves=(net.halves[0], scaled(net.halves[1], 0.5, LINEAR)))
+    with pytest.warns(HepuqWarning, match="failed its coverage check on the events"):
+        results = solve(wrong, coverage={"trials": 100, "sources": "events"})
+    assert {interval["coverage_passed"] for interval in results["intervals"]} == {False}
+
+
+def test_unsymmetrised_halves_are_compared_at_a_lower_luminosity(solve, net):
+    halves = tuple(tuple(replace(c, mirror=np.arange(len(c.mirror))) for c in half) for half in net.halves)
+    results = solve(
+        replace(net, halves=halves), coverage={"trials": 100, "sources": "events", "true_values": {"ctGIm": 0}}
+    )
+    assert all(point["luminosity_fraction"] < 0.01 for point in results["coverage"])
+    assert all(0 < point["allowance"] < 0.05 for point in results["coverage"])
+
+
+def test_halving_the_interference_in_the_generator_fails_the_verdict(net):
+    model, source = halved_interference(net.channels)
+    assert not coverage_verdict(coverage_study(model, "ctGIm", [0.04], trials=200, seed=1, source=source)).passed
+
+
+def test_reported_segments_agree_with_the_test_at_the_true_value(net):
+    outcome = agreement(halved_interference(net.channels)[0], 0.04, experiments=5, precision=0.1, toys=1000)
+    assert outcome["compared"] == 10
+    assert outcome["beyond_errors"] == 0
+
+
+@pytest.mark.parametrize("fluctuate", [False, True])
+def test_an_injected_coupling_is_recovered(solve, net, fluctuate):
+    results = solve(net, inject={"ctGIm": 0.3}, fluctuate=fluctuate)
+    assert results["intervals"][0]["data"] == "injected"
+    for interval in matching(results["intervals"], data="injected"):
+        assert interval["segments"][0][0] > 0.15
+        assert interval["best_fit"] == pytest.approx(0.3, abs=4 * 0.025 if fluctuate else 1e-5)
+        assert (abs(interval["best_fit"] - 0.3) > 1e-4) == fluctuate
+
+
+def test_collision_data_is_fitted_only_when_no_region_is_blind(solve, net):
+    (channel,) = net.channels
+    seen = replace(channel, observed=np.round(channel.total() - 0.1 * channel.total(LINEAR)))
+    results = solve(replace(net, channels=(seen,)))
+    assert (results["intervals"][0]["data"], round(results["intervals"][0]["best_fit"], 3)) == ("observed", -0.1)
+    partly = solve(replace(net, channels=(seen, replace(channel, name="blind")), axes=net.axes * 2))
+    assert {interval["data"] for interval in partly["intervals"]} == {"expected"}
+
+
+def test_data_that_the_model_cannot_describe_are_warned_of(solve, net):
+    (channel,) = net.channels
+    zigzag = np.round(channel.total() * (1 + 0.02 * (-1) ** np.arange(len(channel.signs))))
+    with pytest.warns(HepuqWarning, match="describes the observed data poorly"):
+        solve(replace(net, channels=(replace(channel, observed=zigzag),)))
+
+
+def test_a_detector_asymmetry_widens_the_interval(solve, net):
+    assert width(solve(net, detector_asymmetry=0.01), terms="linear") > 1.3 * width(solve(net), terms="linear")
+
+
+def test_without_interference_the_linear_interval_is_not_valid(solve, net):
+    with pytest.warns(HepuqWarning, match="cannot be told from zero"):
+        results = solve(replace(net, channels=scaled(net.channels, 0.0, LINEAR)))
+    assert {(i["terms"], i["valid"]) for i in results["intervals"]} == {("linear", False), ("quadratic", True)}
+    assert any(isinstance(block, Text) and "It dominates" in block.text for block in section(results).blocks)
+
+
+def test_few_effective_events_are_warned_of(solve, net):
+    (channel,) = net.channels
+    covariance = channel.covariance.copy()
+    covariance[[0, channel.mirror[0]], 0, 0] = channel.total()[0] ** 2 / 15
+    with pytest.warns(HepuqWarning, match=r"the bin \[.*'cp_net'.*rests on 1\d effective"):
+        solve(replace(net, channels=(replace(channel, covariance=covariance),)))
+
+
+def test_a_scan_that_is_too_short_is_warned_of(solve, net):
+    with pytest.warns(HepuqWarning, match="reaches the end of the scan"):
+        results = solve(net, scan={"ctGIm": [-0.01, 1]})
+    assert not any(interval["valid"] for interval in results["intervals"])
+
+
+def test_a_physical_bound_is_a_true_end(solve, net):
+    results = solve(net, bounds={"ctGIm": [0, 1]})
+    assert all(interval["valid"] and interval["segments"][0][0] == 0 for interval in results["intervals"])
+
+
+def test_the_validity_scan_widens_as_events_are_cut(solve, net):
+    truncated = {cut: scaled(net.channels, factor) for cut, factor in ((300.0, 0.0), (500.0, 0.5))}
+    results = solve(replace(net, truncated=truncated), validity={"mass": "Gen_mtt", "cuts": [300, 500]})
+    nothing, half = matching(results["validity"], terms="linear")
+    assert (nothing["valid"], nothing["at_scan_end"]) == (False, [[True, True]])
+    assert np.ptp(half["segments"]) / width(results, terms="linear") == pytest.approx(2, rel=0.25)
+    assert "validity cp_net ctGIm" in drawn(section(results))
+
+
+def test_an_injection_that_empties_a_bin_is_refused(solve, net):
+    with pytest.raises(InputError, match=r"inference.inject: .*The total prediction in the bin \[.*'cp_net'"):
+        solve(replace(net, channels=scaled(net.channels, 100.0, LINEAR)), inject={"ctGIm": 1.0})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"confidence": 95}, "give 0.95"),
+        ({"confidence": 0.99}, "at least 2000 toys"),
+        ({"parameters": ["ctGIm", "ctGIm"]}, "listed twice"),
+        ({"scan": {"ctgim": [0, 1]}}, "Did you mean 'ctGIm'"),
+        ({"bounds": {"ctGIm": [1, 0]}}, "low < high"),
+        ({"bounds": {"ctGIm": [0, 1]}, "inject": {"ctGIm": -1}}, "outside these bounds"),
+        ({"joint": True}, "two or more"),
+        ({"fluctuate": True}, "no pseudo-data"),
+        ({"coverage": {"observables": "cpnet"}}, "Did you mean 'cp_net'"),
+        ({"coverage": 10**9}, "1000000"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(solve, net, options, message):
+    with pytest.raises(InputError, match=message):
+        solve(net, **options)
