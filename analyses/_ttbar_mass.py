@@ -1,18 +1,16 @@
 """The regression that the conformal studies share: the true ttbar mass from the reconstructed objects."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
+from analyses._study import OUTPUT
 from hepuq._parallel import Serial
 from hepuq.uncertainty import even_features
 from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._training import request
 from hepuq.workflow.config import load_config
-
-OUTPUT = Path("runs/studies")
 
 
 @dataclass(frozen=True)

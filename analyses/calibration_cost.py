@@ -5,18 +5,17 @@ its own map, so even a strictly rising one can cost information, by ordering the
 """
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from analyses._study import OUTPUT, save
 from hepuq._parallel import Serial
-from hepuq.plots._style import BLUE, ORANGE, style
+from hepuq.plots._style import BLUE, ORANGE, styled
 from hepuq.symmetry import information
 from hepuq.uncertainty import reliability
 from hepuq.workflow._chain import fit_chains
-from hepuq.workflow._files import write_json
 from hepuq.workflow._pipeline import request
 from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
@@ -24,7 +23,6 @@ from hepuq.workflow._training import train
 from hepuq.workflow.config import load_config
 from hepuq.workflow.config._uncertainty import ChainOptions
 
-OUTPUT = Path("runs/studies")
 METHODS = ("temperature", "centered_isotonic", "isotonic", "histogram")
 EFFICIENCIES = (0.999, 0.995, 0.99, 0.95)
 
@@ -58,24 +56,27 @@ def measured() -> dict[str, dict[str, float]]:
     return rows | gates
 
 
+@styled
+def draw(rows: dict[str, dict[str, float]], lost: dict[str, float]) -> Figure:
+    figure = Figure(figsize=(10, 4.4), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    left.barh(list(lost)[1:], list(lost.values())[1:], color=BLUE)
+    left.set_xlabel("Information on ctGIm lost [%]")
+    right.barh(["raw", *METHODS], [1e3 * rows[name]["ece"] for name in ("raw", *METHODS)], color=ORANGE)
+    right.axvline(1e3 * rows["raw"]["ece_chance"], color="black", linewidth=1, label="Chance")
+    right.set_xlabel("Expected calibration error x 1000")
+    right.legend(loc="lower right", frameon=True)
+    for axes in (left, right):
+        axes.invert_yaxis()
+    return figure
+
+
 def main() -> None:
     rows = measured()
-    write_json(OUTPUT / "calibration_cost.json", {"format_version": 1, "steps": rows})
     lost = {name: 100 * (1 - row["information"] / rows["raw"]["information"]) for name, row in rows.items()}
     for name, row in rows.items():
         print(f"{name:18} {lost[name]:+.2f}% lost;", *(f"{key} {value:.3g}" for key, value in row.items()))
-    with style():
-        figure = Figure(figsize=(10, 4.4), layout="constrained")
-        left, right = figure.subplots(1, 2)
-        left.barh(list(lost)[1:], list(lost.values())[1:], color=BLUE)
-        left.set_xlabel("Information on ctGIm lost [%]")
-        right.barh(["raw", *METHODS], [1e3 * rows[name]["ece"] for name in ("raw", *METHODS)], color=ORANGE)
-        right.axvline(1e3 * rows["raw"]["ece_chance"], color="black", linewidth=1, label="Chance")
-        right.set_xlabel("Expected calibration error x 1000")
-        right.legend()
-        for axes in (left, right):
-            axes.invert_yaxis()
-        figure.savefig(OUTPUT / "calibration_cost.png", dpi=130)
+    save("calibration_cost", {"format_version": 1, "steps": rows}, draw(rows, lost))
 
 
 if __name__ == "__main__":

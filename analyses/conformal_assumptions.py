@@ -13,13 +13,14 @@ from matplotlib.figure import Figure
 from scipy import stats
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from analyses._ttbar_mass import OUTPUT, Sample, ttbar_mass
-from hepuq.plots._style import BLUE, GREY, style
+from analyses._study import save
+from analyses._ttbar_mass import Sample, ttbar_mass
+from hepuq.plots._style import BLUE, GREY, styled
 from hepuq.uncertainty import ConformalIntervals, DensityRatio
-from hepuq.workflow._files import write_json
 
 CL, TRAINED, CALIBRATED, REPEATS = 0.9, 4000, 4000, 30
 SMALL, RANK = 100, 91
+LAW = stats.beta(RANK, SMALL + 1 - RANK)
 Curves = dict[str, dict[float, dict[str, float]]]
 
 
@@ -93,32 +94,35 @@ def draw_curves(axes: Axes, curves: Curves, xlabel: str) -> None:
     axes.legend(loc="lower left")
 
 
+@styled
+def draw(splits: list[float], curves: dict[str, Curves]) -> Figure:
+    figure = Figure(figsize=(11, 8), layout="constrained")
+    first, *others = figure.subplots(2, 2).ravel()
+    first.hist(splits, 25, density=True, color=BLUE, label=f"{len(splits)} splits of {SMALL} events")
+    grid = np.linspace(0.78, 1, 200)
+    first.plot(grid, LAW.pdf(grid), color="black", label=f"Beta({RANK}, {SMALL + 1 - RANK})")
+    first.set(xlabel="Coverage given the calibration events", ylabel="Density")
+    first.legend(loc="upper left")
+    for axes, (xlabel, found) in zip(others, curves.items(), strict=True):
+        draw_curves(axes, found, xlabel)
+    return figure
+
+
 def main() -> None:
     sample = ttbar_mass()
     model = HistGradientBoostingRegressor(max_iter=60, random_state=0)
     model.fit(sample.features[:TRAINED], sample.mass[:TRAINED])
     study = Study(sample, sample.mass - model.predict(sample.features), np.random.default_rng(1))
-    law = stats.beta(RANK, SMALL + 1 - RANK)
     splits = [study.coverage(study.draw(SMALL), study.unseen) for _ in range(1000)]
-    p_value = stats.kstest(splits, law.cdf).pvalue
-    print(f"Beta law: mean {np.mean(splits):.4f} for {law.mean():.4f}, Kolmogorov-Smirnov p = {p_value:.2f}")
+    p_value = stats.kstest(splits, LAW.cdf).pvalue
+    print(f"Beta law: mean {np.mean(splits):.4f} for {LAW.mean():.4f}, Kolmogorov-Smirnov p = {p_value:.2f}")
     curves = {
         "Share of calibration events leaked from training": leakage(study),
         "Power k of the reweighting by (leading lepton pT)^k": scanned(shifted, study, (0, 0.5, 1, 1.5)),
         "Share of negative weights": scanned(signed, study, (0, 0.1, 0.2, 0.3)),
     }
-    write_json(OUTPUT / "conformal_assumptions.json", {"format_version": 1, "beta_p_value": p_value, "curves": curves})
-    with style():
-        figure = Figure(figsize=(11, 8), layout="constrained")
-        first, *others = figure.subplots(2, 2).ravel()
-        first.hist(splits, 25, density=True, color=BLUE, label=f"1000 splits of {SMALL} events")
-        grid = np.linspace(0.78, 1, 200)
-        first.plot(grid, law.pdf(grid), color="black", label=f"Beta({RANK}, {SMALL + 1 - RANK})")
-        first.set(xlabel="Coverage given the calibration events", ylabel="Density")
-        first.legend(loc="upper left")
-        for axes, (xlabel, found) in zip(others, curves.items(), strict=True):
-            draw_curves(axes, found, xlabel)
-        figure.savefig(OUTPUT / "conformal_assumptions.png", dpi=110)
+    results = {"format_version": 1, "beta_p_value": p_value, "curves": curves}
+    save("conformal_assumptions", results, draw(splits, curves))
 
 
 if __name__ == "__main__":

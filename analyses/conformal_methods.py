@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from scipy.stats import sem
 from sklearn.linear_model import QuantileRegressor
 
-from analyses._ttbar_mass import OUTPUT, Sample, ttbar_mass
-from hepuq.plots._style import BLUE, ORANGE, style
+from analyses._study import save
+from analyses._ttbar_mass import Sample, ttbar_mass
+from hepuq.plots._style import BLUE, ORANGE, styled
 from hepuq.uncertainty import ConformalIntervals, CrossConformal, full_conformal, refit_intervals
-from hepuq.workflow._files import write_json
 
 CL, SIZES, REPEATS, TESTED = 0.9, (40, 400), 40, 200
 GRID = np.arange(-1500.0, 2500.0, 20.0)
@@ -85,6 +85,7 @@ def measured(sample: Sample, name: str, size: int) -> dict[str, float]:
     return {"coverage": np.mean(coverages), "error": sem(coverages), "width": np.median(widths), "seconds": seconds}
 
 
+@styled
 def draw(found: dict[int, dict[str, dict[str, float]]]) -> Figure:
     figure = Figure(figsize=(11, 4.6), layout="constrained")
     panels = figure.subplots(1, 3, sharey=True)
@@ -108,9 +109,7 @@ def main() -> None:
     for size, rows in found.items():
         for name, row in rows.items():
             print(f"{size:4} {name:17}", *(f"{key} {value:.4g}" for key, value in row.items()))
-    write_json(OUTPUT / "conformal_methods.json", {"format_version": 1, "cl": CL, "events": found})
-    with style():
-        draw(found).savefig(OUTPUT / "conformal_methods.png", dpi=130)
+    save("conformal_methods", {"format_version": 1, "cl": CL, "events": found}, draw(found))
 
 
 if __name__ == "__main__":

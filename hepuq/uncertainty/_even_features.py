@@ -1,7 +1,7 @@
 """Kinematic features that CP, the mirror, beam exchange and rotation about the beam leave unchanged."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -12,6 +12,8 @@ from hepuq.uncertainty._arrays import Floats, matrix
 
 # Masses well below this many GeV count as alike, so collinear pairs do not form a long tail of the logarithm.
 _SOFT_MASS = 20.0
+# Events whose intermediate arrays fit the processor's cache.
+_BLOCK = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,11 @@ def even_features(layout: Layout, x: ArrayLike) -> EvenFeatures:
     True
     """
     events = matrix(x, "x", columns=layout.width)
+    parts = [_of_events(layout, events[start : start + _BLOCK]) for start in range(0, max(len(events), 1), _BLOCK)]
+    return replace(parts[0], values=np.concatenate([part.values for part in parts]))
+
+
+def _of_events(layout: Layout, events: Floats) -> EvenFeatures:
     blocks = {
         slots.name: np.ascontiguousarray(events[:, layout.span(slots.name)].T).reshape(
             slots.count, len(slots.fields), -1

@@ -31,7 +31,7 @@ def results(
     trained: Mapping[str, Trained],
     chains: Mapping[str, Chain],
     scores: Scores,
-    cuts: Mapping[str, float] | None = None,
+    cuts: Mapping[str, float],
 ) -> dict[str, Any]:
     """What goes under `uncertainty` in results.json: how each chain does on events that it never saw.
 
@@ -39,7 +39,7 @@ def results(
     """
     found = {}
     for name, task in _tasks(run, events, trained).items():
-        cut = (cuts or {}).get(name, 0.5)
+        cut = cuts.get(name, 0.5)
         tables = [scores.table(name, sample).folder.name for sample in events.samples]
         inputs = [chains[name].folder.name, tables, task.observable.groups, cut]
         found[name] = run.cache.json(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepuq._errors import warn
-from hepuq.uncertainty import Novelty, auroc, even_features
+from hepuq.uncertainty import Novelty, auroc
 from hepuq.uncertainty._corruptions import corruptions
 from hepuq.uncertainty._novelty import FROM_LOGITS
 from hepuq.uncertainty._weights import average, effective_size, quantiles
@@ -95,8 +95,7 @@ class _Detectors:
 
 
 def _range_inputs(task: ChainTask, x: Floats) -> tuple[Floats, Floats]:
-    assert task.reading.layout
-    features = even_features(task.reading.layout, x)
+    features = task.reading.features(x)
     return features.values[:, list(features.single)], features.values
 
 
@@ -118,7 +117,9 @@ def _probes(task: ChainTask, chain: Chain, events: Events) -> list[dict[str, Any
         curve = [average(found[0][0] > cut, w).value for cut in quantiles(normal[0][0], weights, 1 - CURVE)]
         return {"name": name, "kind": kind, **gate, "curve": curve, "range_single": single, "range_all": every}
 
-    damaged = corruptions(reading.layout, columns[reading.inputs], seed=task.pipeline.seed)
+    # A network would see damaged objects beside event features that were derived from the intact ones.
+    stale = reading.layout.features and task.pipeline.gate in FROM_LOGITS
+    damaged = () if stale else corruptions(reading.layout, columns[reading.inputs], seed=task.pipeline.seed)
     probes = [probe(name, kind, {**columns, reading.inputs: x}, weights) for name, kind, x in damaged]
     for sample in events.samples.values():
         others = Rows.of([sample], PROBED_EVENTS, lambda hashes: half_of(hashes) == 1)

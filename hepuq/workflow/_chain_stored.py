@@ -12,6 +12,7 @@ from hepuq._errors import InputError
 from hepuq.symmetry._layout import Layout
 from hepuq.uncertainty import FittedPipeline, Scored, even_features
 from hepuq.uncertainty._calibration import Kind
+from hepuq.uncertainty._even_features import EvenFeatures
 from hepuq.workflow._chain_events import Columns
 from hepuq.workflow._files import read_json
 from hepuq.workflow._folder import check_version
@@ -48,10 +49,20 @@ class Reading:
         return Scored(
             columns["hash"],
             self.logits(outputs) if self.classes else outputs[:, self.primary],
-            features=even_features(self.layout, columns[self.inputs]).values if self.layout and features else None,
+            features=self.features(columns[self.inputs]).values if self.layout and features else None,
             categories=columns[f"value/{self.categories}"] if self.categories else None,
             quantiles=outputs[:, [0, -1]],
         )
+
+    def features(self, x: Floats) -> EvenFeatures:
+        """Of the objects; of the event features only where there are none.
+
+        Event features are mostly derived from the objects and chosen for their sensitivity, so a gate on them would
+        learn little more about an event, and cut the very tails that matter.
+        """
+        assert self.layout
+        layout = Layout(self.layout.objects) if self.layout.objects else self.layout
+        return even_features(layout, x[:, : layout.width])
 
     def unscored(self, columns: Columns) -> Scored:
         """With blank scores, for steps that only look at the inputs."""

@@ -52,6 +52,7 @@ OBSERVABLES = {
         **SMALL,
         "regress": {"target": "Gen_mtt", "quantiles": [0.05, 0.5, 0.95]},
         "training": {**SMALL["training"], "samples": "top"},
+        "event_features": ["(lep[0] + jet[0]).pt"],
         "gate": True,
         "conformal": True,
         "groups": "sum(jet.btag)",
@@ -131,7 +132,7 @@ def analyse(config, folder):
         chains = _chain.fit_chains(started, events, trained)
         scorers = {n: Scorer.of(started.config, n, networks=trained.get(n), chain=chains[n]) for n in chains}
         scores = score(started, events, scorers)
-        return events, chains, scores, _chain.results(started, events, trained, chains, scores)
+        return events, chains, scores, _chain.results(started, events, trained, chains, scores, {})
 
 
 @pytest.fixture(scope="module")
@@ -175,6 +176,14 @@ def test_the_default_gate_catches_wrong_units_and_beats_a_range_cut_on_swapped_j
     assert swapped["auroc"] > 0.9 and swapped["gated"] > 0.5
     assert swapped["range_single"]["auroc"] == pytest.approx(0.5, abs=0.02)
     assert probes["dy"]["kind"] == probes["twb"]["kind"] == "other sample"
+
+
+def test_the_gate_looks_at_the_objects_and_not_at_what_is_derived_from_them(every_kind):
+    events, chains, scores, _ = every_kind
+    columns = {name: np.array(events.samples["dy"].nominal[name]) for name in chains["mass"].reading.needs}
+    columns["inputs/mass"][:, -1] *= 1000
+    found = chains["mass"].apply(scores.column("mass", "dy", "outputs"), columns)
+    assert np.array_equal(found["gate_score"], scores.column("mass", "dy", "gate_score"))
 
 
 def test_error_rates_are_those_of_the_scores(every_kind):
@@ -287,6 +296,17 @@ def test_shift_to_regains_the_coverage_on_a_harder_spectrum(config, files, tmp_p
 
     error = np.sqrt(0.09 * 4 * (1 / 6000 + 1 / 16000))  # the uncovered events weigh about four times the mean
     assert abs(coverage("aimed") - 0.9) < 3 * error < 0.9 - coverage("plain")
+
+
+def test_negative_weights_reach_the_threshold(config, files, tmp_path):
+    given = config({"it": {**VISIBLE_MASS, "expression": "450", "conformal": {"confidence": 0.7, "fraction": 0.3}}})
+    given["samples"]["top"]["weight"] = "Gen_mtt < 500 && event % 5 < 2 ? -1 : 1"
+    events, _, scores, results = analyse(given, tmp_path)
+    table, found = events.samples["top"].nominal, results["it"]["conformal"]
+    covered, w = np.abs(table["value/Gen_mtt"] - 450) <= scores.column("it", "top", "upper") - 450, table["terms"][:, 0]
+    assert (w < 0).mean() > 0.2 and found["guarantee"]["kind"] == "asymptotic"
+    assert found["coverage"] == pytest.approx(np.average(covered, weights=w))
+    assert abs(found["coverage"] - 0.7) < 3 * found["error"] < covered.mean() - 0.7
 
 
 def test_a_changed_model_resets_the_threshold_and_a_changed_label_does_not(config, tmp_path):
