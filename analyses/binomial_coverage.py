@@ -4,17 +4,15 @@ Run `python -m analyses.binomial_coverage`.
 """
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
+from analyses._study import save
 from hepuq import InputError
 from hepuq.frequentist import clopper_pearson, exact_coverage, wald, weighted_clopper_pearson, wilson
 from hepuq.plots._style import canvas, style
-from hepuq.workflow._files import write_json
 
-OUTPUT = Path("runs/studies")
 CL = 0.95
 TRIALS = 40
 EXPERIMENTS = 4000
@@ -50,7 +48,6 @@ def main() -> None:
     }
     weighted = {kind: {p: weighted_coverage(kind, p) for p in (0.03, 0.1, 0.5)} for kind in WEIGHTS}
     record = {"cl": CL, "trials": TRIALS, "fractions": fractions, "coverage": curves, "weighted": weighted}
-    write_json(OUTPUT / "binomial_coverage.json", {"format_version": 1, **record})
     with style():
         figure, axes = canvas()
         for name, curve in curves.items():
@@ -61,7 +58,7 @@ def main() -> None:
             xlabel="True fraction", ylabel=f"Coverage of 95% intervals, {TRIALS} trials", xlim=(0, 1), ylim=(0.75, 1)
         )
         axes.legend(loc="lower center")
-        figure.savefig(OUTPUT / "binomial_coverage.png", dpi=130)
+    save("binomial_coverage", {"format_version": 1, **record}, figure)
     for kind, row in weighted.items():
         print(f"Weights {kind}: " + ", ".join(f"{value:.3f} at p = {p}" for p, value in row.items()))
 

@@ -4,18 +4,16 @@ Run `python -m analyses.flip_flopping`. The measurement is x ~ Normal(mu, 1) wit
 """
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
+from analyses._study import save
 from hepuq.frequentist import exact_coverage, feldman_cousins_gaussian
 from hepuq.plots._style import canvas, style
-from hepuq.workflow._files import write_json
 
-OUTPUT = Path("runs/studies")
 CL = 0.9
 STEP = 0.001
 
@@ -43,7 +41,6 @@ def main() -> None:
         "Flip-flopping at 3σ": coverage(flip_flop, means),
         "Feldman-Cousins": coverage(lambda x: feldman_cousins_gaussian(x, cl=CL), means),
     }
-    write_json(OUTPUT / "flip_flopping.json", {"format_version": 1, "cl": CL, "means": means, "coverage": curves})
     with style():
         figure, axes = canvas()
         for name, curve in curves.items():
@@ -51,7 +48,7 @@ def main() -> None:
             print(f"{name}: lowest coverage {curve.min():.4f}")
         axes.set(xlabel="True mean / σ", ylabel="Coverage of 90% intervals", xlim=(0, 7), ylim=(0.8, 1.01))
         axes.legend()
-        figure.savefig(OUTPUT / "flip_flopping.png", dpi=130)
+    save("flip_flopping", {"format_version": 1, "cl": CL, "means": means, "coverage": curves}, figure)
 
 
 if __name__ == "__main__":

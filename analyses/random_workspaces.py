@@ -5,19 +5,17 @@ minimum, and counts the toy fits that fail.
 """
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyhf
 
+from analyses._study import save
 from hepuq.frequentist._fit import fit
 from hepuq.frequentist._toys import run_toys
 from hepuq.frequentist._workspace import read_workspace
 from hepuq.plots._style import canvas, style
-from hepuq.workflow._files import write_json
 
-OUTPUT = Path("runs/studies")
 TOYS = 1000
 
 
@@ -87,7 +85,11 @@ def _settings(channels: list[dict[str, Any]], rng: np.random.Generator) -> list[
         if rng.random() > 0.2:
             continue
         if modifier["type"] in ("normsys", "histosys"):
-            choices = [{"fixed": True, "inits": [0.4]}, {"auxdata": [rng.normal(0, 0.5)]}, {"bounds": [[-1.0, 2.0]]}]
+            choices: list[dict[str, Any]] = [
+                {"fixed": True, "inits": [0.4]},
+                {"auxdata": [rng.normal(0, 0.5)]},
+                {"bounds": [[-1.0, 2.0]]},
+            ]
             settings.append({"name": name, **choices[rng.integers(3)]})
         elif modifier["type"] == "staterror":
             settings.append({"name": name, "sigmas": rng.uniform(0.02, 0.2, len(modifier["data"])).tolist()})
@@ -140,13 +142,12 @@ def main(workspaces: int = 200) -> None:
         "toys": TOYS * workspaces,
         "failed_toys": sum(row["failed_toys"] for row in rows),
     }
-    write_json(OUTPUT / "random_workspaces.json", {"format_version": 1, **summary, "rows": rows})
     with style():
         figure, axes = canvas()
         axes.plot([row["parameters"] for row in rows], gaps, "o")
         axes.set_yscale("symlog", linthresh=1e-6)
         axes.set(xlabel="Parameters", ylabel=r"Minimum of $-2\ln L$: hepuq $-$ pyhf")
-        figure.savefig(OUTPUT / "random_workspaces.png", dpi=130)
+    save("random_workspaces", {"format_version": 1, **summary, "rows": rows}, figure)
     for key, value in summary.items():
         print(f"{key}: {value:.6g}")
 

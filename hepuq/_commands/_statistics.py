@@ -129,8 +129,8 @@ def gaussian(
 
 @interval.command()
 def binomial(
-    successes: Annotated[int, typer.Option(help="The number of events that pass.")],
-    trials: Annotated[int, typer.Option(help="The number of all events.")],
+    successes: Annotated[int, typer.Option(min=0, max=10**15, help="The number of events that pass.")],
+    trials: Annotated[int, typer.Option(min=0, max=10**15, help="The number of all events.")],
     cl: Level = 0.6827,
     json: Json = False,
 ) -> None:

@@ -1,12 +1,18 @@
 """The confidence belt of a Neyman construction."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from hepuq.frequentist._neyman import Belt
 from hepuq.plots._style import BLUE, RED, canvas, plain, styled
+
+if TYPE_CHECKING:  # every plot imports this module, and most have no use for the compiled fitter
+    from hepuq.frequentist._neyman import Belt
 
 
 @styled

@@ -42,7 +42,7 @@ def ranking(impacts: Sequence[Record], estimates: Sequence[Record], parameter: s
     reach = 1.15 * np.abs(np.nan_to_num([prefit, postfit])).max() or 1.0
     right.axvline(0, color="black", linewidth=0.8)
     right.set(xlim=(-reach, reach), xlabel=f"Shift of {plain(parameter)}")
-    right.locator_params(axis="x", nbins=5)
+    right.locator_params(axis="x", nbins=4)
     right.xaxis.set_major_formatter(lambda value, _: f"{value:.3g}".replace("-", "−"))
     right.tick_params(axis="y", which="both", left=False, right=False)
     _name_rows(left, impacts)
@@ -111,7 +111,7 @@ def _pulls(axes: Axes, estimates: Sequence[Record]) -> None:
     axes.axvspan(-1, 1, color=GREY, alpha=0.3, linewidth=0)
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.errorbar(pull, range(len(estimates)), xerr=width, fmt="ko", markersize=4, linewidth=1.2)
-    for row in np.flatnonzero(np.isnan(pull)):
+    for row in np.flatnonzero(np.isnan(pull)).tolist():
         error = estimates[row]["error"]
         text = f"free: {estimates[row]['value']:.3g}" + (f" ± {error:.2g}" if error else "")
         axes.text(0, row, text, ha="center", va="center", fontsize=9)

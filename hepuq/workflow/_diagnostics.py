@@ -47,7 +47,7 @@ def _fit(run: Run, problem: Problem) -> Record:
         "other nuisances": [other for other in nuisances if not is_simulation(other)],
     }
     parts = breakdown(model, data, name, {label: names for label, names in groups.items() if names})
-    record = {**problem.labels, "data": kind, "breakdown": parts, "asimov_at": None, "goodness_of_fit": None}
+    record: Record = {**problem.labels, "data": kind, "breakdown": parts, "asimov_at": None, "goodness_of_fit": None}
     if kind == "expected":
         # At zero a symmetric nuisance cannot move an odd coupling, and a purely quadratic model has no slope.
         record["asimov_at"] = value = float(f"{_possible(problem, parts.total[1]):.2g}")

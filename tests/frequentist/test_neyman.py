@@ -9,7 +9,7 @@ from hepuq._errors import InputError
 from hepuq.frequentist._binomial import clopper_pearson
 from hepuq.frequentist._neyman import exact_coverage, neyman_belt
 from hepuq.frequentist._unified import feldman_cousins_gaussian, feldman_cousins_poisson
-from hepuq.plots._belt import plot_belt
+from hepuq.plots import plot_belt
 
 
 def ends(result):

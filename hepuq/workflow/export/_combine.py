@@ -85,10 +85,12 @@ def _columns(
     for process, terms in by_process.items():
         nominal, shapes, factors = _stacked(likelihood, terms)
         monomials = [term.monomial for term in terms]
-        powers = _anchors(monomials, steps, np.array([nominal, *chain(*shapes.values())]))
-        weights = np.linalg.inv(powers)
+        histograms = np.array([nominal, *chain(*shapes.values())])
+        powers = _anchors(monomials, steps, histograms)
+        _warn_of_clipping(powers @ histograms, process, region.name)
+        weights = np.asarray(np.linalg.inv(powers), dtype=float)
         for i, (row, monomial) in enumerate(zip(powers, monomials, strict=True)):
-            counts = _clipped(row @ nominal, process, region.name)
+            counts = np.maximum(row @ nominal, 0.0)
             if counts.any():
                 yield Column(
                     names(region.name, "channel"),
@@ -138,13 +140,13 @@ def _formula(weights: Floats, monomials: Sequence[Monomial], names: Identifiers)
     return f"({''.join(terms).lstrip('+')}) {','.join(map(names, arguments))}"
 
 
-def _clipped(counts: Floats, process: str, region: str) -> Floats:
-    if (counts < 0).any():
+def _warn_of_clipping(predictions: Floats, process: str, region: str) -> None:
+    if predictions.min() < 0:
         warn(
-            f"'{process}' has negative bins in the region '{region}', which Combine does not allow. The datacard sets "
-            "them to 0, so its likelihood differs from the run's. Merge bins or processes to avoid this."
+            f"'{process}' has negative bins in the region '{region}' (down to {predictions.min():.3g}, variations "
+            "included). Combine allows none, so the datacard has 0 there and its likelihood differs from the run's. "
+            "Merge bins or processes to avoid this."
         )
-    return np.maximum(counts, 0.0)
 
 
 def _varied(counts: Floats) -> Floats:
@@ -200,7 +202,7 @@ def _parameters(
 ) -> Iterator[str]:
     for coupling, name in couplings.items():
         low, high = likelihood.ranges[coupling]
-        yield f"{name} extArg 0 [{min(low, 0):.6g},{max(high, 0):.6g}]"
+        yield f"{name} extArg {np.clip(0, low, high):.6g} [{low:.6g},{high:.6g}]"
     for column in (column for column in columns if column.formula):
         name = names(f"w {column.channel} {column.process}", "weight")
         yield f"{name} rateParam {column.channel} {column.process} {column.formula}"

@@ -152,6 +152,7 @@ def _in_words(displaced: Mapping[str, float]) -> str:
 def _dump(path: Path, documents: Sequence[Any]) -> None:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.version = (1, 1)  # HEPData's, in which 1e-05 would be text and an unquoted "no" a boolean
+    yaml.explicit_end, yaml.width = True, 10_000
     yaml.dump_all(jsonable(documents), text)
     with atomic(path) as partial:
         partial.write_text(text.getvalue(), encoding="utf-8")

@@ -53,13 +53,14 @@ def workspace(likelihood: Likelihood) -> dict[str, Any]:
 
 def patchset(likelihood: Likelihood, spec: Mapping[str, Any]) -> dict[str, Any]:
     """Each patch leaves one measurement, with one coupling and its square fixed at a point of that coupling's scan."""
-    patches, names = [], Identifiers()
+    patches: list[dict[str, Any]] = []
+    names = Identifiers()
     for coupling in likelihood.ranges:
         low, high = likelihood.ranges[coupling]
         for number, value in enumerate(np.linspace(low, high, SCAN_POINTS).tolist()):
             operation = {"op": "replace", "path": "/measurements", "value": [_measurement(likelihood, coupling, value)]}
-            metadata = {"name": f"{names(coupling)}_{number:02}", "values": [coupling, value]}
-            patches.append({"metadata": metadata, "patch": [operation]})
+            point = {"name": f"{names(coupling)}_{number:02}", "values": [coupling, value]}
+            patches.append({"metadata": point, "patch": [operation]})
     metadata = {
         "description": f"Scan points of the model with quadratic terms, for {likelihood.observable}",
         "digests": {"sha256": digest(spec)},
@@ -85,10 +86,11 @@ def _sample(name: str, monomial: Monomial, sample: Sample) -> dict[str, Any]:
 
 def _measurement(likelihood: Likelihood, coupling: str, value: float | None = None) -> dict[str, Any]:
     """With the coupling free in the linear model, or fixed at `value` in the full one."""
-    settings = []
+    settings: list[dict[str, Any]] = []
     for monomial in likelihood.monomials:
         if monomial == (coupling,) and value is None:
-            settings.append({"name": coupling, "inits": [0.0], "bounds": [_linear_bounds(likelihood, coupling)]})
+            low, high = _linear_bounds(likelihood, coupling)
+            settings.append({"name": coupling, "inits": [np.clip(0.0, low, high)], "bounds": [[low, high]]})
         else:
             factor = (value or 0.0) ** len(monomial) if set(monomial) == {coupling} else 0.0
             reach = 1 + 2 * abs(factor)
@@ -104,4 +106,4 @@ def _linear_bounds(likelihood: Likelihood, coupling: str) -> list[float]:
     counts, slopes = model.expected(origin), model.jacobian(origin)[:, model.index(coupling)]
     low, high = model.bounds[model.index(coupling)]
     zeros = -0.99 * counts[slopes != 0] / slopes[slopes != 0]
-    return [zeros[zeros < 0].max(initial=min(low, 0.0)), zeros[zeros > 0].min(initial=max(high, 0.0))]
+    return [zeros[zeros < 0].max(initial=low), zeros[zeros > 0].min(initial=high)]

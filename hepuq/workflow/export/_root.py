@@ -20,7 +20,8 @@ RESERVED = ("data_obs", "total", "extra")
 
 
 def export_root(results: Mapping[str, Any], path: Path, observable: str | None) -> list[Path]:
-    names, histograms = Identifiers(RESERVED), {}
+    names = Identifiers(RESERVED)
+    histograms: dict[str, hist.Hist] = {}
     for binned in templates_of(results, observable):
         for channel, axis in zip(binned.channels, binned.axes, strict=True):
             folder = f"templates/{names(binned.observable)}/{names(channel.name)}"

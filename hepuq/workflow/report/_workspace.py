@@ -8,7 +8,7 @@ from hepuq.plots import _diagnostics, _intervals
 from hepuq.workflow._fit_summary import answers, headline
 from hepuq.workflow._inference_records import matching
 from hepuq.workflow.report._bayes import posterior_blocks
-from hepuq.workflow.report._blocks import Grid, Plot, Section, Text
+from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 from hepuq.workflow.report._diagnostics import nuisance_plots, yield_plots
 
 
@@ -19,7 +19,7 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
         [list(estimate.values()) for estimate in results["estimates"]],
     )
     best = [f"{e['name']} = {e['value']:.4g}" for e in results["estimates"] if e["name"] == results["poi"]]
-    answer = [
+    answer: list[Block] = [
         Text(", at ".join([headline(results), *best]), "good" if results["valid"] else "warning"),
         *(Text(message, "warning") for message in results["warnings"]),
         *map(Text, answers(results)),
