@@ -41,11 +41,20 @@ class Jumps:
         volume = np.prod([along[i + 1] - along[i] for along, i in zip(self.edges, cell, strict=True)])
         return float(np.log(self.mass[cell] / volume))
 
-    def step(self, current: Array, log_density: Callable[[Array], float], rng: np.random.Generator) -> Array | None:
-        """The new couplings, with probability min(1, p(new) q(current) / [p(current) q(new)]), or None."""
-        new = self.point(rng.random(), rng)
-        log_ratio = log_density(new) - log_density(current) + self.log_proposal(current) - self.log_proposal(new)
-        return new if -rng.exponential() < log_ratio else None
+    def walk(
+        self, current: Array, log_density: Callable[[Array], float], steps: int, rng: np.random.Generator
+    ) -> tuple[Array, int]:
+        """The couplings after some proposals, and how many of those were accepted.
+
+        Each is accepted with probability min(1, p(new) q(current) / [p(current) q(new)]).
+        """
+        log_weight, accepted = log_density(current) - self.log_proposal(current), 0
+        for _ in range(steps):
+            new = self.point(rng.random(), rng)
+            new_log_weight = log_density(new) - self.log_proposal(new)
+            if -rng.exponential() < new_log_weight - log_weight:
+                current, log_weight, accepted = new, new_log_weight, accepted + 1
+        return current, accepted
 
     @cached_property
     def _cumulative(self) -> Array:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +14,18 @@ from hepuq.bayes._belief import Array
 from hepuq.bayes._density import marginalised, mass_above, normalised
 from hepuq.bayes._panels import Tabulated, tabulate
 from hepuq.bayes._prior import Prior
-from hepuq.frequentist._fit import fit_many
+from hepuq.frequentist._fit import fit_many, solve
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import Data
 
 # Seven standard deviations. A pseudo-experiment has over 1% of its probability beyond that about once in 300,000.
 _WINDOW_DEPTH = 24.5
-_COVERAGE_DEPTH = 8.0
+# Every dataset pays for the nodes that any one needs, so the tails and the kinks are followed less far.
+_COVERAGE_DEPTH, _COVERAGE_CELLS = 8.0, 16
 _FITS_AT_ONCE = 20_000
 _ZERO = 1e-4
+_HOPELESS = 100.0
+_LARGEST_PULL = 7.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +65,27 @@ class Target:
 
     def best_values(self, data: Data, points: Array) -> Array:
         """All parameters (points, parameters) where the likelihood is largest for each point's couplings."""
-        start = np.tile(self.model.initial, (len(points), 1))
-        start[:, self.couplings] = points
-        return np.asarray(fit_many(self.model, _repeated(data, len(points)), start, fixed=self.priors).values)
+        return np.asarray(fit_many(self.model, _repeated(data, len(points)), self.at(points), fixed=self.priors).values)
+
+    def at(self, points: Array) -> Array:
+        """All parameters, with these couplings and the initial nuisances."""
+        values = np.tile(self.model.initial, (len(points), 1))
+        values[:, self.couplings] = points
+        return values
+
+    def within_reach(self, points: Array) -> NDArray[np.bool_]:
+        """False where a prediction is negative by more than nuisances could mend. Fits are slow to give up there."""
+        model, values = self.model, self.at(points)
+        expected = model.expected(values)
+        negative = np.flatnonzero((expected < 0).any(axis=1))
+        rises = np.zeros_like(expected[negative])
+        for index in self.nuisances if negative.size else ():
+            pull = _LARGEST_PULL / np.sqrt(model.precision[index]) if model.precision[index] else np.inf
+            moved = np.array([values[negative]] * 2)
+            moved[..., index] = np.clip(model.initial[index] + np.array([[-pull], [pull]]), *model.bounds[index])
+            rises += np.maximum(model.expected(moved).max(axis=0) - expected[negative], 0) ** 2
+        expected[negative] += np.sqrt(rises)
+        return np.asarray((expected >= 0).all(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,20 +98,18 @@ class Laplace:
 
 
 def laplace(target: Target, data: Data, *, depth: float = _WINDOW_DEPTH) -> Laplace:
-    """p(c | data) proportional to prior(c) L(c, best nuisances at c) / sqrt(det H(c)).
+    """p(c | data) proportional to prior(c) L(c, best nuisances at c) / sqrt(det I(c)).
 
-    H is the Hessian of -ln L in the nuisances (Tierney and Kadane, J. Am. Stat. Assoc. 81 (1986) 82). This is exact
+    I is the nuisances' Fisher information (after Tierney and Kadane, J. Am. Stat. Assoc. 81 (1986) 82). This is exact
     where the likelihood is normal in the nuisances, whatever its shape in c.
     """
     seen: list[tuple[Array, NDArray[np.bool_], NDArray[np.bool_]]] = []
 
     def log_density(points: Array) -> Array:
-        start = np.tile(target.model.initial, (len(points), 1))
-        start[:, target.couplings] = points
-        seen.append(_log_marginal(target, _repeated(data, len(points)), start))
+        seen.append(_log_marginal(target, _repeated(data, len(points)), target.at(points)))
         return seen[-1][0][None]
 
-    table = tabulate(log_density, target.bounds, depth=depth)
+    table = tabulate(partial(_where_possible, target, log_density, 1), target.bounds, depth=depth)
     if not np.isfinite(table.log_density).any():
         raise InputError(
             f"The data have probability 0 wherever {' and '.join(target.priors)} was tried. "
@@ -99,7 +119,9 @@ def laplace(target: Target, data: Data, *, depth: float = _WINDOW_DEPTH) -> Lapl
     doubts = {
         "the posterior has finer structure than its grid": not table.resolved,
         "a fit of the nuisances failed where the posterior is not small": failed[values > values.max() - 8].any(),
-        "a nuisance is at its bound, where Laplace's method does not hold": bounded[values > values.max() - 3].any(),
+        "a nuisance is at its bound or empties a bin, where Laplace's method does not hold": bounded[
+            values > values.max() - 3
+        ].any(),
     }
     density = normalised(table.axes, np.exp(table.log_density[0]))
     return Laplace(table, density, tuple(doubt for doubt, raised in doubts.items() if raised))
@@ -119,12 +141,20 @@ def credibility(target: Target, datasets: Data, name: str, value: float) -> Arra
         return np.concatenate([_for_each(target, datasets, block) for block in blocks if len(block)], axis=1)
 
     window = laplace(target, typical).table.window(_WINDOW_DEPTH)
-    table = tabulate(log_density, window, panels=2, depth=_COVERAGE_DEPTH)
+    function = partial(_where_possible, target, log_density, size)
+    table = tabulate(function, window, panels=2, depth=_COVERAGE_DEPTH, cells=_COVERAGE_CELLS)
     grid = table.axes[axis]
     with np.errstate(invalid="ignore"):
         densities = marginalised(table.axes, normalised(table.axes, np.exp(table.log_density)), axis)
     levels = np.array([np.interp(value, grid, density, left=0, right=0) for density in densities])
     return mass_above(grid, densities, levels)
+
+
+def _where_possible(target: Target, log_density: Callable[[Array], Array], rows: int, points: Array) -> Array:
+    values, possible = np.full((rows, len(points)), -np.inf), target.within_reach(points)
+    if possible.any():
+        values[:, possible] = log_density(points[possible])
+    return values
 
 
 def _for_each(target: Target, datasets: Data, starts: Array) -> Array:
@@ -137,36 +167,55 @@ def _for_each(target: Target, datasets: Data, starts: Array) -> Array:
 def _log_marginal(target: Target, data: Data, start: Array) -> tuple[Array, NDArray[np.bool_], NDArray[np.bool_]]:
     """Row by row: the log posterior, whether the fit failed, and whether it ended with a nuisance at a bound."""
     fits = fit_many(target.model, data, start, fixed=target.priors)
-    possible, log_determinant = np.isfinite(fits.deviance), fits.log_determinant
-    at_bound = (fits.values[:, target.nuisances, None] == target.model.bounds[target.nuisances]).any(axis=(1, 2))
-    for row in np.flatnonzero(possible & (at_bound | _emptied(target.model, data, fits.values))):
-        corrected = _log_determinant_at_wall(target, data[row], fits.values[row])
-        at_bound[row] |= abs(corrected - log_determinant[row]) > 1
-        log_determinant[row] = corrected
-    values = target.log_prior(start[:, target.couplings]) - (fits.deviance + log_determinant) / 2
-    return np.where(np.isfinite(values), values, -np.inf), ~fits.valid, at_bound
-
-
-def _emptied(model: Model, data: Data, values: Array) -> NDArray[np.bool_]:
-    """The rows in which the fit drove the prediction for an empty bin, or an empty auxiliary count, to zero."""
-    empty = (data.counts == 0) & (model.expected(model.initial) > _ZERO)
-    rows = np.flatnonzero(empty.any(axis=1))
+    rows = np.flatnonzero(np.isfinite(fits.deviance))
+    log_determinant, at_wall = np.zeros(len(start)), np.zeros(len(start), bool)
     if rows.size:
-        empty[rows] &= model.expected(values[rows]) < _ZERO
-    return np.asarray(empty.any(axis=1) | (values[:, model.poisson] * model.tau < _ZERO).any(axis=1))
+        log_determinant[rows], at_wall[rows] = _log_determinant(target, fits.values[rows])
+    # The correction is slow, and most walls are met where the fit is so bad that it changes nothing.
+    for row in np.flatnonzero(at_wall & (fits.deviance < _HOPELESS + 2 * len(target.model.bins))):
+        log_determinant[row] = _log_determinant_at_wall(target, data[row], fits.values[row])
+    values = target.log_prior(start[:, target.couplings]) - (fits.deviance + log_determinant) / 2
+    return np.where(np.isfinite(values), values, -np.inf), ~fits.valid, at_wall
+
+
+def _log_determinant(target: Target, best: Array) -> tuple[Array, NDArray[np.bool_]]:
+    """ln det of the nuisances' Fisher information, and whether they lie against a wall.
+
+    The information is the Hessian for Asimov data, which the fitter factorises anyway. The Hessian for the real data
+    will not do: it vanishes where a shape nuisance splits into two minima, which puts a false spike in the posterior.
+    """
+    model, asimov = target.model, target.model.asimov(best)
+    stay = np.full((1, len(model.names)), np.nan)
+    log_determinant = solve(model, asimov, best, model.free(target.priors), stay).log_determinant
+    return log_determinant, _at_wall(target, best, asimov)
+
+
+def _at_wall(target: Target, best: Array, asimov: Data) -> NDArray[np.bool_]:
+    """The rows in which a nuisance is at its bound, or has driven the prediction for some count to zero."""
+    model, nuisances = target.model, target.nuisances
+    at_wall = (best[:, nuisances, None] == model.bounds[nuisances]).any(axis=(1, 2))
+    at_wall |= (asimov.auxiliary[:, model.poisson] < _ZERO).any(axis=1)
+    emptied = (asimov.counts < _ZERO) & (model.expected(model.initial) > _ZERO)
+    if (rows := np.flatnonzero(emptied.any(axis=1))).size:
+        unmoved = best[rows]
+        unmoved[:, nuisances] = model.initial[nuisances]
+        at_wall[rows] |= (emptied[rows] & (np.abs(model.expected(unmoved)) > _ZERO)).any(axis=1)
+    return np.asarray(at_wall)
 
 
 def _log_determinant_at_wall(target: Target, data: Data, values: Array) -> float:
-    """ln det H where the best nuisances lie against a wall, and the fitter's own Hessian holds its barrier.
+    """ln det of the information at a wall, where it diverges or no longer sets the width.
 
     Away from a wall the likelihood falls as exp(-g x), whose integral 1 / g is that of a normal of precision 2 pi g^2.
     """
     model, free = target.model, target.nuisances
     counts, jacobian = model.expected(values), model.jacobian(values)[:, free]
-    weights = np.where(data.counts > 0, data.counts / np.maximum(counts, _ZERO) ** 2, 2 * np.pi * (counts < _ZERO))
+    weights = np.where(counts < _ZERO, 2 * np.pi, 1 / np.maximum(counts, _ZERO))
     at_bound = np.isclose(values[:, None], model.bounds, rtol=0, atol=_ZERO).any(axis=1)
     diagonal = model.precision + 2 * np.pi * np.where(at_bound, model.gradient(values, data) / 2, 0) ** 2
-    diagonal[model.poisson] += data.auxiliary[model.poisson] / np.maximum(values[model.poisson], _ZERO) ** 2
+    diagonal[model.poisson] += np.where(
+        at_bound[model.poisson], 0, model.tau / np.maximum(values[model.poisson], _ZERO)
+    )
     flat_prior = 2 * np.pi / np.diff(model.bounds[free])[:, 0] ** 2
     return float(np.linalg.slogdet(jacobian.T * weights @ jacobian + np.diag(diagonal[free] + flat_prior))[1])
 

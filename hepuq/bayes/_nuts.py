@@ -19,7 +19,7 @@ from hepuq.frequentist._specification import Data
 # The coordinates are whitened, so only the step size adapts and a longer trajectory would only retrace itself.
 _WARMUP = 60
 _TREE_DEPTH = 7
-_ACCEPTANCE = 0.85
+_JUMPS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,8 @@ class ChainTask:
     start: float
     """The quantile of the proposal at which the chain starts."""
     seed: tuple[int, int]
+    acceptance: float
+    """What the step size is tuned for. The higher, the smaller the steps."""
 
 
 class Potential:
@@ -76,39 +78,43 @@ class _Differentiable(torch.autograd.Function):
 
 
 def run_chain(task: ChainTask) -> dict[str, Array]:
-    """The draws of the `couplings` and of `u`, with the numbers of `divergences` and of accepted `jumps`."""
+    """The draws of the `couplings` and of `u`, the number of `divergences`, and the fraction of `jumps` accepted."""
     pyro = require("pyro", "bayes")
     rng, potential = np.random.default_rng(task.seed), Potential(task.coordinates, task.data)
     kernel = pyro.infer.NUTS(
         potential_fn=lambda state: _Differentiable.apply(state["z"], potential),
         adapt_mass_matrix=False,
-        target_accept_prob=_ACCEPTANCE,
+        target_accept_prob=task.acceptance,
         max_tree_depth=_TREE_DEPTH,
     )
-    size = len(task.coordinates.target.couplings)
     z = _start(task, potential, rng)
-    states, jumped = [], []
+    states, jumps = [], []
     with torch.random.fork_rng(devices=[]), torch.enable_grad(), pyro.validation_enabled(False):
         torch.manual_seed(int(rng.integers(2**63)))
         kernel.initial_params = {"z": torch.tensor(z)}
         kernel.setup(_WARMUP)
         for _ in range(_WARMUP + task.draws):
-            z = kernel.sample({"z": torch.tensor(z)})["z"].numpy().copy()
-            new = task.jumps.step(
-                task.coordinates.couplings_of(z[:size]), partial(potential.log_density, z[size:]), rng
-            )
-            if new is not None:
-                z[:size] = task.coordinates.v_of(new)
-                kernel.clear_cache()
+            z, accepted = _jumped(task, potential, kernel.sample({"z": torch.tensor(z)})["z"].numpy(), rng)
+            if accepted:
+                kernel.clear_cache()  # or it would go on from where it stopped
             states.append(z)
-            jumped.append(new is not None)
-    kept = np.array(states[_WARMUP:])
+            jumps.append(accepted / _JUMPS)
+    v, u = np.hsplit(np.array(states[_WARMUP:]), [len(task.coordinates.target.couplings)])
     return {
-        "couplings": task.coordinates.couplings_of(kept[:, :size]),
-        "u": kept[:, size:],
+        "couplings": task.coordinates.couplings_of(v),
+        "u": u,
         "divergences": np.array(len(kernel.diagnostics()["divergences"])),
-        "jumps": np.array(sum(jumped[_WARMUP:])),
+        "jumps": np.array(np.mean(jumps[_WARMUP:])),
     }
+
+
+def _jumped(task: ChainTask, potential: Potential, z: Array, rng: np.random.Generator) -> tuple[Array, int]:
+    """The state after some jumps in the couplings, and how many of them were accepted."""
+    v, u = np.split(z, [len(task.coordinates.target.couplings)])
+    couplings, accepted = task.jumps.walk(
+        task.coordinates.couplings_of(v), partial(potential.log_density, u), _JUMPS, rng
+    )
+    return np.concatenate([task.coordinates.v_of(couplings) if accepted else v, u]), accepted
 
 
 def _start(task: ChainTask, potential: Potential, rng: np.random.Generator) -> Array:

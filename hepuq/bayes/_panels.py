@@ -22,7 +22,7 @@ DEPTH = 14.0
 
 _LARGEST_DIFFERENCES = (64.0, 16.0, 4.0, 0.5)
 _NARROWEST = 2.0**-40
-_WALL_CELLS = 1000
+_STEPS_PER_WIDTH = 20  # of the interpolated grid, in one standard deviation; half as many in two dimensions
 _MAX_NODES = 100_000
 
 Mask = NDArray[np.bool_]
@@ -35,7 +35,7 @@ class Tabulated:
     axes: tuple[Array, ...]
     log_density: Array
     nodes: int
-    """How many points were evaluated; the others are interpolated."""
+    """How many of its points were evaluated; the others are interpolated."""
     resolved: bool
 
     def window(self, depth: float = DEPTH) -> Array:
@@ -45,18 +45,25 @@ class Tabulated:
         return np.array([axis[list(end)] for axis, end in zip(self.axes, ends, strict=True)])
 
 
-def tabulate(function: Callable[[Array], Array], bounds: Array, *, panels: int = 4, depth: float = DEPTH) -> Tabulated:
-    """Tabulate `function`, from points (n, axes) to log densities (rows, n), where it matters in the box `bounds`."""
+def tabulate(
+    function: Callable[[Array], Array], bounds: Array, *, panels: int = 4, depth: float = DEPTH, cells: int = 1000
+) -> Tabulated:
+    """Tabulate `function`, from points (n, axes) to log densities (rows, n), where it matters in the box `bounds`.
+
+    It starts from `panels` along each axis. A step or a wall is followed down to panels of which `cells` would fill
+    the region that matters.
+    """
     nodes = [np.linspace(lower, upper, 4 * panels + 1) for lower, upper in bounds]
     values = function(grid_points(nodes)).reshape(-1, *map(len, nodes))
     settled, axis = 0, 0
     while settled < len(nodes) and values[0].size <= _MAX_NODES:
-        split = _too_coarse(nodes[axis], values, axis, depth)
+        nodes[axis], values = _cropped(nodes[axis], values, axis, depth)
+        split = _too_coarse(nodes[axis], values, axis, depth, cells)
         if split.any():
             nodes[axis], values = _halved(function, nodes, values, axis, split)
         settled, axis = 0 if split.any() else settled + 1, (axis + 1) % len(nodes)
     evaluated = values[0].size
-    steps = [_steps(values, axis, depth) for axis in range(len(nodes))]
+    steps = [_steps(values, axis) for axis in range(len(nodes))]
     for axis in range(len(nodes)):
         nodes[axis], values = _interpolated(nodes[axis], values, axis, steps[axis])
     return Tabulated(tuple(nodes), _from_peak(values), evaluated, resolved=settled == len(nodes))
@@ -99,15 +106,22 @@ def _anywhere(lines: Mask) -> Mask:
     return np.asarray(lines.reshape(len(lines), -1).any(axis=1))
 
 
-def _too_coarse(nodes: Array, values: Array, axis: int, depth: float) -> Mask:
+def _cropped(nodes: Array, values: Array, axis: int, depth: float) -> tuple[Array, Array]:
+    """Without the negligible panels at either end."""
+    live = np.flatnonzero(_anywhere(_live_lines(values, axis, depth)))
+    kept = np.arange(4 * live[0], 4 * live[-1] + 5) if live.size else np.arange(len(nodes))
+    return nodes[kept], values.take(kept, axis=axis + 1)
+
+
+def _too_coarse(nodes: Array, values: Array, axis: int, depth: float, cells: int) -> Mask:
     panels, live, widths = _by_panel(values, axis), _live_lines(values, axis, depth), np.diff(nodes[::4])
     orders = zip(_differences(panels), _LARGEST_DIFFERENCES, strict=True)
     slope, curvature, third, fourth = (_anywhere(live & (differences > largest)) for differences, largest in orders)
     # A step, or a wall beyond which the density is 0, never becomes smooth. It is enough to know where it is.
     walled = _anywhere(live & np.isinf(panels).any(axis=1))
-    located = widths < widths[_anywhere(live)].sum() / _WALL_CELLS ** (1 / (values.ndim - 1))
+    located = widths < widths[_anywhere(live)].sum() / cells ** (1 / (values.ndim - 1))
     coarse = ((slope | curvature) & ~walled) | ((walled | third | fourth) & ~located)
-    return np.asarray(coarse & (widths > _NARROWEST * widths.sum()))
+    return np.asarray(coarse & (widths > _NARROWEST * np.abs(nodes).max()))
 
 
 def _halved(
@@ -121,24 +135,22 @@ def _halved(
     return np.concatenate([old, new])[order], np.concatenate([values, more], axis=axis + 1).take(order, axis=axis + 1)
 
 
-def _steps(values: Array, axis: int, depth: float) -> NDArray[np.int64]:
-    """Into how many steps to divide the space between nodes, for each panel: 16 or more per standard deviation.
-
-    Zero for the negligible panels at either end.
-    """
-    live = _live_lines(values, axis, depth)
-    slope, curvature = _differences(_by_panel(values, axis))[:2]
-    needed = np.where(live, np.maximum(8 * slope, 16 * np.sqrt(curvature)), 0).reshape(len(live), -1).max(axis=1)
-    used = _anywhere(live) if live.any() else np.ones(len(live), bool)
-    between = np.maximum.accumulate(used) & np.maximum.accumulate(used[::-1])[::-1]
-    return np.asarray(np.ceil(np.clip(needed, 1, 64 // (values.ndim - 1))) * between, dtype=np.int64)
+def _steps(values: Array, axis: int) -> NDArray[np.int64]:
+    """Into how many steps to divide the space between nodes, for each panel. Low densities need fewer."""
+    panels = _by_panel(_from_peak(values), axis)
+    with np.errstate(invalid="ignore"):
+        slope = np.nan_to_num(np.abs(np.diff(panels, axis=1)).min(axis=1), posinf=0)
+    curvature = _differences(panels)[1]
+    height = np.exp(np.minimum(panels.max(axis=1) + curvature / 8, 0) / 4)
+    needed = (np.maximum(slope / 2, np.sqrt(curvature)) * height).reshape(len(panels), -1).max(axis=1)
+    return np.ceil(np.clip(_STEPS_PER_WIDTH / (values.ndim - 1) * needed, 1, 256)).astype(np.int64)
 
 
 def _interpolated(nodes: Array, values: Array, axis: int, steps: NDArray[np.int64]) -> tuple[Array, Array]:
     panels = _by_panel(values, axis)
     positions: list[Array] = []
     pieces = []
-    for index in np.flatnonzero(steps):
+    for index in range(len(panels)):
         t = np.linspace(0, 4, 4 * steps[index] + 1)[bool(positions) :]
         positions.append(np.interp(t, np.arange(5), nodes[4 * index : 4 * index + 5]))
         pieces.append(_quartic(panels[index], t))

@@ -23,6 +23,7 @@ from hepuq.frequentist._specification import Data
 
 Priors = str | Sequence[str] | Mapping[str, Prior]
 
+_ACCEPTANCES = (0.85, 0.98)
 _BATCHES_PER_CHAIN = 4
 _FEWEST_DRAWS = 8
 _EVALUATIONS = 150_000
@@ -115,7 +116,7 @@ def posterior(
 
     `laplace` integrates the nuisances by Laplace's method on an adaptive grid of the couplings. It takes milliseconds
     and needs no extra. `nuts` is exact up to its Monte Carlo error. It samples all parameters with Pyro's NUTS (Hoffman
-    and Gelman, JMLR 15 (2014) 1593), and after each trajectory proposes a jump in the couplings from the Laplace grid,
+    and Gelman, JMLR 15 (2014) 1593), and after each trajectory proposes jumps in the couplings from the Laplace grid,
     which gives separate modes their right weights.
 
     >>> from hepuq.frequentist import Parameter, Sample, Scale
@@ -164,14 +165,8 @@ def _sampled(
 ) -> Posterior:
     if chains < 2 or draws < _FEWEST_DRAWS:
         raise InputError(f"Convergence can only be judged from at least 2 chains of {_FEWEST_DRAWS} draws.")
-    require("pyro", "bayes")
-    require("arviz_stats", "bayes")
-    from hepuq.bayes._nuts import ChainTask, run_chain
-
-    coordinates, jumps = Coordinates.around(target, start.data, marginal), Jumps.following(marginal)
-    quantiles = np.linspace(0.01, 0.99, chains)
-    tasks = [ChainTask(coordinates, jumps, start.data, draws, q, (seed, i)) for i, q in enumerate(quantiles)]
-    runs = list(executor.map(run_chain, tasks, label="Sampling the posterior"))
+    coordinates = Coordinates.around(target, start.data, marginal)
+    runs = _chains(coordinates, Jumps.following(marginal), start.data, seed, chains, draws, executor)
     couplings, u = (np.array([run[key] for run in runs]) for key in ("couplings", "u"))
     values = coordinates.parameters(couplings, u)[0]
     named = {target.model.names[i]: values[..., i] for i in (*target.couplings, *target.nuisances)}
@@ -186,9 +181,26 @@ def _sampled(
         density=batches.mean(axis=0),
         convergence=convergence,
         draws=named,
-        jump_rate=sum(int(run["jumps"]) for run in runs) / (chains * draws),
+        jump_rate=float(np.mean([run["jumps"] for run in runs])),
         _batches=batches,
     )
+
+
+def _chains(
+    coordinates: Coordinates, jumps: Jumps, data: Data, seed: int, chains: int, draws: int, executor: Executor
+) -> list[dict[str, Array]]:
+    """Chains that start across the whole posterior. If any transition diverges, all run again with smaller steps."""
+    require("pyro", "bayes")
+    require("arviz_stats", "bayes")
+    from hepuq.bayes._nuts import ChainTask, run_chain
+
+    starts = list(enumerate(np.linspace(0.01, 0.99, chains)))
+    for acceptance in _ACCEPTANCES:
+        tasks = [ChainTask(coordinates, jumps, data, draws, start, (seed, i), acceptance) for i, start in starts]
+        runs = list(executor.map(run_chain, tasks, label="Sampling the posterior"))
+        if not any(run["divergences"] for run in runs):
+            break
+    return runs
 
 
 def _convergence(draws: Mapping[str, Array], couplings: Sequence[str], divergences: int) -> Convergence:

@@ -12,7 +12,7 @@ from hepuq.bayes._hierarchical import partly_pooled
 from hepuq.workflow._binned import Binned
 from hepuq.workflow._inference_problem import Problem
 from hepuq.workflow._selected import Events, Request, Selected, Wanted
-from hepuq.workflow._training_set import _named
+from hepuq.workflow._training_set import named_samples
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._bayes import Bayes, Efficiency
 
@@ -69,7 +69,7 @@ def asymmetries(config: Config, binned: Sequence[Binned]) -> list[dict[str, Any]
 
 def _samples(config: Config, name: str, efficiency: Efficiency) -> list[str]:
     processes = {sample: config.process(sample) for sample in config.samples}
-    return _named(efficiency.samples or list(processes), processes, ("bayes", "efficiencies", name, "samples"))
+    return named_samples(efficiency.samples or list(processes), processes, ("bayes", "efficiencies", name, "samples"))
 
 
 def _measured(name: str, efficiency: Efficiency, samples: Sequence[Selected]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from hepuq.workflow._run import Run
 from hepuq.workflow._scoring import Scores
 from hepuq.workflow._selected import Events
 from hepuq.workflow._splits import half_of
-from hepuq.workflow._training_set import _named
+from hepuq.workflow._training_set import named_samples
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._bayes import Costs, WorkingPoint
 
@@ -66,7 +66,7 @@ def _signal(config: Config, name: str, options: WorkingPoint) -> list[str]:
         names = [observable.predicts.process]
     if names is None:
         raise InputError("Say which samples the cut should keep, such as `signal: [ttbar]`.", key)
-    return _named(names, {sample: config.process(sample) for sample in config.samples}, key)
+    return named_samples(names, {sample: config.process(sample) for sample in config.samples}, key)
 
 
 def _half(config: Config, events: Events, scores: Scores, name: str, options: WorkingPoint, half: int) -> _Half:

@@ -95,9 +95,9 @@ def test_nuts_is_right_at_a_boundary_where_laplace_is_wrong_and_says_so():
     assert interval.segments[0] == pytest.approx((0, exact), abs=4 * interval.edge_errors[0][1])
 
     with pytest.warns(HepuqWarning, match="at its bound"):
-        approximate = posterior(model, model.observe([6]), "s", method="laplace").interval(0.9)
-    assert not approximate.valid
-    assert abs(approximate.segments[-1][1] - exact) > 4 * interval.edge_errors[0][1]
+        approximate = posterior(model, model.observe([6]), "s", method="laplace")
+    assert not approximate.interval().valid
+    assert abs(approximate.marginal().cdf(1) - s(1)) > 0.04 > 2 * abs(sampled.marginal().cdf(1) - s(1))
 
 
 def test_two_couplings_match_numerical_integration():
@@ -152,10 +152,9 @@ def test_jumps_pass_simulation_based_calibration(jumps, calibrated):
             return counts @ np.log(yields) - yields.sum() - c[0] ** 2 / 2
 
         chain = [move.point(rng.random(), rng)]
-        for _ in range(100):
-            new = move.step(chain[-1], log_density, rng)
-            chain.append(chain[-1] if new is None else new)
-        ranks.append(np.sum(np.array(chain[40::20]) < truth))
+        for _ in range(5):
+            chain.append(move.walk(chain[-1], log_density, 20, rng)[0])
+        ranks.append(np.sum(np.array(chain[2:]) < truth))
     assert (stats.chisquare(np.bincount(ranks, minlength=5)).pvalue > 0.01) == calibrated
 
 
@@ -170,7 +169,7 @@ def test_a_short_chain_is_flagged_and_repeats_with_its_seed():
 
 @pytest.mark.parametrize(("starts", "problem"), [([-2.5, 2.5], "R-hat of c"), ([2.5, 2.5], "hardly visit the mode")])
 def test_chains_that_cannot_cross_between_the_modes_are_flagged(monkeypatch, starts, problem):
-    monkeypatch.setattr(Jumps, "step", lambda *_: None)
+    monkeypatch.setattr(Jumps, "walk", lambda _, current, *rest: (current, 0))
     monkeypatch.setattr(Jumps, "point", lambda _, quantile, rng: np.array([starts[round(quantile)]]))
     with pytest.warns(HepuqWarning, match=problem):
         assert not posterior(eft(), eft().observe(TWO_MODES), "c", chains=2, draws=40).valid

@@ -37,13 +37,18 @@ def section(results: Mapping[str, Any]) -> Section | None:
 def posterior_blocks(record: Record, confidence: Sequence[Record] = ()) -> Iterator[Block]:
     """One posterior with its checks. `confidence` holds the Feldman-Cousins intervals to draw beside it."""
     names = [marginal["parameter"] for marginal in record["marginals"]]
-    name = " ".join([*filter(None, map(record.get, ("observable", "terms", "data"))), *names])
+    source = " ".join(filter(None, map(record.get, ("observable", "terms", "data"))))
+    name = " ".join([source, *names])
     yield _diagnosis(record, " and ".join(names))
     for marginal in record["marginals"]:
         parameter = marginal["parameter"]
         own = [each for each in confidence if each.get("parameter", parameter) == parameter]
         caption = f"The posterior on {parameter}. {_modes(marginal)}{_sensitivity(marginal, max(record['cls']))}"
-        yield Plot(f"posterior {name}", caption, partial(plots.posterior, record, marginal, own))
+        yield Plot(
+            f"posterior {source} {parameter}" + " joint" * (len(names) > 1),
+            caption,
+            partial(plots.posterior, record, marginal, own),
+        )
     if record["marginalisation"] != "nuts":
         return
     if len(record["corner"]) > 1:
@@ -55,9 +60,7 @@ def posterior_blocks(record: Record, confidence: Sequence[Record] = ()) -> Itera
         caption += " Pseudo-data without fluctuations always fit this well."
     yield Plot(f"predictive {name}", caption, partial(plots.predictive, record))
     if p_value < MISFIT:
-        yield Text(
-            "The model does not describe these data at any coupling, so no interval should be trusted.", "warning"
-        )
+        yield Text("The model does not describe these data at any coupling, so trust no interval.", "warning")
 
 
 def _side_by_side(results: Mapping[str, Any]) -> Grid:
@@ -72,7 +75,7 @@ def _side_by_side(results: Mapping[str, Any]) -> Grid:
             row += [segments_text(interval) + ("" if interval["valid"] else " not valid"), _range_of(points)]
         rows.append([*row, METHODS[credible["marginalisation"]]])
     return Grid(
-        "Coverage is the lowest and the highest over the true points, for the same pseudo-experiments. For the credible "
+        "Coverage runs from the lowest to the highest true point, for the same pseudo-experiments. For the credible "
         "interval it is measured with Laplace's method for the nuisances.",
         [
             "Observable",
