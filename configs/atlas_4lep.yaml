@@ -29,5 +29,5 @@ observables:
   m4l:
     expression: sum(lep[:4]).mass
     label: Four-lepton mass [GeV]
-    bins: 34
-    range: [80, 250]
+    bins: 50
+    range: [70, 570]                                    # the outer bins also hold the events beyond

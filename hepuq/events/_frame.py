@@ -21,6 +21,9 @@ from hepuq.events._objects import Value
 from hepuq.events._operators import column
 from hepuq.events._vocabulary import Vocabulary, blamed
 
+# Beyond this a number stands for infinity, as the largest float32 does in some files, and sums of squares overflow.
+LARGEST = 1e30
+
 
 class NoEvents(Exception):
     """A hook was needed for a frame without events. Hooks are spared that case, so their result has no known shape."""
@@ -218,7 +221,7 @@ class Frame:
         return np.zeros((0, width))
 
     def finite(self, text: str, result: Column) -> Column:
-        bad = result.marked(UNDEFINED) | (~np.isfinite(result.reals) & ~result.marked(ABSENT))
+        bad = result.marked(UNDEFINED) | (~(np.abs(result.reals) < LARGEST) & ~result.marked(ABSENT))
         self._refuse(text, bad, "is NaN or infinite", "Cut those events, or guard it with `a ? b : c`.", result.lists)
         return result
 

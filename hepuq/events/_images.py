@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def branch_images(frame: Frame) -> dict[str, tuple[str, str]]:
     """For each branch behind the objects: the branch that the frame's map takes it from, and its field."""
     behind = {name: _branches_behind(frame, name) for name in frame.vocabulary.objects}
-    images = {}
+    images: dict[str, tuple[str, str]] = {}
     for name in behind:
         origin = behind[counterpart(frame, name)]
         images |= {branch: (origin.get(place, branch), place[0]) for place, branch in behind[name].items()}

@@ -19,8 +19,8 @@ class Parquet(BlockSource):
         parquet = require("pyarrow.parquet", "parquet")
         with reading(path):
             self._file = parquet.ParquetFile(file)
-        groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
-        self._starts = list(accumulate((group.num_rows for group in groups), initial=0))
+            groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
+            self._starts = list(accumulate((group.num_rows for group in groups), initial=0))
 
     @property
     def entries(self) -> int:

@@ -25,7 +25,7 @@ _SINGLETON = re.compile(r"(Event|EventLHEF|\w*MissingET|\w*ScalarHT)\.\w+")
 _PLAIN_TYPE = re.compile(r"([\w:]+<)*(bool|float|double|std::u?int\d+_t|std::string)>*")
 
 _XY: dict[str, tuple[str, ...]] = {"px": ("fX",), "py": ("fY",)}
-_VECTOR_CLASSES = {
+_VECTOR_CLASSES: dict[str, dict[str, tuple[str, ...]]] = {
     r"TLorentzVector": {"px": ("fP", "fX"), "py": ("fP", "fY"), "pz": ("fP", "fZ"), "energy": ("fE",)},
     r"TVector3": {**_XY, "pz": ("fZ",)},
     r"TVector2": _XY,
@@ -106,7 +106,8 @@ class NTuple(BlockSource):
 
     @property
     def entries(self) -> int:
-        return int(self._ntuple.num_entries)
+        with reading(self.path):
+            return int(self._ntuple.num_entries)
 
     def _index(self) -> dict[str, tuple[str, ...]]:
         return {name: (name,) for name in _plain_fields(self._ntuple) if not name.startswith("_collection")}

@@ -27,10 +27,14 @@ def reading(path: str) -> Iterator[None]:
     """Name the file in whatever a decoder raises: damaged bytes end in errors of every type."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError:
         raise
+    except MemoryError as error:
+        raise InputError(f"Ran out of memory in {path}. Either it is damaged, or use fewer `--workers`.") from error
     except FileNotFoundError as error:
-        raise Unreadable(f"Cannot find {path}. Check the name; paths are relative to the config.") from error
+        raise Unreadable(f"Cannot find {path}. Check its name.") from error
+    except IsADirectoryError as error:
+        raise Unreadable(f"{path} is a folder. Name a file in it, or in a config a glob such as *.root.") from error
     except Exception as error:
         cause = " ".join(f"{type(error).__name__} {error}".split())[:160]
         raise Unreadable(f"Cannot read {path} ({cause}). It may be damaged or out of reach: copy it again.") from error
@@ -156,7 +160,7 @@ def as_records(arrays: object) -> ak.Array:
             arrays = {str(name): getattr(values, "values", values) for name, values in arrays.items()}
             arrays = {name: _listed(values) for name, values in arrays.items()}
         events = ak.to_packed(ak.Array(arrays))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"These are not columns of equal length: {str(error).splitlines()[0]}") from error
     if not events.fields or events.ndim != 1:
         raise InputError("Give one record per event, such as a dict of columns of equal length.")

@@ -19,7 +19,7 @@ from hepuq.events._frame import Frame
 from hepuq.events._lhe import Lhe
 from hepuq.events._operators import objects
 from hepuq.events._reweighting import Point, lhe_points, named_points
-from hepuq.events._root import NTuple, RootFile, Tree
+from hepuq.events._root import RootFile, Tree
 from hepuq.events._source import Share, Unreadable
 from hepuq.events._vocabulary import Declaration, Vocabulary
 
@@ -74,12 +74,12 @@ class Survey:
         names = self.source.names
         if isinstance(self.source, Lhe):
             return "Les Houches events"
-        container = {Tree: "ROOT TTree", NTuple: "ROOT RNTuple"}.get(type(self.source), "Parquet")  # type: ignore[call-overload]
+        container = "ROOT TTree" if isinstance(self.source, Tree) else "ROOT RNTuple" if self.trees else "Parquet"
         if "luminosityBlock" in names or {"nMuon", "Muon_pt"} <= set(names):
             return f"{container}, NanoAOD style"
         if any(name.endswith(".PT") for name in names):
             return f"{container}, Delphes"
-        return f"{container}, ATLAS style" if "eventNumber" in names and "runNumber" in names else str(container)
+        return f"{container}, ATLAS style" if "eventNumber" in names and "runNumber" in names else container
 
     def column(self, name: str) -> Column | None:
         """A branch in the first events, if it holds finite numbers."""
@@ -91,7 +91,7 @@ class Survey:
     def length(self, name: str) -> int:
         """The number of entries that a list has in each of the first events, or 0."""
         column = self.column(name)
-        counts = np.unique(column.lists.counts) if column and column.lists else []
+        counts = np.unique(column.lists.counts) if column and column.lists else np.empty(0)
         return int(counts[0]) if len(counts) == 1 else 0
 
     @cached_property

@@ -83,7 +83,8 @@ def _store(fresh: Iterator[ReadSample], folder: Path) -> None:
     read, recipe = sample.nominal, sample.nominal.recipe
     charged = {name: flag for tally in read.tallies for name, flag in tally.charged.items()}
     write_json(
-        folder / "sample.json", {"summary": summarise(sample), "probed": read.tallies[0].probed, "charged": charged}
+        folder / "sample.json",
+        {"summary": summarise(sample), "probed": read.probe[1].tallies[()].probed, "charged": charged},
     )
     _write(folder / "nominal", read.chunks("tree"))
     for map in probed_maps(recipe) if is_probed(recipe) else ():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepuq._errors import InputError, warn
+from hepuq._errors import InputError
 from hepuq.events._column import Array
 from hepuq.symmetry._layout import KINEMATICS, Layout, Map, Slots
 from hepuq.workflow._reading_columns import plain_layout
@@ -37,7 +37,11 @@ def find_layout(
     layout = Layout(described, layout.features)
     for map in inputs.maps:
         if not len(pairs[map][0]) and any(sample.images for sample in samples):
-            warn(f"No probed event is selected along with its image, so the inputs of '{name}' are not checked.")
+            raise InputError(
+                f"None of the first simulated events is selected both as it is and under {_MAP_NAMES[map]}, so this "
+                "symmetry cannot be imposed. Make the selection treat both charges and both directions alike.",
+                ("observables", name),
+            )
         _require_closed(name, layout, map, *pairs[map])
     if "cp" in inputs.maps:
         _require_partners(name, layout, pairs["cp"][0], conjugates)
@@ -60,10 +64,10 @@ def _block(layout: Layout, slots: Slots, x: Array) -> Array:
     return x[:, layout.span(slots.name)].reshape(len(x), slots.count, len(slots.fields))
 
 
-def _mismatch(expected: Array, found: Array) -> Array:
+def _mismatch(expected: Array, found: Array, floor: Array | float = 1e-6) -> Array:
     """For each column, the part of its non-zero values that differ by more than rounding."""
     size = np.maximum(np.abs(expected), np.abs(found))
-    different = np.abs(expected - found) > 1e-4 * (size + size.sum(axis=0) / max(len(size), 1)) + 1e-6
+    different = np.abs(expected - found) > 1e-4 * (size + size.sum(axis=0) / max(len(size), 1)) + floor
     return np.asarray(different.sum(axis=0) / np.maximum((size > 0).sum(axis=0), 100))
 
 
@@ -71,7 +75,10 @@ def _partner(layout: Layout, slots: Slots, events: Array, images: Array) -> str 
     """The other objects whose reversed momenta these have in the CP image, if they do not have their own."""
     momentum = slice(_FIELD["px"], _FIELD["pz"] + 1)
     found = _block(layout, slots, images)[..., momentum]
-    for other in (slots, *(other for other in layout.objects if other.count == slots.count)):
+    for other in (
+        slots,
+        *(other for other in layout.objects if (other.count, other.fields) == (slots.count, slots.fields)),
+    ):
         if (_mismatch(-_block(layout, other, events)[..., momentum], found) <= ALLOWED_MISMATCH).all():
             return None if other is slots else other.name
     return None
@@ -79,7 +86,9 @@ def _partner(layout: Layout, slots: Slots, events: Array, images: Array) -> str 
 
 def _require_closed(name: str, layout: Layout, map: Map, events: Array, images: Array) -> None:
     key = ("observables", name)
-    mismatch = _mismatch(layout.image(events, map), images)
+    # The mass of a massless four-vector is the root of a rounding error.
+    floor = np.array([1e-3 if column.endswith(".mass") else 1e-6 for column in layout.columns])
+    mismatch = _mismatch(layout.image(events, map), images, floor)
     if (mismatch > ALLOWED_MISMATCH).any():
         index = int(np.argmax(mismatch > ALLOWED_MISMATCH))
         raise InputError(_not_closed(layout, map, index, mismatch[index], events[:, index], images[:, index]), key)

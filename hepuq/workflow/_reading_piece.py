@@ -29,7 +29,9 @@ from hepuq.workflow._reading_selection import select, shifted
 from hepuq.workflow._reading_weights import Weights, factors
 from hepuq.workflow._table import TableWriter
 
+# The probe is the first entries of a sample: this many, or more until enough of them are selected.
 PROBE = 20_000
+PROBE_SELECTED = 1000
 RETRY_AFTER = (0.5, 2.0)
 
 
@@ -164,6 +166,7 @@ class _TreeReader:
         self._piece, self._recipe, self._source, self._variation = piece, piece.recipe, source, variation
         self._weights = Weights(piece.recipe, source.default_weight)
         self._tally = Tally()
+        self._still_wanted = PROBE_SELECTED
         self._writers: dict[Path, TableWriter] = {}
         self._open = ExitStack()
 
@@ -176,7 +179,9 @@ class _TreeReader:
                     kept = self._nominal(whole)
                     self._shifts(whole)
                     if index == 0:
-                        self._first_look(whole, kept)
+                        self._check_objects(whole, kept)
+                    if self._piece.probe and self._still_wanted > 0:
+                        self._probe(whole, kept)
                     self._tally.charged = self._tally.charged or charged_inputs(kept, self._recipe)
                 self._tally.masked += chunk.masked
         self._tally.entries = self._source.entries
@@ -214,6 +219,7 @@ class _TreeReader:
                 branches = shifted(whole, effect, direction)
                 with whole.on(branches) as changed:
                     terms = self._reselect(whole, changed, "shift", effect.nuisance, direction)
+                self._tally.add("events", effect.nuisance, direction, value=len(terms))
                 self._tally.add("yield", f"shift/{effect.nuisance}/{direction}", value=terms[:, 0].sum())
                 for branch in branches.used:
                     self._tally.add("shifted", effect.name, branch, value=1)
@@ -234,8 +240,8 @@ class _TreeReader:
         standard = {"hash": hashes, "entry": kept.entries, "region": region, "terms": terms}
         self._writers[folder].append({**standard, **requested(kept, self._recipe), **more})
 
-    def _first_look(self, whole: Frame, kept: Frame) -> None:
-        """Check every object, whether it is used or not, and select the images of the probe."""
+    def _check_objects(self, whole: Frame, kept: Frame) -> None:
+        """Build every object, whether it is used or not."""
         for name in whole.vocabulary.objects:
             with suppress(NoEvents):
                 kept.named(name)
@@ -243,11 +249,15 @@ class _TreeReader:
                     pt = _building.candidates(whole, name)["pt"]
                     if len(values := pt.reals[pt.passes]) >= 10:
                         self._tally.median_pt[name] = float(np.median(values))
-        if self._piece.probe:
-            probe = whole.narrow(np.arange(min(PROBE, whole.size)))
-            self._tally.probed = probe.size
-            for map in probed_maps(self._recipe):
-                self._reselect(whole, probe.image(map), "image", map)
+
+    def _probe(self, whole: Frame, kept: Frame) -> None:
+        enough = kept.rows[self._still_wanted - 1] + 1 if kept.size >= self._still_wanted else whole.size
+        probe = whole.narrow(np.arange(min(max(enough, PROBE - self._tally.probed), whole.size)))
+        self._still_wanted -= kept.size
+        self._tally.probed += probe.size
+        for map in probed_maps(self._recipe):
+            with probe.image(map) as image:
+                self._reselect(whole, image, "image", map)
 
 
 def probed_maps(recipe: Recipe) -> list[Map]:

@@ -21,6 +21,8 @@ from hepuq.workflow._table import Table
 
 # Pieces follow from the size of a file alone, so no file is opened to plan, and results do not depend on the workers.
 PIECE_BYTES = 200_000_000
+# Only the first file with events is needed for the probe, but no file is known to have any before it is read.
+PROBED_FILES = 3
 INVERSE_PB_PER_INVERSE_FB = 1000.0
 
 
@@ -45,6 +47,11 @@ class Read:
     @cached_property
     def tallies(self) -> list[Tally]:
         return [outcome.tallies[()] for _, outcome in self.pieces]
+
+    @property
+    def probe(self) -> tuple[Piece, Outcome]:
+        """The piece that holds the first entries."""
+        return next((pair for pair in self.pieces if pair[0].probe and pair[1].tallies[()].entries), self.pieces[0])
 
     def total(self, *name: str, tree: tuple[str, ...] = ()) -> Any:
         return sum(outcome.tallies[tree].sums.get(name, 0) for _, outcome in self.pieces)
@@ -95,7 +102,7 @@ class Read:
         """One of the pieces' tables, normalised, with its entries counted through the files."""
         tree = table[1:] if table[0] == "tree" else ()
         before = 0
-        for piece, outcome in self.pieces[:1] if table[0] == "image" else self.pieces:
+        for piece, outcome in [self.probe] if table[0] == "image" else self.pieces:
             stored = Table(piece.table(*table))
             for rows in stored.chunks():
                 chunk = {name: stored[name][rows] for name in stored.names}
@@ -118,13 +125,13 @@ class ReadSample:
 
 def _pieces(recipe: Recipe, folder: Path, *, store: bool, probe: bool) -> list[Piece]:
     pieces: list[Piece] = []
-    for path, (size, _) in recipe.files.items():
+    for place, (path, (size, _)) in enumerate(recipe.files.items()):
         # Text can only be read from its start.
         count = max(ceil(size * recipe.sample.fraction / PIECE_BYTES), 1) if path.endswith((".root", ".parquet")) else 1
         for index in range(count):
             share = Share(index, count, recipe.sample.fraction)
-            first = not pieces or (recipe.sample.skip_unreadable and index == 0)
-            pieces.append(Piece(recipe, path, share, folder / str(len(pieces)), store, probe and first))
+            early = index == 0 and (place < PROBED_FILES or recipe.sample.skip_unreadable)
+            pieces.append(Piece(recipe, path, share, folder / str(len(pieces)), store, probe and early))
     return pieces
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hepuq._errors import InputError, warn
 from hepuq.events._column import Array
-from hepuq.workflow._reading_recipe import DIRECTIONS, Recipe, side
+from hepuq.workflow._reading_recipe import DIRECTIONS, side
 from hepuq.workflow._reading_repeats import count_repeats
 from hepuq.workflow._reading_sample import Read, ReadSample
 
@@ -145,7 +145,7 @@ def _idle_coefficients(read: Read, noise: float) -> Iterator[str]:
 
 
 def _doubtful_systematics(read: Read, changes: dict[str, dict[str, float | None]]) -> Iterator[str]:
-    recipe: Recipe = read.recipe
+    recipe = read.recipe
     for effect in recipe.effects:
         systematic, ratios = effect.systematic, [ratio or 1.0 for ratio in changes[effect.nuisance].values()]
         if (systematic.weight or systematic.envelope) and not 0.25 < min(ratios) <= max(ratios) < 4:
@@ -154,3 +154,15 @@ def _doubtful_systematics(read: Read, changes: dict[str, dict[str, float | None]
             yield f"without event IDs, the events of '{effect.name}' may meet a network that trained on them."
         if systematic.shift and not any(read.total("shifted", effect.name, branch) for branch in systematic.shift):
             yield f"'{effect.name}' shifts only branches that nothing here reads ({', '.join(systematic.shift)})."
+        if systematic.shift and _one_sided(read, effect.nuisance):
+            yield (
+                f"'{effect.name}' is one-sided: it moves events across the cuts in one direction only. A cut may sit "
+                "on the threshold at which the sample was stored; raise that cut."
+            )
+
+
+def _one_sided(read: Read, nuisance: str) -> bool:
+    """One direction changes the number of events by far more than chance, and the other does not undo that."""
+    nominal = read.total("regions")[:, 0].sum()
+    small, large = sorted((read.total("events", nuisance, way) - nominal for way in DIRECTIONS), key=abs)
+    return bool(abs(large) >= max(25, 2e-3 * nominal) and small / large > -0.2)

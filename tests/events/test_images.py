@@ -120,3 +120,17 @@ def test_an_object_may_be_named_like_its_branch(events):
     config = {"samples": {"s": {"arrays": {"met": [30.0], "angle": [0.5]}}}}
     sample = events({**config, "objects": {"met": {"fields": {"pt": "met", "phi": "angle"}}}}, "met.px").samples["s"]
     assert sample.images["mirror"]["value/met.px"][0] == pytest.approx(-30 * np.cos(0.5))
+
+
+def test_the_probe_reaches_the_first_selected_events(dileptons, analysis, write, events, monkeypatch):
+    monkeypatch.setattr("hepuq.events._source.CHUNK", 100)
+    monkeypatch.setattr("hepuq.workflow._reading_piece.PROBE", 10)
+    monkeypatch.setattr("hepuq.workflow._reading_piece.PROBE_SELECTED", 60)
+    columns = {**dileptons, "place": np.arange(600)}
+    files = [write("empty.root", Events={n: v[:0] for n, v in columns.items()}), write("a.root", Events=columns)]
+    config = {"samples": {"s": {"files": files}}, "objects": analysis["objects"] | BY_CHARGE}
+    inputs = {"net": Inputs({"plus": 1, "minus": 1}, maps=MAPS)}
+    read = events({**config, "selection": {"late": "place >= 250"}}, inputs=inputs)
+    assert (read.samples["s"].probed, read.layouts["net"].objects[0].partner) == (310, "minus")
+    with pytest.raises(InputError, match="cannot be imposed"):
+        events({**config, "selection": {"charge": "lep[0].charge > 0"}}, inputs=inputs)

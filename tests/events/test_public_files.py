@@ -133,6 +133,13 @@ def test_atlas_four_leptons(atlas, events):
     assert (table["terms"] == 1).all()
 
 
+def test_atlas_from_config_to_plot(atlas, command, tmp_path):
+    assert command("run", atlas, "-o", tmp_path / "run", "--workers", 1)[0] == 0
+    results = json.loads((tmp_path / "run" / "results.json").read_text())
+    assert results["events"]["samples"]["collisions"]["regions"]["signal"]["events"] == 507
+    assert len(list((tmp_path / "run" / "plots").glob("*m4l*.png"))) == 1
+
+
 def test_mev_taken_for_gev_is_noticed(public_files, rows):
     with pytest.warns(HepuqWarning, match="`units: GeV`, the median pT of 'lep'"):
         rows({"files": public_files / "data_B.4lep.root"}, objects={"lep": "lep"})

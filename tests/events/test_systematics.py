@@ -128,3 +128,11 @@ def test_a_shift_must_fit_its_branch(dileptons, analysis, rows):
     for shift, message in [({"Jet_Pt": "1"}, "Did you mean 'Jet_pt'"), ({"Jet_pt": "jet.pt"}, "do not line up")]:
         with pytest.raises(InputError, match=message):
             rows({"arrays": dileptons}, **analysis, systematics={"scale": {"shift": shift}})
+
+
+def test_a_cut_on_the_stored_threshold_makes_a_shift_one_sided(rows):
+    sample = {"arrays": {"pt": np.linspace(20, 60, 2000)}}
+    systematics = {"scale": {"shift": {"pt": "pt * 1.05"}}}
+    rows(sample, selection={"hard": "pt >= 25"}, systematics=systematics)
+    with pytest.warns(HepuqWarning, match="'scale' is one-sided"):
+        rows(sample, selection={"hard": "pt >= 20"}, systematics=systematics)

@@ -10,7 +10,7 @@ from hepuq._errors import InputError, suggest
 from hepuq.events._vocabulary import blamed
 from hepuq.workflow.config._base import Strict, shorthand
 from hepuq.workflow.config._objects import Definitions, Expression, Objects, usable_names
-from hepuq.workflow.config._sample import File, Sample
+from hepuq.workflow.config._sample import File, Positive, Sample
 from hepuq.workflow.config._systematic import Systematic
 
 
@@ -45,7 +45,7 @@ class Effect:
 
 
 class EventsConfig(Strict):
-    luminosity: float | None = Field(None, gt=0)
+    luminosity: Positive | None = None
     """In fb^-1. Needed only when a sample gives a cross section."""
     samples: dict[str, Sample] = Field(min_length=1)
     """Simulation and collision data, by name."""

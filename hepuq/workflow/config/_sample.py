@@ -22,6 +22,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from hepuq._errors import InputError, suggest
 from hepuq.events._eft import DEFAULT_TOLERANCE, EftBasis, Monomial, in_order, parse_monomial
+from hepuq.events._frame import LARGEST
 from hepuq.events._source import as_records
 from hepuq.events._syntax import parse
 from hepuq.events._vocabulary import blamed
@@ -29,6 +30,8 @@ from hepuq.workflow.config._base import Names, Strict, base_folder, listed
 from hepuq.workflow.config._objects import Definitions, Expression, Objects, Word
 
 MAX_POINTS = 2000
+
+Positive = Annotated[float, Field(gt=1 / LARGEST, lt=LARGEST)]
 
 
 def _absolute(path: str, info: ValidationInfo) -> str:
@@ -141,12 +144,12 @@ class Sample(Strict):
     """The weight of each event before any cut. Default: 1, or the event weight in an LHE file."""
     scale_factors: dict[str, Expression] = {}
     """Named factors on the weights of selected events. They may use objects, and are not in `sum_of_weights`."""
-    cross_section: Annotated[float, Field(gt=0)] | Literal["file"] | None = None
+    cross_section: Positive | Literal["file"] | None = None
     """In pb, or `file` for that of an LHE file. Without it, weights are used as they stand."""
-    sum_of_weights: Annotated[float, Field(gt=0)] | Literal["runs", "events"] | None = None
+    sum_of_weights: Positive | Literal["runs", "events"] | None = None
     """Of all generated events: `runs` (NanoAOD's record, right for a skim), `events` (those in the files) or a number.
     Required with a number for `cross_section`."""
-    luminosity: float | None = Field(None, gt=0)
+    luminosity: Positive | None = None
     """In fb^-1, where it differs from that of the analysis, as it does for one year of several."""
     period: Word | None = None
     """The year or run period, for systematics with a `correlation`."""
@@ -157,7 +160,7 @@ class Sample(Strict):
     event_id: Names | None = None
     """The integer branches that identify an event, or `[]` to use its kinematics. Default: the usual run, luminosity
     block and event numbers, where they exist."""
-    fraction: float = Field(1.0, gt=0, le=1)
+    fraction: float = Field(1.0, ge=1e-9, le=1)
     """Read only this part of each simulated file, and scale the weights up to make up for it."""
     defaults: dict[str, bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float] = {}
     """Values for branches that some files lack, such as triggers."""

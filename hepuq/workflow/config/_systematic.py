@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from hepuq._errors import InputError
 from hepuq.workflow.config._base import Names, Strict, shorthand
 from hepuq.workflow.config._objects import Expression, Word
-from hepuq.workflow.config._sample import MAX_POINTS, Files
+from hepuq.workflow.config._sample import MAX_POINTS, Files, Positive
 
 KINDS = ("normalization", "weight", "shift", "tree", "files", "envelope")
 
@@ -23,7 +23,7 @@ class Sides(Strict, Generic[Side]):
     """At -1 standard deviation. Default: the opposite of `up`."""
 
 
-class Factors(Sides[Annotated[float, Field(gt=0)]]):
+class Factors(Sides[Positive]):
     """Positive numbers for both directions. A plain value stands for `up`."""
 
 
