@@ -4,13 +4,13 @@ Run `python -m analyses.toy_fitter`. It takes a few minutes, nearly all of them 
 """
 
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import optimize
 
+from analyses._study import save
 from hepuq.frequentist import (
     BinScale,
     Model,
@@ -25,11 +25,9 @@ from hepuq.frequentist import (
 from hepuq.frequentist._minuit import minuit_fit, positive_start
 from hepuq.frequentist._specification import Data, Floats
 from hepuq.frequentist._toys import Statistic, run_toys
-from hepuq.plots._style import canvas, style
-from hepuq.workflow._files import write_json
+from hepuq.plots._style import canvas, styled
 
 KINDS = ("boundary", "two minima", "no interference", "empty bins", "negative totals", "two couplings")
-OUTPUT = Path("runs/studies")
 
 
 def random_model(kind: str, rng: np.random.Generator) -> tuple[Model, Floats]:
@@ -126,6 +124,7 @@ def failures(kind: str, models: int, toys: int) -> dict[str, int]:
     return counts
 
 
+@styled
 def draw(found: dict[str, Floats]) -> Figure:
     figure, axes = canvas()
     sizes = [np.log10(np.abs(values).clip(1e-10)) for values in found.values()]
@@ -137,14 +136,17 @@ def draw(found: dict[str, Floats]) -> Figure:
 
 
 def main() -> None:
-    found = {kind: np.concatenate([differences(kind, seed, 1) for seed in range(30)]) for kind in KINDS}
+    found = {kind: np.concatenate([differences(kind, seed, 1) for seed in range(20)]) for kind in KINDS}
     summary: dict[str, Any] = {"format_version": 1}
     for kind, values in found.items():
-        summary[kind] = {"compared": len(values), "largest": np.abs(values).max(), **failures(kind, 100, 1000)}
+        summary[kind] = {
+            "compared": len(values),
+            "beyond 1e-3": values[np.abs(values) > 1e-3],
+            "median": np.median(np.abs(values)),
+            **failures(kind, 100, 1000),
+        }
         print(kind, summary[kind], flush=True)
-    write_json(OUTPUT / "toy_fitter.json", summary)
-    with style():
-        draw(found).savefig(OUTPUT / "toy_fitter.png", dpi=130)
+    save("toy_fitter", summary, draw(found))
 
 
 if __name__ == "__main__":

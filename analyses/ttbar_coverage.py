@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from analyses._study import save
 from hepuq.frequentist import (
     Channel,
     Model,
@@ -24,11 +25,9 @@ from hepuq.frequentist import (
 )
 from hepuq.frequentist._coverage import CoveragePoint, feldman_cousins_covers
 from hepuq.plots import _intervals as plots
-from hepuq.plots._style import style
 from hepuq.workflow._binned import Binned
-from hepuq.workflow._files import read_json, write_json
+from hepuq.workflow._files import read_json
 
-OUTPUT = Path("runs/studies")
 NAME = "ctGIm"
 CLS = (0.6827, 0.95)
 METHODS = {"feldman_cousins": feldman_cousins_covers}
@@ -92,10 +91,8 @@ def main(results: Path) -> None:
     }
     for title, outcome in summary.items():
         print(f"{title}: {outcome}")
-    write_json(OUTPUT / "ttbar_coverage.json", {"format_version": 1, **summary, "points": studies})
-    with style():
-        figure = plots.coverage({title: [asdict(point) for point in points] for title, points in studies.items()}, NAME)
-        figure.savefig(OUTPUT / "ttbar_coverage.png", dpi=130)
+    figure = plots.coverage({title: [asdict(point) for point in points] for title, points in studies.items()}, NAME)
+    save("ttbar_coverage", {"format_version": 1, **summary, "points": studies}, figure)
 
 
 if __name__ == "__main__":

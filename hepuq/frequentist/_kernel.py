@@ -204,7 +204,7 @@ def _add_outer(
     """Add weight * v v^T for the sparse vector v, whose entry `i` belongs to `parameter[i]`."""
     for i in range(first, end):
         scaled, p = weight * vector[i], parameter[i]
-        for j in range(first, i + 1):
+        for j in range(i, end):
             hessian[hessian_row[p, parameter[j]]] += scaled * vector[j]
 
 

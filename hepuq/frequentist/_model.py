@@ -1,8 +1,10 @@
 """The binned likelihood, in plain numpy. It defines what the compiled fitter must minimise."""
 
+import pickle
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -79,9 +81,13 @@ class Model:
             (np.ones(cells), (tables.cells["bin"], np.arange(cells))), shape=(len(self.bins), cells)
         )
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[object, ...]]:
-        # Tasks carry a model to workers and are hashed for resuming: the declaration is all that identifies it.
-        return Model, (self.parameters, self.samples, self.bins)
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Every block of toys carries its model to a worker and is hashed for resuming. One string is quick for both.
+        return _rebuilt, (self._declaration,)
+
+    @cached_property
+    def _declaration(self) -> bytes:
+        return pickle.dumps((self.parameters, self.samples, self.bins))
 
     def with_parameter(self, name: str, **changes: Any) -> "Model":
         """This model with some fields of one `Parameter` replaced, such as `bounds`."""
@@ -223,6 +229,11 @@ class Model:
         rate = np.where(x > 0, factors["log_up"], -factors["log_down"])
         inside, tail = np.abs(x) < factors["limit"], np.exp(rate * x)
         return np.where(inside, value, tail), np.where(inside, slope, rate * tail)
+
+
+@lru_cache(maxsize=4)
+def _rebuilt(declaration: bytes) -> Model:
+    return Model(*pickle.loads(declaration))
 
 
 def _smooth_abs(x: Floats) -> Floats:

@@ -88,7 +88,9 @@ def coupling_jumps(model: Model, point: Floats, free: NDArray[np.bool_], *, toys
         others[indices] = False
         shape = quartic(model, point, index, others)
         single = shape.c == 0 or (toys and len(indices) == 1 and shape.convex)
-        choices.append([] if single else np.clip(point[index] + np.array(shape.flanks), *model.bounds[index]))
+        # Two couplings can trade against each other along a ring, which reaches further than either does alone.
+        flanks = np.array(() if single else shape.flanks) * (1 if len(indices) == 1 else 2)
+        choices.append(np.clip(point[index] + flanks, *model.bounds[index]))
     combinations = [[np.nan] * len(indices)]
     for axis, flanks in enumerate(choices):
         combinations += [[flank if i == axis else np.nan for i in range(len(indices))] for flank in flanks]

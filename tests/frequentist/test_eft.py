@@ -97,5 +97,5 @@ def test_a_bin_without_a_positive_total_is_named(total):
 
 
 def test_an_unknown_coefficient_is_named():
-    with pytest.raises(InputError, match="No template depends on 'C'. Did you mean 'c'"):
+    with pytest.raises(InputError, match=r"No template depends on 'C'. Did you mean 'c'"):
         eft_model([channel()], ["C"])

@@ -106,7 +106,7 @@ def _dominance(intervals: Sequence[Record]) -> Iterator[Text]:
         start = f"For {_subject(labels)}, the quadratic term gives {interval['quadratic_share']:.0%} of the sensitivity"
         start += f" at the end of the expected {percent(interval['cl'])} interval."
         if interval["dominant"] == "quadratic":
-            yield Text(f"{start} It dominates. It is CP-even, so only the linear-only interval tests CP.", "warning")
+            yield Text(f"{start} It dominates, and it is CP-even: this interval says nothing about CP.", "warning")
         else:
             yield Text(f"{start} The interference dominates.")
 
