@@ -39,8 +39,10 @@ def distributions(histograms: Sequence[Mapping[str, Any]], title: str = "") -> F
         _distribution(histogram, *panels)
         panels[-1].set_xlabel(plain(histogram["label"]))
         if n == 0:
-            panels[0].set_title(plain(title), loc="right")
-            if panels[0].get_legend_handles_labels()[0]:
+            panels[0].set_title(plain(title), loc="right", y=1)
+            if entries := len(panels[0].get_legend_handles_labels()[0]):
+                share = min(0.22 * math.ceil(entries / 2) / (0.7 * (height - 1)), 0.5)  # of the panel, for the legend
+                panels[0].set_ylim(top=panels[0].get_ylim()[1] / (1 - share))
                 panels[0].legend(loc="upper right", ncols=2, fontsize=10, columnspacing=1)
     return figure
 
@@ -69,8 +71,8 @@ def _distribution(histogram: Mapping[str, Any], main: Axes, ratio: Axes | None =
         limit = np.clip(np.quantile(reach, 0.9), 1e-3, 2)
         ratio.set_ylim(max(1 - limit, 0), 1 + limit)
     if histogram["blind"]:
-        main.text(0.04, 0.94, "Data blinded", transform=main.transAxes, va="top", fontsize=11)
-    main.set(xlim=(edges[0], edges[-1]), ylim=(min(total.min(), 0), 1.4 * top or 1), ylabel="Events / bin")
+        main.text(0.15, 1.02, "Data blinded", transform=main.transAxes, va="bottom", fontsize=11)
+    main.set(xlim=(edges[0], edges[-1]), ylim=(min(total.min(), 0), 1.15 * top or 1), ylabel="Events / bin")
 
 
 @styled
