@@ -24,6 +24,8 @@ from hepuq.frequentist._specification import Data
 BANDS = np.arange(-2.0, 3.0)
 """The fluctuations of the background, in standard deviations, at which expected results are given."""
 _WIDENINGS = 4
+_NOTHING = 1e-20
+"""The fitter keeps a factor just off zero, so a smaller count stands for none."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class CLs:
     expected: tuple[float, ...]
     """For background alone, at -2, -1, 0, +1 and +2 standard deviations."""
     valid: bool
-    """Whether the fits to the data converged."""
+    """Whether the fits to the data converged, and hardly any toy failed."""
     errors: tuple[float, ...] = (0.0,) * 6
     """The toy errors of `observed` and `expected`."""
     failed_toys: int = 0
@@ -66,7 +68,7 @@ class Significance:
     p_value: float
     significance: float
     expected: float
-    """The median significance for a signal strength of 1."""
+    """The median significance for a signal strength of 1. Infinite if a bin has signal and no background."""
     valid: bool
     toys: int = 0
     failed_toys: int = 0
@@ -141,12 +143,21 @@ def asymptotic_limit(model: Model, data: Data, parameter: str, cl: float) -> Lim
 
 def asymptotic_significance(fits: SignalFits) -> Significance:
     """Z = sqrt(q0). The expected Z is that of Asimov data at the conditional fit for a strength of 1."""
+    no_background = fits.model.expected(fits.background.values) < _NOTHING
+    for i in np.flatnonzero(no_background & (fits.data.counts > 0))[:1]:
+        raise InputError(
+            f"There are events but no background in {fits.model.bins[i]}, which would make the significance infinite. "
+            "Give that bin a background estimate, or merge it with a neighbour."
+        )
     q0, valid = fits.t(fits.background)
     signal = fits.at(1.0)
-    asimov = fits.at(0.0, fits.model.asimov(signal.values))
+    mean = fits.model.asimov(signal.values)
+    expected = math.inf
+    if not (mean.counts[no_background] >= _NOTHING).any():
+        asimov = fits.at(0.0, mean)
+        expected, valid = math.sqrt(max(asimov.deviance, 0.0)), valid and asimov.valid
     z = math.sqrt(q0)
-    valid = valid and signal.valid and asimov.valid
-    return Significance("asymptotic", q0, float(special.ndtr(-z)), z, math.sqrt(max(asimov.deviance, 0.0)), valid)
+    return Significance("asymptotic", q0, float(special.ndtr(-z)), z, expected, valid and signal.valid)
 
 
 def curves(point: CLs) -> tuple[float, ...]:

@@ -30,6 +30,8 @@ from hepuq.frequentist._toys import TIE, Order, Toys, fill_orders, stream_key
 _STEP = 1.2
 """The ratio between neighbouring signal strengths in a scan with toys."""
 _EXTRA_STEPS = 8
+_FAILING = 0.01
+"""A result with a larger fraction of failed toys is not valid."""
 _FEWEST_TOYS = 10
 """A limit needs this many toys with signal beyond its threshold."""
 
@@ -111,15 +113,16 @@ def discovery_significance(
     reached = _reaching(np.nan_to_num(null, nan=np.inf), thresholds)
     p_values = (1 + reached) / (1 + toys)
     observed, expected = np.maximum(-special.ndtri(p_values), 0.0).tolist()
+    failed = int(np.isnan(null).sum() + np.isnan(signal).sum())
     return Significance(
         method="toys",
         q0=asymptotic.q0,
         p_value=float(p_values[0]),
         significance=observed,
         expected=expected,
-        valid=asymptotic.valid,
+        valid=asymptotic.valid and failed <= _FAILING * toys,
         toys=toys,
-        failed_toys=int(np.isnan(null).sum() + np.isnan(signal).sum()),
+        failed_toys=failed,
         p_error=math.sqrt(p_values[0] * (1 - p_values[0]) / toys),
         at_least=(bool(reached[0] == 0), bool(reached[1] == 0)),
     )
@@ -146,7 +149,7 @@ def _toy_cls(fits: SignalFits, conditional: Fit, *hypotheses: Toys) -> CLs:
     p_signal, p_background = ((1 + _reaching(q, thresholds)) / (1 + toys) for q in (signal, background))
     cls = np.minimum(p_signal / p_background, 1.0)
     errors = cls * np.sqrt((1 / p_signal + 1 / p_background - 2) / toys)
-    valid = valid and fits.background.valid
+    valid = valid and fits.background.valid and failed <= _FAILING * toys
     return CLs(value, float(cls[0]), tuple(cls[1:].tolist()), valid, tuple(errors.tolist()), failed)
 
 

@@ -83,6 +83,13 @@ def test_significance_of_a_count():
     assert discovery_significance(*counting(1, 3.2, bounds=(-3, 9))).significance == pytest.approx(0, abs=1e-4)
 
 
+def test_a_bin_without_background_gives_no_finite_significance():
+    with pytest.raises(InputError, match="no background in bin 0"):
+        discovery_significance(*counting(3, 0.0))
+    result = discovery_significance(*counting(0, 0.0))
+    assert (result.significance, result.expected) == (pytest.approx(0, abs=1e-4), np.inf)
+
+
 def test_only_a_free_positive_strength_is_tested():
     model, data, _ = counting(3, 3)
     with pytest.raises(InputError, match="free signal strength"):
