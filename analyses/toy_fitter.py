@@ -128,7 +128,7 @@ def failures(kind: str, models: int, toys: int) -> dict[str, int]:
 def draw(found: dict[str, Floats]) -> Figure:
     figure, axes = canvas()
     sizes = [np.log10(np.abs(values).clip(1e-10)) for values in found.values()]
-    axes.hist(sizes, np.arange(-10, 1.5, 0.5), stacked=True, label=list(found))
+    axes.hist(sizes, 22, range=(-10, 1), stacked=True, label=list(found))
     axes.axvline(-3, color="black", linestyle=":")
     axes.set(xlabel=r"$\log_{10} |t - t_\mathrm{iminuit}|$", ylabel="Toys")
     axes.legend()

@@ -82,7 +82,8 @@ def effective_events(channel: Channel, values: Mapping[str, float], terms: Terms
 
 def _check_total(channel: Channel, labels: Sequence[str]) -> None:
     total = channel.total()
-    for i in np.flatnonzero(~(total > 0)):
+    if not (total > 0).all():
+        i = int(np.argmin(total > 0))
         raise InputError(
             f"The total prediction in {labels[i]} is {total[i]:.4g}, and it must be positive. "
             "Merge the bin with a neighbour, by giving fewer bins or other edges."

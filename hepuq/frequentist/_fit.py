@@ -177,13 +177,13 @@ def _solve_each(
 ) -> Fits:
     """A row for every pair of experiment and jump. Fits that fail and could matter are retried."""
     fits = _compiled(model, data, starts, free, jumps, tolerance)
-    for job in np.flatnonzero(~fits.valid):
+    for job in np.flatnonzero(~fits.valid).tolist():
         row = job // len(jumps)
         siblings = slice(row * len(jumps), (row + 1) * len(jumps))
         if fits.deviance[job] > fits.deviance[siblings][fits.valid[siblings]].min(initial=np.inf) + HOPELESS:
             continue
         if fits.retried[siblings].any() and np.isinf(fits.deviance[siblings]).all():
-            continue
+            continue  # no positive start was found for this experiment already
         start = fits.values[job] if np.isfinite(fits.deviance[job]) else starts[row]
         fits.retried[job] = True
         if (start := positive_start(model, data[row], start, free)) is not None:
@@ -213,5 +213,5 @@ def _lowest(fits: Fits, group: int) -> Fits:
         return fits
     best = (fits.deviance + 1e-4 * ~fits.valid).reshape(-1, group).argmin(axis=1)
     best += group * np.arange(len(best))
-    retried = fits.retried.reshape(-1, group).any(axis=1)
+    retried = np.logical_or.reduce(fits.retried.reshape(-1, group), axis=1)
     return Fits(fits.values[best], fits.deviance[best], fits.valid[best], retried, fits.pivots[best])

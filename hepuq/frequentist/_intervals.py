@@ -26,7 +26,7 @@ SUSPECT_TOYS = 64  # the most that a possible gap or island gets, in units of wh
 
 @dataclass(frozen=True)
 class Belt:
-    """The test at each tested value. Arrays with two axes have a row per confidence level."""
+    """The test at each tested value."""
 
     values: Floats
     t: Floats
@@ -34,10 +34,12 @@ class Belt:
     p_values: Floats
     toys: NDArray[np.int64]
     critical: Floats
-    """The largest accepted t."""
-    lowest_estimate: Floats
-    """The least best-fit value among the accepted toys (0.1% of them are left outside at each end)."""
-    highest_estimate: Floats
+    """(levels, values): the largest accepted t."""
+    estimates: Floats
+    """(levels, values, 4): the ends of two ranges that hold the best-fit values of 99.8% of the accepted toys.
+
+    The ranges touch unless the fits fall into two minima.
+    """
 
 
 @dataclass(frozen=True)
@@ -170,13 +172,17 @@ class _Construction:
             grid = np.concatenate([[], *(np.linspace(low, high, GRID) for low, high in windows)])
             near = [centre for centre in self.scan.centres if any(low <= centre <= high for low, high in windows)]
             self.test(dict.fromkeys([*grid.tolist(), *map(float, near or self.scan.centres)], toys))
-            highest = max((drawn.critical(cl) for drawn in self.drawn.values()), default=0.0)
+            if not self.drawn:
+                raise InputError(
+                    f"A total is negative for every {self.scan.name} in {self.scan.limits}. Move the scan."
+                )
+            highest = max(drawn.critical(cl) for drawn in self.drawn.values())
             if level > 1.25 * highest:
                 break
             level = 1.6 * highest
         # A window can end where the likelihood drops to zero. What lies beyond must be on record as rejected.
-        beyond = np.array([[low - 1e-3 * (high - low), high + 1e-3 * (high - low)] for low, high in windows]).ravel()
-        beyond = self.scan.at(np.clip(beyond, *self.scan.limits))
+        outside = np.ravel([[low - 1e-3 * (high - low), high + 1e-3 * (high - low)] for low, high in windows])
+        beyond = self.scan.at(np.clip(outside, *self.scan.limits))
         self.test(dict.fromkeys(beyond.values[np.isinf(beyond.t)].tolist(), toys))
 
     def refine(self, levels: Sequence[float], precision: float, first: int, max_toys: int) -> None:
@@ -246,16 +252,18 @@ class _Construction:
         values = sorted(self.drawn)
         drawn = [self.drawn[value] for value in values]
         t = np.array([self.t(value) for value in values])
-        bands = np.array([[_band(toys, cl) for toys in drawn] for cl in levels]).reshape(len(levels), -1, 3)
+        critical = np.array([[toys.critical(cl) for toys in drawn] for cl in levels])
+        estimates = np.array([[_estimates(toys, cl) for toys in drawn] for cl in levels])
         p_values = np.array([toys.p_value(observed).value for toys, observed in zip(drawn, t, strict=True)])
-        return Belt(np.array(values), t, p_values, np.array([len(toys.t) for toys in drawn]), *bands.transpose(2, 0, 1))
+        return Belt(np.array(values), t, p_values, np.array([len(toys.t) for toys in drawn]), critical, estimates)
 
 
-def _band(toys: Toys, cl: float) -> tuple[float, float, float]:
-    critical = toys.critical(cl)
-    estimates = toys.best[toys.t <= critical + TIE, 0]
-    low, high = np.quantile(estimates, [0.001, 0.999], method="nearest") if len(estimates) else (np.nan, np.nan)
-    return critical, low, high
+def _estimates(toys: Toys, cl: float) -> Floats:
+    accepted = np.sort(toys.best[toys.t <= toys.critical(cl) + TIE, 0])
+    kept = accepted[len(accepted) // 1000 : len(accepted) - len(accepted) // 1000]
+    gaps = np.diff(kept)
+    split = gaps.argmax() + np.arange(2) if gaps.max(initial=0) > np.ptp(kept) / 10 else [len(kept) // 2] * 2
+    return kept[[0, *split, -1]]
 
 
 def _half_length(segments: Sequence[tuple[_edges.Edge, _edges.Edge]]) -> float:

@@ -13,7 +13,7 @@ It minimises half the deviance. A lane that finishes takes the next fit, so a sl
 All compiled functions are in this file because numba renews its cache only when the file of a function changes.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numba
 import numpy as np
@@ -25,7 +25,10 @@ from hepuq.frequentist._plan import Plan
 from hepuq.frequentist._specification import Floats
 from hepuq.frequentist._tables import DEGREE
 
-Lanes = Mask = Rows = Any
+# The types of `_lanes`, which exist only for numba.
+Lanes: TypeAlias = Any
+Mask: TypeAlias = Any
+Rows: TypeAlias = Any
 
 MAX_STEPS = 400
 SHORTEST_STEP = 1e-14
@@ -36,7 +39,9 @@ FLOOR = 1e-14  # added to the total of an empty bin, so that it has a logarithm 
 RUNNING, FRESH, CONVERGED, FAILED, IDLE = range(5)
 
 _entry = numba.njit(cache=True, error_model="numpy")
-_inner = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Python never calls these, and leaving out their wrappers shortens the compilation.
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_inner = numba.njit(error_model="numpy", **_NO_WRAPPERS)
 
 
 class Work(NamedTuple):
@@ -68,8 +73,15 @@ class Work(NamedTuple):
 def workspace(plan: Plan) -> tuple[Floats, NDArray[np.int64]]:
     """Memory for `Work`, and the first row of each of its fields."""
     parameters, bins = len(plan.parameters), len(plan.bin_start) - 1
-    sizes = [1, 1, 1, *[parameters] * 7, 3 * parameters, *[bins] * 4, *[len(plan.factors)] * 2, *[len(plan.cells)] * 2]
-    sizes += [len(plan.bin_parameter), len(plan.column_parameter) + parameters]
+    factors, cells = len(plan.factors), len(plan.cells)
+    sizes = Work(
+        status=1, job=1, half_deviance=1,
+        theta=parameters, step=parameters, trial=parameters, auxiliary=parameters, gradient=parameters,
+        pivot=parameters, inverse_pivot=parameters, smooth_abs=3 * parameters,
+        count=bins, total=bins, accepted_total=bins, dual=bins,
+        slope=factors, bend=factors, multiplier=cells, cell=cells,
+        jacobian=len(plan.bin_parameter), hessian=len(plan.column_parameter) + parameters,
+    )  # fmt: skip
     return allocate(sum(sizes)), np.cumsum([0, *sizes])
 
 
@@ -311,7 +323,7 @@ def minimise(
     while True:
         for lane in range(WIDTH):
             status = w.status[0, lane]
-            if status == CONVERGED or status == FAILED:  # noqa: SIM109 (a tuple search compiles to a slow loop)
+            if CONVERGED <= status <= FAILED:
                 job = int(w.job[0, lane])
                 deviance[job], converged[job] = 2 * w.half_deviance[0, lane], status == CONVERGED
                 for p in range(len(free)):

@@ -214,9 +214,9 @@ class Model:
     def _cells(self, theta: Floats) -> tuple[Floats, Floats]:
         """Each cell's product of factors, and its shifted count, for rows of parameter values."""
         per_sample = np.ones((len(theta), len(self.samples)))
-        np.multiply.at(per_sample, (slice(None), self._factor_sample), self._factors(theta)[0])
+        np.multiply.at(per_sample.T, self._factor_sample, self._factors(theta)[0].T)
         multiplier = per_sample[:, self._cell_sample]
-        np.multiply.at(multiplier, (slice(None), self._scale_cell), theta[:, self.tables.scales])
+        np.multiply.at(multiplier.T, self._scale_cell, theta.T[self.tables.scales])
         return multiplier, self.tables.cells["nominal"] + (self._odd @ theta.T + self._even @ _smooth_abs(theta).T).T
 
     def _factors(self, theta: Floats) -> tuple[Floats, Floats]:

@@ -132,7 +132,7 @@ class Scan:
         flags = tuple((low <= self.limits[0], high >= self.limits[1]) for low, high in segments)
         cut = any(pair[side] and self.limits[side] != self.bounds[side] for pair in flags for side in (0, 1))
         whole = bool(segments) and not cut and self._beyond - self.best.deviance > chi_squared(cl)
-        return ConfidenceSet(cl, tuple(segments), tuple(errors), flags, valid and self.valid and whole)
+        return ConfidenceSet(cl, tuple(segments), tuple(errors), flags, bool(valid and self.valid and whole))
 
     def wilks(self, cl: float) -> ConfidenceSet:
         """The values at which t is below the quantile `cl` of chi-squared with one degree of freedom."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hepuq.frequentist._specification import BinScale, Floats, Rate, Sample, Scale, Shape
 
 DEGREE = 6
+Row = tuple[Any, ...]
 
 # Each `first_*`, `end_*` pair is a half-open range of rows in another table.
 SAMPLE = np.dtype([(name, "i4") for name in ("first_factor", "end_factor", "first_cell", "end_cell")], align=True)
@@ -38,8 +39,10 @@ class Tables(NamedTuple):
 
 def tabulate(samples: Sequence[Sample], index: Mapping[str, int]) -> Tables:
     """Flatten `samples`; `index` gives each parameter's position."""
-    rows, factors, cells = [], [], []
-    shifts: list[tuple[int, float, float]] = []
+    rows: list[Row] = []
+    factors: list[Row] = []
+    cells: list[Row] = []
+    shifts: list[Row] = []
     scales: list[int] = []
     for sample in samples:
         nominal = np.asarray(sample.nominal, dtype=float)
@@ -72,7 +75,7 @@ def _odd_and_even(shape: Shape, nominal: Floats) -> tuple[Floats, Floats]:
     return (up - down) / 2, (up + down) / 2 - nominal
 
 
-def _factor(modifier: Scale | Rate, parameter: int) -> tuple[Any, ...]:
+def _factor(modifier: Scale | Rate, parameter: int) -> Row:
     if isinstance(modifier, Scale):
         return parameter, np.inf, 0.0, 0.0, np.eye(DEGREE + 1)[modifier.power]
     return parameter, 1.0, np.log(modifier.up), np.log(modifier.down), _code4(modifier.up, modifier.down)

@@ -129,12 +129,16 @@ def _floats(values: Any) -> np.ndarray:
     return np.array(values, dtype=float)  # JSON's null becomes NaN, which leaves a gap in a line
 
 
-def _pooled(belt: Record, *keys: str) -> list[np.ndarray]:
-    """The tested values and the rows of `keys`, averaged where they crowd at an edge: their scatter is toy noise."""
+def _pooled(belt: Record, key: str) -> tuple[np.ndarray, np.ndarray]:
+    """The tested values and `belt[key]` with those as its last axis, averaged where they crowd at an edge.
+
+    A NaN breaks the lines where no toys were drawn between two distant minima.
+    """
     values, toys = _floats(belt["values"]), _floats(belt["toys"])
-    _, cells = np.unique(np.round(32 * (values - values[0]) / (np.ptp(values) or 1)), return_inverse=True)
-    shares = np.eye(cells.max() + 1)[cells] * toys[:, None]
-    return [_floats(belt[key]) @ shares / shares.sum(axis=0) for key in ("values", *keys)]
+    used, cells = np.unique(np.round(48 * (values - values[0]) / (np.ptp(values) or 1)), return_inverse=True)
+    shares = np.eye(len(used))[cells] * toys[:, None]
+    shares = np.insert(shares / shares.sum(axis=0), np.flatnonzero(np.diff(used) > 6) + 1, np.nan, axis=1)
+    return values @ shares, np.moveaxis(_floats(belt[key]), 1, -1) @ shares
 
 
 def _draw_scan(axes: Axes, scan: Record, intervals: Sequence[Record]) -> None:
@@ -152,14 +156,14 @@ def _draw_scan(axes: Axes, scan: Record, intervals: Sequence[Record]) -> None:
 
 
 def _draw_belt(axes: Axes, scan: Record, parameter: str) -> None:
-    values, lowest, highest = _pooled(scan["belt"], "lowest_estimate", "highest_estimate")
+    values, estimates = _pooled(scan["belt"], "estimates")
     for row, (cl, colour) in reversed(list(enumerate(zip(scan["cls"], COLOURS, strict=False)))):
-        label = f"{percent(cl)} belt"
-        axes.fill_between(values, lowest[row], highest[row], color=colour, linewidth=0, label=label)
+        axes.fill_between(values, *estimates[row, :2], color=colour, linewidth=0.8, label=f"{percent(cl)} belt")
+        axes.fill_between(values, *estimates[row, 2:], color=colour, linewidth=0.8)
     axes.axhline(scan["best_fit"], color="black", linewidth=1.2, label="This experiment")
-    axes.margins(0, 0.12)
+    axes.margins(0, 0.16)
     axes.set(xlabel=f"True {parameter}", ylabel=f"Best-fit {parameter}")
-    axes.legend(loc="upper left")
+    axes.legend(loc="upper center", ncols=3, columnspacing=1, fontsize=10)
 
 
 def _series(point: Record) -> tuple[str, str]:

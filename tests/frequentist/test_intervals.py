@@ -82,6 +82,14 @@ def test_a_squared_coupling_gives_two_distant_segments():
     assert np.array(result.wilks[0.95].segments) == pytest.approx(np.array([(-high, -low), (low, high)]), abs=1e-4)
 
 
+def test_the_belt_holds_the_best_fits_of_the_accepted_toys():
+    model = gaussian((-50, 50))
+    belt = feldman_cousins(model, model.asimov([0.0]), "mu", cls=[0.6827], seed=1, precision=0.1).belt
+    lowest, below, above, highest = (belt.estimates[0] - belt.values[:, None]).T
+    assert np.array_equal(below, above)
+    assert np.concatenate([-lowest, highest]) == pytest.approx(1, abs=5 * 0.022)
+
+
 def test_an_interval_ends_where_a_total_turns_negative():
     model = Model([Parameter("c")], [Sample("sm", [1.0, 5.0]), Sample("lin", [-1.0, 1.0], [Scale("c")])])
     result = feldman_cousins(model, model.observe([0, 6]), "c", cls=[0.9], seed=1, precision=0.03)

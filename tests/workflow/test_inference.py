@@ -10,7 +10,8 @@ import pytest
 from analyses.ttbar_coverage import agreement, halved_interference
 from hepuq._errors import HepuqWarning, InputError
 from hepuq._parallel import Serial
-from hepuq.frequentist import coverage_study, coverage_verdict
+from hepuq.frequentist import Template, coverage_study, coverage_verdict
+from hepuq.plots import _intervals as plots
 from hepuq.workflow._binned import Binned
 from hepuq.workflow._files import jsonable
 from hepuq.workflow._inference import infer
@@ -182,6 +183,27 @@ def test_the_validity_scan_widens_as_events_are_cut(solve, net):
     assert (nothing["valid"], nothing["at_scan_end"]) == (False, [[True, True]])
     assert np.ptp(half["segments"]) / width(results, terms="linear") == pytest.approx(2, rel=0.25)
     assert "validity cp_net ctGIm" in drawn(section(results))
+
+
+def test_two_couplings_get_profiled_intervals_and_contours(solve, net):
+    (channel,) = net.channels
+    terms = {(): channel.total(), LINEAR: channel.total(LINEAR)}
+    terms["ctGRe",] = terms[LINEAR] + 0.05 * terms[()]
+    templates = tuple(Template("top", monomial, yields) for monomial, yields in terms.items())
+    tilted = replace(channel, templates=templates, monomials=tuple(terms), covariance=channel.covariance[:, :3, :3] * 0)
+    results = solve(replace(net, channels=(tilted,)), parameters=["ctGIm", "ctGRe"], joint=True)
+    slopes = np.array([terms[LINEAR], terms["ctGRe",]])
+    information = slopes / terms[()] @ slopes.T
+    error = np.sqrt(np.linalg.inv(information)[0, 0])
+    for others, expected in ("fixed", information[0, 0] ** -0.5), ("profiled", error):
+        labels = {"method": "wilks", "parameter": "ctGIm", "terms": "linear", "others": others}
+        (interval,) = matching(results["intervals"], **labels)
+        assert interval["segments"][0][1] == pytest.approx(1.645 * expected, rel=0.01)
+    (region,) = matching(results["contours"], terms="linear")
+    assert np.max(region["wilks"][0][0], axis=0)[0] == pytest.approx(2.146 * error, rel=0.02)
+    assert np.max(region["lines"][0][0], axis=0)[0] == pytest.approx(2.146 * error, rel=4 * 0.033)
+    assert "contours cp_net" in [block.name for block in section(results).blocks if isinstance(block, Plot)]
+    assert len(plots.contours(results["contours"]).axes) == 2
 
 
 def test_an_injection_that_empties_a_bin_is_refused(solve, net):

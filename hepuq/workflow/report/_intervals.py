@@ -146,10 +146,11 @@ def _contour_plots(regions: Sequence[Record]) -> Iterator[Block]:
 def _validity_plots(results: Mapping[str, Any]) -> Iterator[Plot]:
     for labels in _groups(results["validity"], "observable", "parameter", "others", "data", "cl", "method"):
         mass = results["config"]["inference"]["validity"]["mass"]
+        cut, uncut = matching(results["validity"], **labels), matching(results["intervals"], **labels)
         yield Plot(
             _name("validity", labels),
             f"{_subject(labels)}, with the EFT terms kept only in events below the cut.",
-            partial(plots.validity, *(matching(results[key], **labels) for key in ("validity", "intervals")), mass),
+            partial(plots.validity, cut, uncut, mass),
         )
 
 
