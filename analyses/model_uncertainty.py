@@ -97,7 +97,7 @@ def figure(found: dict[str, dict[str, tuple[float, float]]]) -> Figure:
     places = np.arange(len(found))
 
     def column(key: str) -> np.ndarray:
-        return np.array([row[key] for row in found.values()]).T
+        return np.array([row[key] for row in found.values()], dtype=float).T
 
     cost.barh(places, column("seconds")[0], color=GREY)
     for axes, key in ((error, "error"), (coverage, "coverage")):
@@ -111,9 +111,9 @@ def figure(found: dict[str, dict[str, tuple[float, float]]]) -> Figure:
     cost.set_yticks(places, [name + (f" ({n} flagged)" if n else "") for name, n in zip(found, flags, strict=True)])
     cost.set(xscale="log", xlabel="CPU seconds")
     cost.invert_yaxis()
-    error.set(xlabel="RMS distance from the true function", xlim=(0, None))
+    error.set(xlabel="RMS distance from the truth", xlim=(0, None))
     coverage.axvline(CL, color="black", linestyle=":")
-    coverage.set(xlabel=f"Truth inside the {CL:.0%} epistemic interval", xlim=(0, 1.03))
+    coverage.set(xlabel=f"Coverage of the truth at {CL:.0%}", xlim=(0, 1.03))
     for axes in (cost, error, coverage):
         axes.tick_params(axis="y", which="both", length=0)
     result.legend(*error.get_legend_handles_labels(), loc="outside upper right", ncols=2, title="Test inputs")
