@@ -31,6 +31,7 @@ _STYLE = {
     "legend.fontsize": 11,
     "lines.linewidth": 1.8,
     "lines.markersize": 5,
+    "mathtext.cal": "TeX Gyre Heros",
     "pdf.fonttype": 42,
     "savefig.bbox": None,
     **{f"{axis}tick.{key}": value for axis in "xy" for key, value in (("labelsize", 12), ("major.size", 7))},
