@@ -1,4 +1,4 @@
-"""Rest-frame angles for final states with one leptonic W: WZ and semileptonic ttgamma.
+"""Reconstruction of final states with one leptonic W: WZ and semileptonic ttgamma.
 
 The W mass gives two solutions for the neutrino, and the other objects can be assigned in several ways. No hypothesis is
 picked: each quantity is a weighted mean over all of them, so it is continuous and has an exact parity. Poor weights
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 M_W, M_Z, M_TOP, SQRT_S = 80.387, 91.1876, 172.76, 13000.0
+G_WEAK = 0.6530
 BEAM = np.array([0.0, 0.0, 1.0])[:, None, None, None]
 
 
@@ -32,10 +33,10 @@ def wz_without_jets(events: Any) -> dict[str, Array]:
 
 
 def _wz(leptons: Any, missing_px: Array, missing_py: Array) -> dict[str, Array]:
-    """The directions w and z of the W's lepton, and of the Z's lepton with the same charge, in the bosons' frames.
+    """The kinematics of the boson pair, the azimuths of the decays, and a matrix-element estimate of w_lin / w_sm.
 
-    Their components are along the Z in the WZ frame (k), normal to the scattering plane (n) and within it (r). The
-    CP-odd interference is mostly z_n z_r = sin^2(theta) sin(2 phi) / 2 (Panico, Riva and Wulzer, arXiv:1708.07823).
+    The azimuths are those of the W's lepton and of the Z's lepton with the same charge, about each boson's direction
+    and from the scattering plane (Panico, Riva and Wulzer, arXiv:1708.07823).
     """
     charge = _padded(leptons.charge, 3)
     order = np.argsort(charge != charge.sum(0), axis=0, kind="stable")  # the two of like charge first
@@ -45,35 +46,87 @@ def _wz(leptons: Any, missing_px: Array, missing_py: Array) -> dict[str, Array]:
     neutrino, shrink = _neutrinos(from_w, missing_px, missing_py)
     boson_w, boson_z = from_w + neutrino, from_z + opposite
     pair = boson_w + boson_z
-    x1, x2 = (pair[0] + pair[3]) / SQRT_S, (pair[0] - pair[3]) / SQRT_S
-    flux = (np.clip(1 - x1, 0.01, 1) * np.clip(1 - x2, 0.01, 1) / _mass(pair)) ** 4
-    mean = _Mean(((flavour[[1, 0]] == flavour[2]) + 1e-9) / ((_mass(boson_z) - M_Z) ** 2 + 4) * shrink**8 * flux)
-
+    x1, x2 = (np.minimum((pair[0] + sign * pair[3]) / SQRT_S, 0.9) for sign in (1, -1))
+    fit = ((flavour[[1, 0]] == flavour[2]) + 1e-9) / ((_mass(boson_z) - M_Z) ** 2 + 4) * shrink**8 / _mass(pair) ** 4
     k = _unit(_at_rest(boson_z, pair)[1:])
-    n = _unit(_cross(BEAM, k))
-    directions = _decay_direction(from_w, boson_w, pair), _decay_direction(from_z, boson_z, pair)
-    wk, wn, wr, zk, zn, zr = (_dot(direction, axis) for direction in directions for axis in (k, n, _cross(n, k)))
-    cos, forward = k[2], pair[3] / pair[0]  # both change sign with the beams, as n and r do
-    even = {
+    quantities = {
         "log_mass": np.log(_mass(pair)),
         "log_pt": np.log1p(np.hypot(boson_z[1], boson_z[2])),
-        "cos2": cos**2,
-        "cos_forward": cos * forward,
-        **{"wk": wk, "zk": zk, "wk_wk": wk**2, "zk_zk": zk**2, "wn_wn": wn**2, "zn_zn": zn**2},
-        **{"wn_zn": wn * zn, "wr_zr": wr * zr, "wr_cos": wr * cos, "zr_cos": zr * cos},
+        "cos2": k[2] ** 2,
+        "cos_forward": k[2] * pair[3] / pair[0],
+        "sin2phi_w": _sin2phi(_decay_direction(from_w, boson_w, pair), -k),
+        "sin2phi_z": _sin2phi(_decay_direction(from_z, boson_z, pair), k),
     }
-    odd = {
-        **{"zn_zr": zn * zr, "wn_wr": wn * wr, "wn_zr": wn * zr, "wr_zn": wr * zn},
-        **{"wn_cos": wn * cos, "zn_cos": zn * cos, "wn_wk_cos": wn * wk * cos, "zn_zk_cos": zn * zk * cos},
-        **{"wn_zr_kk": wn * zr * wk * zk, "wr_zn_kk": wr * zn * wk * zk},
-        **{"wn_forward": wn * forward, "zn_forward": zn * forward},
-        **{"wn_wk_forward": wn * wk * forward, "zn_zk_forward": zn * zk * forward},
-        **{"wn_zk_forward": wn * zk * forward, "zn_wk_forward": zn * wk * forward},
-        **{"zn_zr_cos_forward": zn * zr * cos * forward, "wn_wr_cos_forward": wn * wr * cos * forward},
-        "sin2phi_w": -2 * wn * wr / (wn**2 + wr**2 + 1e-12),  # about the direction of the W, which is -k
-        "sin2phi_z": 2 * zn * zr / (zn**2 + zr**2 + 1e-12),
-    }
-    return {"certainty": mean.certainty} | {name: mean(value) for name, value in (even | odd).items()}
+    decays = [_at_rest(p, pair) for p in (from_w, neutrino, from_z, opposite)]
+    estimate = _interference(decays, np.sign(charge.sum(0)), fit, x1, x2)
+    return _means(fit * ((1 - x1) * (1 - x2)) ** 4, quantities) | estimate
+
+
+def _sin2phi(direction: Array, axis: Array) -> Array:
+    normal = _unit(_cross(BEAM, axis))
+    sin, cos = _dot(direction, normal), _dot(direction, _cross(normal, axis))
+    return 2 * sin * cos / (sin**2 + cos**2 + 1e-12)
+
+
+def _interference(decays: list[Array], charge: Array, fit: Array, x1: Array, x2: Array) -> dict[str, Array]:
+    """asinh(10 w_lin / w_sm) from the tree-level matrix element, summed over the hypotheses and both beam directions.
+
+    A W- event is taken as the CP image of a W+ event, in which the valence quark has become the antiquark. So the
+    result has a part `interference` that is odd under CP and the mirror, and a part `interference_valence` that is
+    odd under the mirror alone. Their sum is the estimate.
+    """
+    decays = [np.concatenate([p[:1], p[1:] * charge]) for p in decays]
+    energy = sum(p[0] for p in decays) / 2
+    along = np.concatenate([energy[None], BEAM * energy * charge])
+    against = np.concatenate([along[:1], -along[1:]])
+    first, second = _wz_matrix_element(along, against, *decays), _wz_matrix_element(against, along, *decays)
+    # Rough parton densities, as quark over antiquark: only their ratio between the two beams matters much.
+    excess1, excess2 = (1 + 11.5 * x**0.8 / (1 - x) ** 4.5 for x in (x1, x2))
+    weight = fit * (x1 * x2) ** -0.3 * ((1 - x1) * (1 - x2)) ** 9
+    sums = [(weight * (a * excess1 + b * excess2)).sum(axis=(1, 2)) for a, b in ((first, second), (second, first))]
+    plus, minus = (charge * np.arcsinh(10 * linear / sm) for sm, linear in sums)
+    return {"interference": (plus + minus) / 2, "interference_valence": charge * (plus - minus) / 2}
+
+
+def _wz_matrix_element(up: Array, down: Array, lepton: Array, neutrino: Array, plus: Array, minus: Array) -> Array:
+    """|M|^2 of u dbar -> W+ Z -> l+ nu l+ l-, and its term linear in cWtil (in TeV^-2), up to a common factor."""
+    sin2 = 1 - (M_W / M_Z) ** 2
+    w, z, total = lepton + neutrino, plus + minus, up + down
+    quarks, j_w, j_left = _current(down, up), _current(neutrino, lepton), _current(minus, plus)
+    propagator = 1 / (_minkowski(total, total) - M_W**2)
+    terms = np.zeros((2, *propagator.shape))
+    for j_z, coupling in ((j_left, sin2 - 0.5), (j_left.conj(), sin2)):
+        vertex = _minkowski(j_w, j_z) * (w - z) + 2 * j_z * _minkowski(z, j_w) - 2 * j_w * _minkowski(w, j_z)
+        amplitude = (
+            (sin2 / 3 - 0.5) * _quark_line(quarks, j_z, up - w, j_w)
+            + (0.5 - 2 * sin2 / 3) * _quark_line(quarks, j_w, up - z, j_z)
+            - (1 - sin2) * _minkowski(quarks, vertex) * propagator
+        )
+        # The operator couples three fields of one helicity, through the triple product of their E +- iB.
+        fields = [[_field(p, j, sign) for p, j in ((total, quarks), (w, j_w), (z, j_z))] for sign in (1, -1)]
+        new = sum(_dot(a, _cross(b, c)) for a, b, c in fields) * propagator * 6e-6 * (1 - sin2) / G_WEAK
+        terms += coupling**2 * np.stack([np.abs(amplitude) ** 2, (amplitude.conj() * new).real])
+    return terms
+
+
+def _current(outgoing: Array, incoming: Array) -> NDArray[np.complex128]:
+    """The left-handed current between massless fermions. Spinors are quantised along x, away from the beams."""
+    roots = [np.sqrt(p[0] + p[1] + 1e-12) for p in (outgoing, incoming)]
+    a0, a1 = -(outgoing[2] + 1j * outgoing[3]) / roots[0], roots[0]
+    b0, b1 = -(incoming[2] - 1j * incoming[3]) / roots[1], roots[1]
+    return np.stack([a0 * b0 + a1 * b1, a1 * b1 - a0 * b0, -a0 * b1 - a1 * b0, 1j * (a0 * b1 - a1 * b0)])
+
+
+def _quark_line(j: Any, a: Any, q: Array, b: Any) -> Any:
+    """a-slash q-slash b-slash / q^2 between the spinors of the current j, by the Chisholm identity."""
+    qb, ja = _cross(q[1:], b[1:]), _cross(j[1:], a[1:])
+    epsilon = _dot(j[0] * a[1:] - a[0] * j[1:], qb) + _dot(q[0] * b[1:] - b[0] * q[1:], ja)
+    products = _minkowski(a, q) * _minkowski(j, b) + _minkowski(q, b) * _minkowski(j, a)
+    return (products - _minkowski(a, b) * _minkowski(j, q) - 1j * epsilon) / _minkowski(q, q)
+
+
+def _field(p: Array, j: Any, sign: int) -> Any:
+    return p[0] * j[1:] - j[0] * p[1:] + sign * 1j * _cross(p[1:], j[1:])
 
 
 def ttgamma(events: Any) -> dict[str, Array]:
@@ -91,7 +144,7 @@ def ttgamma(events: Any) -> dict[str, Array]:
     seen = b_hadron + first + second
     b_odds = np.where(jets[0, 0] > 0, np.where(tags > 0, 0.7 / 0.04, 0.3 / 0.96), 0.3)
     masses = _mass_weight(top, b_lepton, seen, first + second, jets[0, 0, 3] > 0, second[0] > 0)
-    mean = _Mean(b_odds[roles[0]] * b_odds[roles[1]] * masses / _mass(top + seen + photon) ** 4)
+    weight = b_odds[roles[0]] * b_odds[roles[1]] * masses / _mass(top + seen + photon) ** 4
 
     # Where a parton is lost, the hadronic top gets its mass back at the same rapidity.
     stretch = np.sqrt((M_TOP**2 + seen[1] ** 2 + seen[2] ** 2) / (seen[0] ** 2 - seen[3] ** 2))
@@ -107,8 +160,7 @@ def ttgamma(events: Any) -> dict[str, Array]:
         "log_g_other": np.log(_minkowski(other, photon)),
         **{"kg": _dot(k, g), "kz_kz": k[2] ** 2, "gz_gz": g[2] ** 2, "kz_gz": k[2] * g[2], "ab": _dot(a, b)},
     }
-    quantities = even | _spin_correlations(a, b, k, g)
-    return {"certainty": mean.certainty} | {name: mean(value) for name, value in quantities.items()}
+    return _means(weight, even | _spin_correlations(a, b, k, g))
 
 
 def _mass_weight(top: Array, b_lepton: Array, seen: Array, light: Array, complete: Array, both: Array) -> Array:
@@ -150,15 +202,10 @@ def _spin_correlations(a: Array, b: Array, k: Array, g: Array) -> dict[str, Arra
     }
 
 
-class _Mean:
-    """The mean over hypotheses, with these weights."""
-
-    def __init__(self, weight: Array) -> None:
-        self.weight = weight / weight.sum(axis=(0, 1))
-        self.certainty = self(self.weight)
-
-    def __call__(self, value: Array) -> Array:
-        return (self.weight * value).sum(axis=(0, 1))
+def _means(weight: Array, quantities: dict[str, Array]) -> dict[str, Array]:
+    """The means over the hypotheses. `certainty` is 1 when a single one has all the weight."""
+    share = weight / weight.sum(axis=(0, 1))
+    return {name: (share * value).sum(axis=(0, 1)) for name, value in {"certainty": share, **quantities}.items()}
 
 
 def _neutrinos(lepton: Array, px: Array, py: Array) -> tuple[Array, Array]:

@@ -35,16 +35,22 @@ selection:
 observables:
   cp_net:
     learn: cWtil
-    inputs: {lep: 3, met: 1}
-    symmetry: full
-    event_features: {
-      wz.certainty: even, wz.log_mass: even, wz.log_pt: even, wz.cos2: even, wz.cos_forward: even,
-      wz.wk: even, wz.zk: even, wz.wk_wk: even, wz.zk_zk: even, wz.wn_wn: even, wz.zn_zn: even,
-      wz.wn_zn: even, wz.wr_zr: even, wz.wr_cos: even, wz.zr_cos: even,
-      wz.zn_zr: odd, wz.wn_wr: odd, wz.wn_zr: odd, wz.wr_zn: odd, wz.wn_cos: odd, wz.zn_cos: odd,
-      wz.wn_wk_cos: odd, wz.zn_zk_cos: odd, wz.wn_zr_kk: odd, wz.wr_zn_kk: odd,
-      wz.wn_forward: odd, wz.zn_forward: odd}
-    training: {epochs: 4}
+    inputs: {lep: 3}
+    # W+Z outnumbers W-Z, so CP is no symmetry of these events. Imposing it would also cost a third of the information.
+    symmetry: mirror
+    event_features:
+      sum(lep.charge): {cp: odd}
+      wz.certainty: even
+      wz.log_mass: even
+      wz.log_pt: even
+      wz.cos2: even
+      wz.cos_forward: even
+      wz.interference + wz.interference_valence: {mirror: odd}
+    network: {hidden: [32, 16]}
+    training: {epochs: 4, weight_decay: 0.3}
+  matrix_element:
+    expression: wz.interference + wz.interference_valence
+    parity: odd
   sin2phi_z:
     label: sin 2φ of the Z decay
     expression: wz.sin2phi_z

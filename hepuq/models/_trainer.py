@@ -87,7 +87,9 @@ class _Trainer:
 
     def _adapted(self, network: Network, x: np.ndarray, target: np.ndarray) -> np.ndarray:
         """Scale the network and the loss to these events. Returns the spread of each target."""
-        check_targets(self.loss, target, network.outputs, odd=network.parity == "odd")
+        taught = bool(self.training.augment or self.training.symmetry_penalty)
+        odd = (network.target_parity if taught else network.parity) == "odd"
+        check_targets(self.loss, target, network.outputs, odd=odd)
         labels = isinstance(self.loss, CrossEntropy)
         spread = adapt(network, x, None if labels else target, tame_tails=self.training.tame_tails)
         if self.loss == SquaredError() and len(spread) > 1:  # a small target counts as much as a large one

@@ -109,6 +109,12 @@ class FoldTask:
                     f"Only {count} of the {len(self.data.table)} selected events are left for fold {self.fold} to "
                     f"{role} on. Give more events, or change the fractions that are held out."
                 )
+        if self.data.target.kind == "classifier":
+            rows, names = self.rows("train"), self.data.target.outputs
+            labels, weight = self.data.table["target"][rows, 0].astype(int), self.data.table["weight"][rows]
+            for name, total in zip(names, np.bincount(labels, weight, len(names)), strict=True):
+                if not total > 0:
+                    raise InputError(f"The class '{name}' has no positive weight left to train on. Loosen the cuts.")
 
 
 def trained_fold(task: FoldTask) -> Path:

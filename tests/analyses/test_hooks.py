@@ -9,6 +9,7 @@ import uproot
 
 from analyses import one_neutrino, top_pair
 from hepuq.workflow.config import load_config
+from hepuq.workflow.config._network import Parities
 
 N = 3000
 CASES = {
@@ -36,7 +37,7 @@ def hook_events(branches, signs=(1, 1, 1), charge=1):
 def branches(samples):
     def first(stem):
         with uproot.open(samples / f"{stem}.root") as file:
-            return file["Events"].arrays(filter_name=["*_*"], entry_stop=N)
+            return file["Events"].arrays(filter_name=["*_*", "LHEReweightingWeight"], entry_stop=N)
 
     return {name: first(stem) for name, (stem, _) in CASES.items()}
 
@@ -47,12 +48,15 @@ def test_every_feature_has_the_parity_that_its_config_declares(name, branches, s
     declared = load_config(samples.parent / "configs" / f"{name}.yaml").observables["cp_net"].event_features
     assert declared
     direct = hook(hook_events(events))
+    parities = {text.split(".")[1]: declared[text] for text in declared if text.count(".") == 1 and "(" not in text}
+    if name == "wz":
+        parities |= {"interference": Parities(cp="odd", mirror="odd"), "interference_valence": Parities(mirror="odd")}
     for map, signs, charge in (("cp", (-1, -1, -1), -1), ("mirror", (-1, 1, 1), 1), ("beam_exchange", (1, -1, -1), 1)):
         image = hook(hook_events(events, signs, charge))
-        for text, parities in declared.items():
-            column, sign = text.split(".")[1], getattr(parities.feature(text), map)
+        for column, parity in parities.items():
+            sign = getattr(parity.feature(column), map)
             assert np.isfinite(direct[column]).all()
-            np.testing.assert_allclose(image[column], sign * direct[column], atol=1e-8, err_msg=f"{text} under {map}")
+            np.testing.assert_allclose(image[column], sign * direct[column], atol=1e-8, err_msg=f"{column} under {map}")
 
 
 def test_the_top_pair_follows_the_truth(branches):
@@ -67,6 +71,30 @@ def test_the_boson_pair_follows_the_truth(branches, hook):
     truth, found = branches["wz"], hook(hook_events(branches["wz"]))
     assert np.corrcoef(found["log_mass"], np.log(truth.Gen_mWZ))[0, 1] > 0.75
     assert abs(np.corrcoef(found["sin2phi_z"] + found["sin2phi_w"], truth.Gen_sin2phi)[0, 1]) > 0.6
+
+
+def test_the_wz_matrix_element_is_the_generators(branches):
+    """With the true neutrino, one of the two beam directions must give the event's own w_lin / w_sm."""
+    events = branches["wz"]
+    events = events[ak.sum(events.Lepton_charge, axis=1) > 0]
+    events = events[ak.min(abs(events.Lepton_pdgId), axis=1) < ak.max(abs(events.Lepton_pdgId), axis=1)]
+    leptons, codes = one_neutrino._momenta(hook_events(events).lep, 3), ak.to_numpy(events.Lepton_pdgId).T
+    lone = codes.sum(0)  # the Z's leptons cancel
+    from_w, plus, minus = (
+        (leptons * mask).sum(1) for mask in (codes == lone, (codes < 0) & (codes != lone), codes > 0)
+    )
+    missing = np.stack([*-leptons.sum(1)[1:3], ak.to_numpy(events.Gen_nu_pz)])
+    decays = [from_w, np.vstack([np.linalg.norm(missing, axis=0), missing]), plus, minus]
+    energy, _, _, pz = sum(decays)
+    beams = [np.outer([1, 0, 0, sign], energy + sign * pz) / 2 for sign in (1, -1)]
+    ratios = [
+        linear / sm for sm, linear in (one_neutrino._wz_matrix_element(*b, *decays) for b in (beams, beams[::-1]))
+    ]
+    weights = ak.to_numpy(events.LHEReweightingWeight)
+    truth = (weights[:, 1] - weights[:, 2]) / 2
+    assert len(truth) > 500
+    assert np.median(np.min(np.abs(ratios / truth - 1), axis=0)) < 0.1  # the leptons are smeared
+    assert np.median(np.min(np.abs(ratios / truth + 1), axis=0)) > 0.5
 
 
 def test_the_semileptonic_tops_follow_the_truth(branches):

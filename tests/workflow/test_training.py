@@ -195,6 +195,13 @@ def test_mistakes_are_explained(started, keys, message):
         train(*started({"net": small(**keys)}))
 
 
+def test_a_class_that_the_selection_empties_is_named(started, small_analysis):
+    samples = small_analysis()["samples"]
+    samples["tWb"]["selection"] = {"two jets": "false"}
+    with pytest.raises(InputError, match="class 'tWb' has no positive weight"):
+        train(*started({"net": small(classify=["ttbar", "tWb"])}, samples=samples))
+
+
 def test_the_defaults_of_the_config_are_those_of_the_library():
     assert Design().hidden == list(Architecture().hidden)
     for key in ("batch_size", "learning_rate", "schedule", "patience", "weight_decay"):
