@@ -49,7 +49,7 @@ observables:
       top.spin_r: odd, top.spin_r_beta2: odd}
     symmetry: full
     training: {epochs: 4}
-    calibration: centered_isotonic
+    calibration: temperature
     gate: {fallback: bin}
     conformal: normalized
     model_uncertainty: last_layer_laplace
