@@ -189,7 +189,7 @@ def checked_trials(successes: ArrayLike, trials: ArrayLike) -> tuple[Array, Arra
     if total.ndim and passed.shape != total.shape:
         raise InputError(f"There are {passed.size} counts of successes for {total.size} counts of trials.")
     if (passed > total).any():
-        raise InputError(f"There are more successes ({successes}) than trials ({trials}). Are the two swapped?")
+        raise InputError(f"There are more successes ({passed}) than trials ({total}). Are the two swapped?")
     return passed, np.broadcast_to(total, passed.shape)
 
 
@@ -197,7 +197,7 @@ def _checked_counts(counts: ArrayLike) -> Array:
     values = np.asarray(counts, dtype=float)
     if not (np.isfinite(values) & (values >= 0) & (values == np.round(values))).all():
         raise InputError(
-            f"Counts are whole numbers, zero or more, but got {counts}. "
+            f"Counts are whole numbers, zero or more, but got {values}. "
             "Sums of weights are not counts: for an efficiency, use Beta.update_weighted."
         )
     return values
@@ -206,7 +206,7 @@ def _checked_counts(counts: ArrayLike) -> Array:
 def _check_positive(**values: ArrayLike) -> None:
     for name, value in values.items():
         if not (np.isfinite(value) & np.greater(value, 0)).all():
-            raise InputError(f"`{name}` must be positive and finite, but is {value}.")
+            raise InputError(f"`{name}` must be positive and finite, but is {value!s}.")
 
 
 def _two_quantiles(quantiles: Mapping[float, float], *, largest: float) -> list[tuple[float, float]]:

@@ -98,7 +98,7 @@ class Coordinates:
         )
 
     def v_of(self, couplings: Array) -> Array:
-        return np.linalg.solve(self.coupling_root, self.coupling_bounds.inverse(couplings))
+        return np.asarray(np.linalg.solve(self.coupling_root, self.coupling_bounds.inverse(couplings)), dtype=float)
 
     def couplings_of(self, v: Array) -> Array:
         return self.coupling_bounds(v @ self.coupling_root.T)[0]

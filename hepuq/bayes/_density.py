@@ -104,5 +104,5 @@ def marginalised(axes: tuple[Array, ...], values: Array, keep: int) -> Array:
     """Densities (..., *axes) integrated over all axes but one."""
     for axis in reversed(range(len(axes))):
         if axis != keep:
-            values = np.trapezoid(values, axes[axis], axis=-2 if axis < keep else -1)
+            values = np.asarray(np.trapezoid(values, axes[axis], axis=-2 if axis < keep else -1))
     return values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -125,7 +126,7 @@ class MarkovField(_Graph):
         if len(set(map(frozenset, factors))) < len(factors):
             raise InputError("Two factors have the same variables. Multiply them into one.")
         alone = {(name,): np.ones(len(self.states[name])) for name in set(self.states).difference(*factors)}
-        for names, values in {**factors, **alone}.items():
+        for names, values in (*factors.items(), *alone.items()):
             table = self._variables.table(names, values)
             if (table < 0).any() or not table.any():
                 raise InputError(f"The factor over {list(names)} must be zero or more, and not zero everywhere.")
@@ -144,7 +145,7 @@ def _learnt_table(variables: Variables, names: list[str], codes: Mapping[str, ND
         raise InputError(f"The table of {names[-1]!r} cannot be learnt: the events have no column {missing[0]!r}.")
     shape = variables.shape(names)
     cell = np.ravel_multi_index([codes[name] for name in names], shape)
-    sums, squares = (np.bincount(cell, power, int(np.prod(shape))).reshape(shape) for power in (w, w**2))
+    sums, squares = (np.bincount(cell, power, math.prod(shape)).reshape(shape).astype(float) for power in (w, w**2))
     counts = effective_counts(sums, squares, what=f"the table of {names[-1]!r}") + 1 / shape[-1]
     table: Array = counts / counts.sum(axis=-1, keepdims=True)
     return table

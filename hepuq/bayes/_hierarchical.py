@@ -53,7 +53,7 @@ class HierarchicalEfficiency:
     new_period: Belief
     """The efficiency in a period that was not measured."""
     scatter: float
-    """The posterior mean of the standard deviation of the true efficiency between periods."""
+    """The posterior median of the standard deviation of the true efficiency between periods."""
 
 
 def hierarchical_efficiency(successes: ArrayLike, trials: ArrayLike) -> HierarchicalEfficiency:
@@ -84,7 +84,9 @@ def partly_pooled(passed: Array, total: Array) -> HierarchicalEfficiency:
     return HierarchicalEfficiency(
         periods=tuple(BetaMixture(a + k, b + f, weights) for k, f in counts),
         new_period=BetaMixture(a, b, weights),
-        scatter=float(weights @ (spread[kept] * np.sqrt(a * b) / (a + b))),
+        scatter=float(
+            np.quantile(spread[kept] * np.sqrt(a * b) / (a + b), 0.5, weights=weights, method="inverted_cdf")
+        ),
     )
 
 

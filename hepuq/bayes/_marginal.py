@@ -173,7 +173,7 @@ def _log_marginal(target: Target, data: Data, start: Array) -> tuple[Array, NDAr
         log_determinant[rows], at_wall[rows] = _log_determinant(target, fits.values[rows])
     # The correction is slow, and most walls are met where the fit is so bad that it changes nothing.
     for row in np.flatnonzero(at_wall & (fits.deviance < _HOPELESS + 2 * len(target.model.bins))):
-        log_determinant[row] = _log_determinant_at_wall(target, data[row], fits.values[row])
+        log_determinant[row] = _log_determinant_at_wall(target, data[int(row)], fits.values[row])
     values = target.log_prior(start[:, target.couplings]) - (fits.deviance + log_determinant) / 2
     return np.where(np.isfinite(values), values, -np.inf), ~fits.valid, at_wall
 

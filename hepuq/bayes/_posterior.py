@@ -78,14 +78,7 @@ class Posterior:
         edges = np.array(segments)
         errors = np.zeros_like(edges)
         if self._batches is not None:
-            # Each batch of draws moves the estimate by its share: the jackknife, which copes with a vanishing segment.
-            batches = marginalised(self.axes, self._batches, axis)
-            n = len(batches)
-            others = [
-                np.ravel(Density(marginal.grid, rest).segments(cl)) for rest in (batches.sum(0) - batches) / (n - 1)
-            ]
-            shifts = np.array([np.abs(edges[..., None] - other).min(axis=-1) for other in others])
-            errors = np.sqrt((n - 1) * np.mean(shifts**2, axis=0))
+            errors = _edge_errors(marginal.grid, marginalised(self.axes, self._batches, axis), edges, cl)
         bounds = self.model.bounds[self.model.index(list(self.priors)[axis])]
         touches = bool(np.isclose(edges[..., None], bounds, rtol=0, atol=1e-3 * marginal.std).any())
         return CredibleInterval(cl, segments, tuple(map(tuple, errors.tolist())), touches, self.valid)
@@ -158,6 +151,14 @@ def credible_covers(
     ((name, value),) = tested.items()
     needed = credibility(Target.of(model, priors or name), datasets, name, value)[:, None]
     return np.where(np.isnan(needed), np.nan, needed <= np.asarray(cls))
+
+
+def _edge_errors(grid: Array, batches: Array, edges: Array, cl: float) -> Array:
+    """By the jackknife over batches of draws. A single batch would be too noisy to have the same segments."""
+    size = len(batches)
+    others = [np.ravel(Density(grid, rest).segments(cl)) for rest in (batches.sum(axis=0) - batches) / (size - 1)]
+    shifts = np.array([np.abs(edges[..., None] - other).min(axis=-1) for other in others])
+    return np.asarray(np.sqrt((size - 1) * np.mean(shifts**2, axis=0)))
 
 
 def _sampled(

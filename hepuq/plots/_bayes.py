@@ -105,7 +105,11 @@ def working_point(record: Record) -> Figure:
     axes.plot(record["threshold"], record["expected_utility"], "o", color=RED, label=f"Cut: {record['threshold']:.4g}")
     best, margin = record["expected_utility"], max(record["expected_utility"] - utilities[0], spreads.min())
     # The tightest cuts keep nothing, and their fall to zero would flatten the part that matters.
-    axes.set_ylim(max(utilities.min() - margin / 2, best - 4 * margin), best + 1.5 * margin)
+    floor = max(utilities.min() - margin / 2, best - 4 * margin)
+    axes.set_ylim(floor, best + 1.5 * margin + 0.2 * (best - floor))
+    if (last := np.flatnonzero(utilities >= floor)[-1] + 1) < len(thresholds):
+        span = thresholds[last] - thresholds[0]
+        axes.set_xlim(thresholds[0] - 0.04 * span, thresholds[last] + 0.04 * span)
     axes.set(xlabel=f"Cut on {plain(record['observable'])}", ylabel=UTILITIES[record["utility"]])
     axes.legend(loc="upper left")
     return figure

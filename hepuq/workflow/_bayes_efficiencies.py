@@ -53,14 +53,16 @@ def asymmetries(config: Config, binned: Sequence[Binned]) -> list[dict[str, Any]
         return []
     records = []
     for histograms in binned:
-        signs = np.concatenate([channel.signs for channel in histograms.channels])
+        name = histograms.observable
+        # A control region may histogram another observable, whose signs are not this one's.
+        signs = np.concatenate([c.signs * (config.observable_in(c.name, name) == name) for c in histograms.channels])
         if not signs.any():
             continue
         for kind, data in Problem(config, histograms, config.inference.parameters[0], "quadratic").datasets.items():
             positive, negative = float(data.counts[signs > 0].sum()), float(data.counts[signs < 0].sum())
             fraction = Beta(1 + positive, 1 + negative)
             records.append(
-                {"observable": histograms.observable, "data": kind, "positive": positive, "negative": negative}
+                {"observable": name, "data": kind, "positive": positive, "negative": negative}
                 | {key: 2 * value - 1 for key, value in summary(fraction).items()}
                 | {"probability_positive": fraction.probability(above=0.5)}
             )

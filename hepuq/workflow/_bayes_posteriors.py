@@ -22,6 +22,7 @@ from hepuq.workflow.config import Config
 from hepuq.workflow.config._bayes import Bayes, CouplingPrior
 
 KEYS = ("intervals", "coverage", "verdicts", "posteriors")
+TAIL_TOLERANCE = 0.05
 
 
 def check(config: Config, options: Bayes) -> None:
@@ -77,14 +78,14 @@ def _problems(config: Config, options: Bayes, binned: Sequence[Binned]) -> Itera
 def _solve(run: Run, options: Bayes, problems: list[Problem], headline: bool) -> dict[str, list[Record]]:
     found: dict[str, list[Record]] = {key: [] for key in KEYS}
     first, cls = problems[0], problems[0].options.confidence
-    priors = {name: _prior(options.priors.get(name, CouplingPrior())) for name in first.couplings}
+    priors = {name: _prior(options.priors.get(name)) for name in first.couplings}
     noisy = {problem.parameter for problem in problems if rests_on_noise(problem)}
     for rank, (kind, data) in enumerate(first.datasets.items()):
         seed = run.seed("posterior", kind, *first.labels.values())
         result = _posterior(run, options, first, priors, data, seed, headline=headline and rank == 0)
         for problem in problems:
             for record in interval_records(result, problem.parameter, cls, {**problem.labels, "data": kind}):
-                bounded = _bounded(problem, priors[problem.parameter], record)
+                bounded = _bounded(problem, result, record["cl"])
                 found["intervals"].append(
                     {**record, "valid": record["valid"] and bounded and problem.parameter not in noisy}
                 )
@@ -98,8 +99,8 @@ def _solve(run: Run, options: Bayes, problems: list[Problem], headline: bool) ->
     return found
 
 
-def _prior(given: CouplingPrior) -> Prior:
-    return Prior(given.mean, given.std or np.inf, given.range)
+def _prior(given: CouplingPrior | None) -> Prior:
+    return Prior() if given is None else Prior(given.mean, given.std or np.inf, given.range)
 
 
 def _posterior(
@@ -116,9 +117,15 @@ def _posterior(
     return result
 
 
-def _bounded(problem: Problem, prior: Prior, interval: Record) -> bool:
-    """Whether the interval ends within the prior, or else at a bound that the user chose."""
-    if not interval["at_prior_edge"] or prior.range or problem.parameter in problem.options.bounds:
+def _bounded(problem: Problem, result: Posterior, cl: float) -> bool:
+    """Whether the interval owes nothing to the default range of the prior, which is arbitrary."""
+    name = problem.parameter
+    if result.priors[name].range or name in problem.options.bounds:
         return True
-    warn(f"The data do not bound {problem.title}, so its credible interval is not valid. Give a prior with a range.")
+    density, bounds = result.marginal(name), result.model.bounds[result.model.index(name)]
+    # About what the tails would add if the range were twice as wide.
+    beyond = np.interp(bounds, density.grid, density.values, left=0, right=0) @ np.abs(bounds)
+    if beyond < TAIL_TOLERANCE * (1 - cl):
+        return True
+    warn(f"The data do not bound {problem.title}, so its credible interval is not valid. Give its prior a `range`.")
     return False

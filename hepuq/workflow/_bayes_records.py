@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hepuq._errors import collected_warnings, warn
 from hepuq._parallel import Executor
@@ -93,7 +94,7 @@ def _marginal(result: Posterior, name: str, cls: Sequence[float]) -> Record:
     }
 
 
-def _shown(density: Density, points: int) -> Array:
+def _shown(density: Density, points: int) -> NDArray[np.int64]:
     """The positions on the grid that a plot needs: without the far tails, and no more than `points`."""
     visible = np.flatnonzero(density.values > 2e-4 * density.values.max())
     first, last = max(visible[0] - 1, 0), min(visible[-1] + 1, len(density.grid) - 1)
@@ -139,7 +140,8 @@ def _corner(result: Posterior) -> dict[str, list[float]]:
 
     def correlation(name: str) -> float:
         with np.errstate(invalid="ignore", divide="ignore"):
-            return float(np.nan_to_num(np.abs(np.corrcoef([draws[name], *couplings])[0, 1:])).max())
+            matrix = np.asarray(np.corrcoef([draws[name], *couplings]))
+        return float(np.nan_to_num(np.abs(matrix[0, 1:])).max())
 
     nuisances = sorted((name for name in draws if name not in result.priors), key=correlation, reverse=True)
     step = -(-len(couplings[0]) // CORNER_DRAWS)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from hepuq._errors import InputError, suggest
+from hepuq._errors import InputError, Key, suggest
 from hepuq.workflow.config._base import Names, Strict, shorthand
 from hepuq.workflow.config._objects import Expression
 
@@ -77,8 +77,9 @@ class Graph(Strict):
     def _known_variables(self) -> Self:
         if PROCESS in self.variables:
             raise InputError("This variable is built in. Choose another name.", ("variables", PROCESS))
-        uses = {("variables", name, "parents"): variable.parents for name, variable in self.variables.items()}
-        for key, names in {**uses, ("target",): [self.target], ("given",): self.given or []}.items():
+        uses: dict[Key, list[str]] = {("target",): [self.target], ("given",): self.given or []}
+        uses |= {("variables", name, "parents"): variable.parents for name, variable in self.variables.items()}
+        for key, names in uses.items():
             for name in (name for name in names if name not in (PROCESS, *self.variables)):
                 raise InputError(f"There is no variable '{name}'.{suggest(name, [PROCESS, *self.variables])}", key)
         if self.target in (self.given or ()):

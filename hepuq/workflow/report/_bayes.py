@@ -72,7 +72,8 @@ def _side_by_side(results: Mapping[str, Any]) -> Grid:
         row = [credible["observable"], parameter, credible["data"], TERMS[credible["terms"]], percent(credible["cl"])]
         for interval in (confidence, credible):
             points = matching(results["coverage"], method=interval["method"], **problem)
-            row += [segments_text(interval) + ("" if interval["valid"] else " not valid"), _range_of(points)]
+            note = ", cut by the prior" if interval.get("at_prior_edge") else ""
+            row += [segments_text(interval) + (note if interval["valid"] else " not valid"), _range_of(points)]
         rows.append([*row, METHODS[credible["marginalisation"]]])
     return Grid(
         "Coverage runs from the lowest to the highest true point, for the same pseudo-experiments. For the credible "
@@ -118,7 +119,8 @@ def _diagnosis(record: Record, subject: str) -> Text:
         rhat = "infinite" if convergence["rhat"] is None else f"{convergence['rhat']:.3f}"
         text = (
             f"NUTS on {subject}: {record['draws']:,} draws, largest R-hat {rhat}, smallest effective sample size "
-            f"{convergence['ess']:,.0f}, {convergence['divergences']} divergences. Laplace's method "
+            f"{convergence['ess']:,.0f}, {convergence['divergences']} divergences (the limits are 1.01 and 400 for a "
+            "coupling, and 1.05 and 100 for a nuisance). Laplace's method "
             f"{'agrees' if record['laplace']['agrees'] else 'does not agree'}: the distribution functions differ by "
             f"at most {record['laplace']['difference']:.2g}."
         )

@@ -1,0 +1,113 @@
+"""Whether the posterior on a coupling is right, and how its credible interval covers.
+
+python -m analyses.posterior_calibration
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
+
+from analyses._study import save
+from hepuq.bayes import Prior, credible_covers, posterior
+from hepuq.bayes._belief import Array
+from hepuq.bayes._coordinates import Coordinates
+from hepuq.bayes._jumps import Jumps
+from hepuq.bayes._marginal import Target, laplace
+from hepuq.bayes._nuts import ChainTask, run_chain
+from hepuq.frequentist import Model, NormalConstraint, Parameter, Rate, Sample, Scale, coverage_study
+from hepuq.frequentist._coverage import feldman_cousins_covers
+from hepuq.frequentist._workspace import read_workspace
+from hepuq.plots._intervals import METHODS
+from hepuq.plots._style import styled
+
+WORKSPACE = Path(__file__).parent.parent / "tests" / "reference" / "workspace_medium.json"
+SIMULATIONS, DRAWS, THINNING = 200, 4, 3
+PRIOR_WIDTH = 2.0
+TRUE_VALUES, TRIALS, CL = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0), 2000, 0.6827
+
+
+class WrongJumps(Jumps):
+    """Leaves the proposal density out of the acceptance ratio."""
+
+    def log_proposal(self, point: Array) -> float:
+        return 0.0
+
+
+def quadratic_model() -> Model:
+    """Four bins with a weak interference and a 10% normalisation. The posterior has two modes when |c| is above 1."""
+    rate = Rate("rate", 1.1, 1 / 1.1)
+    return Model(
+        [Parameter("c", 0, (-20, 20)), Parameter("rate", 0, (-8, 8), NormalConstraint())],
+        [
+            Sample("sm", [500, 400, 400, 500], [rate]),
+            Sample("linear", [-9, -4, 4, 9], [Scale("c"), rate]),
+            Sample("quadratic", [30, 10, 10, 30], [Scale("c", 2), rate]),
+        ],
+    )
+
+
+def ranks(jumps: type[Jumps]) -> dict[str, Any]:
+    """Simulation-based calibration of the whole chain: the true c must have a uniform rank among its draws."""
+    rng, found = np.random.default_rng(1), []
+    target = Target.of(quadratic_model(), {"c": Prior(0, PRIOR_WIDTH)})
+    for index, truth in enumerate(rng.normal(0, [PRIOR_WIDTH, 1], (SIMULATIONS, 2))):
+        data = target.model.observe(rng.poisson(target.model.expected(truth)))
+        marginal = laplace(target, data)
+        coordinates, move = Coordinates.around(target, data, marginal), jumps.following(marginal)
+        chain = run_chain(ChainTask(coordinates, move, data, DRAWS * THINNING, rng.random(), (1, index), 0.85))
+        found.append(np.sum(chain["couplings"][::THINNING, 0] < truth[0]))
+    counts = np.bincount(found, minlength=DRAWS + 1)
+    return {"counts": counts, "p_value": stats.chisquare(counts).pvalue}
+
+
+def nuts_against_laplace() -> dict[str, Any]:
+    workspace = read_workspace(WORKSPACE)
+    sampled = posterior(workspace.model, workspace.data, "mu", seed=1)
+    approximate = posterior(workspace.model, workspace.data, "mu", method="laplace")
+    return {"convergence": sampled.convergence, "nuts": sampled.interval(0.95), "laplace": approximate.interval(0.95)}
+
+
+def coverage() -> dict[str, list[float]]:
+    points = coverage_study(
+        quadratic_model(),
+        "c",
+        TRUE_VALUES,
+        methods={"feldman_cousins": feldman_cousins_covers, "bayesian": credible_covers},
+        cls=[CL],
+        trials=TRIALS,
+        seed=1,
+    )
+    return {
+        name: [p.covered / p.trials for p in points if p.method == name] for name in ("feldman_cousins", "bayesian")
+    }
+
+
+@styled
+def draw(results: dict[str, Any]) -> Figure:
+    figure = Figure(figsize=(11.5, 4.6), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    for name, found in results["ranks"].items():
+        left.stairs(found["counts"], np.arange(DRAWS + 2) - 0.5, lw=2, label=f"{name}: p = {found['p_value']:.2g}")
+    left.axhline(SIMULATIONS / (DRAWS + 1), color="black", linewidth=1)
+    left.set(xlabel=f"Rank of the true c among {DRAWS} draws", ylabel="Simulations", ylim=(0, SIMULATIONS / 2))
+    for name, fractions in results["coverage"].items():
+        covered = np.array(fractions)
+        right.errorbar(TRUE_VALUES, covered, np.sqrt(covered * (1 - covered) / TRIALS), fmt="o-", label=METHODS[name])
+    right.axhline(CL, color="black", linewidth=1)
+    right.set(xlabel="True c", ylabel="Coverage of the 68.3% interval")
+    for axes in (left, right):
+        axes.legend()
+    return figure
+
+
+if __name__ == "__main__":
+    results = {
+        "true_values": TRUE_VALUES,
+        "coverage": coverage(),
+        "medium_workspace": nuts_against_laplace(),
+        "ranks": {"Right acceptance": ranks(Jumps), "Wrong acceptance": ranks(WrongJumps)},
+    }
+    save("posterior_calibration", results, draw(results))
