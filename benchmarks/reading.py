@@ -107,7 +107,7 @@ def measure() -> list[Row]:
                 cpu_seconds(lambda: cutflow(load_config(large))),
                 cpu_seconds(lambda: by_hand(large.with_name("events.root"))),
             ]
-            for _ in range(3)
+            for _ in range(5)
         ]
         stage, counting, script = np.min(rounds, axis=0)
         memory = peak_megabytes(large), peak_megabytes(small)

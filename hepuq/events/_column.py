@@ -190,16 +190,14 @@ def _widen(values: Array) -> Array:
 
 def from_awkward(array: ak.Array, origin: Hashable = "file") -> Column:
     """Numbers or text, one per event or one list per event. None becomes absent, and a list that is None empty."""
-    if array.fields or array.ndim > 2:
+    layout, lists = array.layout, None
+    if layout.fields or layout.purelist_depth > 2:
         raise InputError(f"its type, {array.type.content}, is neither a value nor a list of values per event")
-    lists = None
-    if array.ndim == 2:
-        layout = array.layout
-        if isinstance(layout, ak.contents.ListOffsetArray):
-            offsets = np.asarray(layout.offsets).astype(np.int64)
-            lists, array = Lists(offsets - offsets[0], origin), ak.Array(layout.content[offsets[0] : offsets[-1]])
-        else:
-            lists, array = Lists.of(ak.to_numpy(ak.fill_none(ak.num(array), 0)), origin), ak.flatten(array)
+    if isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_numpy and layout.purelist_depth == 2:
+        offsets = np.asarray(layout.offsets.data, np.int64)
+        return Column(_widen(layout.content.data[offsets[0] : offsets[-1]]), Lists(offsets - offsets[0], origin))
+    if layout.purelist_depth == 2:
+        lists, array = Lists.of(ak.to_numpy(ak.fill_none(ak.num(array), 0)), origin), ak.flatten(array)
     values = np.asarray(array.layout.data) if array.layout.is_numpy else ak.to_numpy(array)
     if np.ma.isMaskedArray(values):
         return Column(_widen(np.ma.getdata(values)), lists, flag(np.ma.getmaskarray(values), ABSENT))

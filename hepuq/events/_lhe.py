@@ -158,7 +158,7 @@ class Lhe(Source):
         return self._total
 
     def ranges(self, share: Share) -> Iterator[range]:
-        span = None if share == Share() else share.of(self.entries)
+        span = None if share.pieces == share.fraction == 1 else share.of(self.entries)
         texts = self._scan() if span is None else islice(self._scan(), span.start, span.stop)
         start = span.start if span else 0
         while True:

@@ -30,7 +30,7 @@ def _eta(pt: Array, pz: Array) -> Array:
 
 # Each field, the fields that it follows from, and how. Any complete set of components determines all the others.
 _KINEMATICS: dict[str, tuple[tuple[str, ...], Callable[..., Array]]] = {
-    "pt": (("px", "py"), np.hypot),
+    "pt": (("px", "py"), lambda px, py: np.sqrt(px * px + py * py)),
     "phi": (("py", "px"), np.arctan2),
     "eta": (("pt", "pz"), _eta),
     "px": (("pt", "phi"), lambda pt, phi: pt * np.cos(phi)),

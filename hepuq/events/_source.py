@@ -47,6 +47,8 @@ class Share:
     index: int = 0
     pieces: int = 1
     fraction: float = 1.0
+    chunk: int = CHUNK
+    """The most entries to hold at once."""
 
     def of(self, entries: int) -> range:
         used = ceil(entries * Fraction(str(self.fraction)))
@@ -76,7 +78,7 @@ class Source(ABC):
     def ranges(self, share: Share) -> Iterator[range]:
         """Consecutive chunks. A file without events has one empty chunk, so that names are checked all the same."""
         span = share.of(self.entries)
-        return (span[start : start + CHUNK] for start in range(0, max(len(span), 1), CHUNK))
+        return (span[start : start + share.chunk] for start in range(0, max(len(span), 1), share.chunk))
 
 
 class BlockSource(Source):

@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 def cutflow(config: Config, *, executor: Executor | None = None, unblind: bool = False) -> dict[str, Any]:
     """The events and their weight after each cut, by sample. Numbers that would reveal a blind yield are None."""
     recipes = [Recipe.of(config, name, Request(), unblind=unblind) for name in config.samples]
-    with TemporaryDirectory(prefix="hepuq-") as scratch:
+    with TemporaryDirectory(prefix="hepuq-", ignore_cleanup_errors=True) as scratch:
         samples = read_samples(recipes, Path(scratch), executor or Serial(), store=False)
         details = dict(zip(config.samples, map(summarise, samples), strict=True))
     return {

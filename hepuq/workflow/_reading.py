@@ -70,7 +70,7 @@ def _stored(run: Run, recipes: Mapping[str, Recipe]) -> dict[str, Path]:
     inputs = {name: recipe.cache_inputs() for name, recipe in recipes.items()}
     missing = [recipe for name, recipe in recipes.items() if not run.cache.path("events", inputs[name]).exists()]
     run.cache.root.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=PARTIAL, dir=run.cache.root) as pieces:
+    with TemporaryDirectory(prefix=PARTIAL, dir=run.cache.root, ignore_cleanup_errors=True) as pieces:
         fresh = read_samples(missing, Path(pieces), run.executor, store=True)
         folders = {name: run.cache.folder("events", inputs[name], partial(_store, fresh)) for name in recipes}
         next(fresh, None)

@@ -18,6 +18,7 @@ from hepuq.events._files import EventFile, OneTable, is_remote, open_events
 from hepuq.events._frame import Frame, NoEvents
 from hepuq.events._lhe import Lhe
 from hepuq.events._maps import Map
+from hepuq.events._operators import objects
 from hepuq.events._source import Arrays, Share, Source, Unreadable
 from hepuq.events._vocabulary import blamed
 from hepuq.workflow._cache import digest
@@ -82,7 +83,7 @@ class Outcome:
 
 
 @contextmanager
-def opened(recipe: Recipe, path: str) -> Iterator[EventFile]:
+def _opened(recipe: Recipe, path: str) -> Iterator[EventFile]:
     if path:
         with open_events(path) as file:
             yield file
@@ -97,7 +98,7 @@ def read_piece(piece: Piece) -> Outcome:
     recipe, pauses = piece.recipe, list(RETRY_AFTER if is_remote(piece.path) else ())
     while True:
         try:
-            with blamed(recipe.key()), opened(recipe, piece.path) as file:
+            with blamed(recipe.key()), _opened(recipe, piece.path) as file:
                 return _read_file(piece, file)
         except Unreadable as error:
             if not pauses and recipe.sample.skip_unreadable:
@@ -156,7 +157,7 @@ def _generated_weight(piece: Piece, file: EventFile) -> float:
 
 
 def _moments(weights: Array) -> Array:
-    return np.array([len(weights), weights.sum(), np.square(weights).sum()])
+    return np.array([len(weights), weights.sum(), np.einsum("i,i", weights, weights)])
 
 
 class _TreeReader:
@@ -196,9 +197,8 @@ class _TreeReader:
         terms = self._weights.terms(kept)
         varied = {name: f for effect in self._recipe.effects for name, f in factors(kept, effect).items()}
         tally.add("cuts", value=np.array(rows))
-        tally.add(
-            "regions", value=np.array([_moments(terms[region == i, 0]) for i in range(len(self._recipe.regions))])
-        )
+        by_region = [_moments(terms[region == index, 0]) for index in range(len(self._recipe.regions))]
+        tally.add("regions", value=np.array(by_region))
         tally.add("withheld", value=withheld)
         tally.add("weightless", value=int(weightless.sum()))
         tally.add("misfit", value=self._weights.misfit(kept))
@@ -229,9 +229,8 @@ class _TreeReader:
         kept, region, _ = select(changed, self._recipe)
         terms = self._weights.terms(kept)
         if self._piece.store:
-            self._write(
-                self._piece.table(*table), kept, region, event_hashes(whole.narrow(kept.rows), self._recipe), terms
-            )
+            hashes = event_hashes(whole.narrow(kept.rows), self._recipe)
+            self._write(self._piece.table(*table), kept, region, hashes, terms)
         return terms
 
     def _write(self, folder: Path, kept: Frame, region: Array, hashes: Any, terms: Array, **more: Array) -> None:
@@ -241,10 +240,12 @@ class _TreeReader:
         self._writers[folder].append({**standard, **requested(kept, self._recipe), **more})
 
     def _check_objects(self, whole: Frame, kept: Frame) -> None:
-        """Build every object, whether it is used or not."""
-        for name in whole.vocabulary.objects:
+        """Build every object and its declared fields, whether they are used or not."""
+        for name, declaration in whole.vocabulary.objects.items():
             with suppress(NoEvents):
-                kept.named(name)
+                built = objects(kept.named(name))
+                for declared in declaration.fields:
+                    built[declared]
                 if _building.is_stored(name, whole.vocabulary):
                     pt = _building.candidates(whole, name)["pt"]
                     if len(values := pt.reals[pt.passes]) >= 10:

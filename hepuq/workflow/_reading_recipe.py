@@ -130,7 +130,7 @@ class Recipe:
             "files": [recipe.files for recipe in (self, *self.alternatives.values())],
             "correction_files": [stamp(entry.file) for entry in self.corrections.values()],
             "hash": HASH_VERSION,
-            "source": source_digest("events/*.py", "workflow/_reading*.py"),
+            "source": source_digest("events/*.py", "symmetry/_layout.py", "workflow/_reading*.py"),
         }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hepuq.events._column import Array
 
-IN_MEMORY = 1_000_000
+IN_MEMORY = 2_000_000
 _BLOCK = 250_000
 _BITS = 4
 
@@ -33,7 +33,10 @@ def count_repeats(paths: Sequence[Path], known_bits: int = 0) -> int:
     if known_bits == 64 or total < 2:
         return max(total - 1, 0)
     if total <= IN_MEMORY:
-        hashes = np.concatenate(list(_blocks(paths)))
+        hashes, filled = np.empty(total, np.uint64), 0
+        for block in _blocks(paths):
+            hashes[filled : filled + len(block)] = block
+            filled += len(block)
         hashes.sort()
         return int((hashes[1:] == hashes[:-1]).sum())
     with TemporaryDirectory(dir=paths[0].parent) as folder:

@@ -14,13 +14,15 @@ import numpy as np
 from hepuq._errors import InputError
 from hepuq._parallel import Executor
 from hepuq.events._column import Array
-from hepuq.events._source import Share
+from hepuq.events._source import CHUNK, Share
 from hepuq.workflow._reading_piece import Outcome, Piece, Tally, read_piece
 from hepuq.workflow._reading_recipe import Recipe
 from hepuq.workflow._table import Table
 
 # Pieces follow from the size of a file alone, so no file is opened to plan, and results do not depend on the workers.
 PIECE_BYTES = 200_000_000
+# Larger chunks are about a fifth faster. A run can afford their memory, which training exceeds anyway.
+RUN_CHUNK = 200_000
 # Only the first file with events is needed for the probe, but no file is known to have any before it is read.
 PROBED_FILES = 3
 INVERSE_PB_PER_INVERSE_FB = 1000.0
@@ -129,7 +131,7 @@ def _pieces(recipe: Recipe, folder: Path, *, store: bool, probe: bool) -> list[P
         # Text can only be read from its start.
         count = max(ceil(size * recipe.sample.fraction / PIECE_BYTES), 1) if path.endswith((".root", ".parquet")) else 1
         for index in range(count):
-            share = Share(index, count, recipe.sample.fraction)
+            share = Share(index, count, recipe.sample.fraction, RUN_CHUNK if store else CHUNK)
             early = index == 0 and (place < PROBED_FILES or recipe.sample.skip_unreadable)
             pieces.append(Piece(recipe, path, share, folder / str(len(pieces)), store, probe and early))
     return pieces

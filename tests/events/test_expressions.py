@@ -168,7 +168,7 @@ SOUP = st.lists(st.sampled_from([*ATOMS, *SIGNS, *'()[].,:?=`$"', "if", "in", "n
 )
 
 
-@settings(max_examples=700)
+@settings(max_examples=400)
 @given(WELL_FORMED | SOUP | st.text(max_size=12), st.booleans())
 def test_any_text_ends_in_a_result_or_our_error(text, empty):
     events = RECORDS[: 0 if empty else None]

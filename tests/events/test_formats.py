@@ -14,7 +14,7 @@ import pytest
 import uproot
 
 from hepuq._errors import HepuqWarning, InputError
-from hepuq.events import _lhe, _source
+from hepuq.events import _lhe
 from hepuq.events._root import _dotted
 from hepuq.workflow import _reading_piece, _reading_sample
 from hepuq.workflow._inspect import starter_config
@@ -59,7 +59,7 @@ def test_every_form_gives_the_same_tables(form, dileptons, analysis, write, even
         return {name: table[name] for name in table.names}
 
     expected = tables(files=write("plain.root", Events=dileptons))
-    monkeypatch.setattr(_source, "CHUNK", 170)
+    monkeypatch.setattr(_reading_sample, "RUN_CHUNK", 170)
     columns = nested(dileptons) if "nested" in form else dileptons
     if "rntuple" in form:
         with uproot.recreate(tmp_path / "other.root") as file:

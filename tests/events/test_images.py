@@ -123,7 +123,7 @@ def test_an_object_may_be_named_like_its_branch(events):
 
 
 def test_the_probe_reaches_the_first_selected_events(dileptons, analysis, write, events, monkeypatch):
-    monkeypatch.setattr("hepuq.events._source.CHUNK", 100)
+    monkeypatch.setattr("hepuq.workflow._reading_sample.RUN_CHUNK", 100)
     monkeypatch.setattr("hepuq.workflow._reading_piece.PROBE", 10)
     monkeypatch.setattr("hepuq.workflow._reading_piece.PROBE_SELECTED", 60)
     columns = {**dileptons, "place": np.arange(600)}

@@ -166,6 +166,8 @@ def test_a_branch_that_some_files_lack(write, rows):
             {"objects": {"lep": {"from": "Muon", "where": "pT > 1"}}},
             "objects.lep.where: Muon has no field 'pT'. Did you mean 'pt'",
         ),
+        ({"objects": {"lep": {"from": "Muon", "fields": {"iso": "Muon_iso"}}}}, "objects.lep.fields.iso: "),
+        ({"objects": {"lep": {"fields": {"pt": "w", "E": "w"}}}}, "Call this field 'energy'"),
         ({"objects": {"lep": "Muons"}}, "objects.lep.from: .* no collection 'Muons'.*Did you mean 'Muon'"),
         ({"selection": {"hard": "Jet_pt > 30"}}, r"selection.hard: .*any\(...\), all\(...\) or count"),
         ({"selection": {"some": "w > -5", "none": "w > 5"}}, "selection.none: .*removes the last 3"),
