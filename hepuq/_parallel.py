@@ -1,5 +1,6 @@
 """One interface for parallel work: a pure function mapped over tasks, with the results in task order."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Protocol, TypeVar
@@ -35,11 +36,17 @@ class Pool:
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task], *, label: str = "") -> Iterator[Result]:
         if len(tasks) < 2:
-            return Serial().map(function, tasks)
+            yield from Serial().map(function, tasks)
+            return
         with joblib.parallel_config("loky", inner_max_num_threads=1):
             parallel = joblib.Parallel(self.workers, return_as="generator", batch_size=1, max_nbytes=None)
         call = joblib.delayed(partial(_in_pool, function))
-        return map(reissued, parallel(call(task) for task in tasks))
+        outcomes = parallel(call(task) for task in tasks)
+        try:
+            yield from map(reissued, outcomes)
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # after an error, joblib remarks on the tasks that are left
+                outcomes.close()
 
 
 def local_executor(workers: int | None = None) -> Executor:
