@@ -21,6 +21,7 @@ from hepuq.frequentist import (
     Sample,
     Scale,
     Shape,
+    fit,
 )
 from hepuq.frequentist._minuit import minuit_fit, positive_start
 from hepuq.frequentist._specification import Data, Floats
@@ -115,10 +116,13 @@ def differences(kind: str, seed: int, toys: int) -> Floats:
 
 
 def failures(kind: str, models: int, toys: int) -> dict[str, int]:
+    """Toys are drawn at the fit to one experiment, as an interval's are. That can be on a bound, or at a total of 0."""
     counts = {"toys": models * toys, "retried": 0, "failed": 0}
     for seed in range(models):
-        model, truth = random_model(kind, np.random.default_rng([seed, KINDS.index(kind)]))
-        drawn = run_toys(model, {"c": truth[0]}, truth, toys=toys, seed=seed)
+        rng = np.random.default_rng([seed, KINDS.index(kind)])
+        model, truth = random_model(kind, rng)
+        best = fit(model, model.sample(truth, 1, rng)[0])
+        drawn = run_toys(model, {"c": best["c"]}, best.values, toys=toys, seed=seed)
         counts["retried"] += int(drawn.retried.sum())
         counts["failed"] += int(drawn.failed.sum())
     return counts

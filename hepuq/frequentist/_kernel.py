@@ -34,7 +34,7 @@ MAX_STEPS = 400
 SHORTEST_STEP = 1e-14
 GOOD_ENOUGH = 1e-5  # the Newton decrement that still counts as converged when rounding stops all progress
 ROUNDING = 1e-9  # a step may raise the objective by this much
-FIRST_BARRIER, LAST_BARRIER = 1e-2, 1e-8
+FIRST_BARRIER, LAST_BARRIER = 0.3, 1e-8
 FLOOR = 1e-14  # added to the total of an empty bin, so that it has a logarithm even if nothing can fill it
 RUNNING, FRESH, CONVERGED, FAILED, IDLE = range(5)
 
@@ -60,8 +60,8 @@ class Work(NamedTuple):
     smooth_abs: Rows  # of each parameter, then its slope and its curvature
     count: Rows
     total: Rows  # at the trial point
-    accepted_total: Rows
     dual: Rows
+    next_dual: Rows
     slope: Rows  # f' / f of each factor
     bend: Rows  # f'' / f
     multiplier: Rows
@@ -78,7 +78,7 @@ def workspace(plan: Plan) -> tuple[Floats, NDArray[np.int64]]:
         status=1, job=1, half_deviance=1,
         theta=parameters, step=parameters, trial=parameters, auxiliary=parameters, gradient=parameters,
         pivot=parameters, inverse_pivot=parameters, smooth_abs=3 * parameters,
-        count=bins, total=bins, accepted_total=bins, dual=bins,
+        count=bins, total=bins, next_dual=bins, dual=bins,
         slope=factors, bend=factors, multiplier=cells, cell=cells,
         jacobian=len(plan.bin_parameter), hessian=len(plan.column_parameter) + parameters,
     )  # fmt: skip
@@ -169,16 +169,24 @@ def _objective(parameters: Any, bins: int, w: Work) -> tuple[Lanes, Lanes]:
 
 
 @_inner
-def _update_duals(bins: int, w: Work, barrier: Lanes, length: Lanes, accepted: Mask, fresh: Mask) -> None:
-    """Newton's update for dual * nu = n, along the step just taken and within a factor of ten of sense."""
+def _accept_duals(bins: int, w: Work, barrier: Lanes, accepted: Mask, fresh: Mask) -> None:
+    """Take over the duals that the last step aimed at, but keep them positive."""
     for b in range(bins):
-        n = where(w.count[b] > 0.0, w.count[b], barrier)
-        dual, before, now = w.dual[b], w.accepted_total[b], w.total[b]
-        central = n / now
-        newton = (n * length - dual * (now - before)) / (before * length)
-        updated = _clip(newton, 0.1 * central, 10.0 * where(dual > central, dual, central))
-        w.dual[b] = where(accepted, where(fresh, 1.0, updated), dual)
-        w.accepted_total[b] = where(accepted, now, before)
+        central = where(w.count[b] > 0.0, w.count[b], barrier) / w.total[b]
+        lowest = 0.1 * where(central < w.dual[b], central, w.dual[b])
+        aimed = where(w.next_dual[b] > lowest, w.next_dual[b], lowest)
+        w.dual[b] = where(accepted, where(fresh, 1.0, aimed), w.dual[b])
+
+
+@_inner
+def _aim_duals(start: Any, parameter: Any, w: Work, barrier: Lanes, accepted: Mask) -> None:
+    """Newton's step for dual * nu = n. It takes the linear change of nu: the true one would feed back its curvature."""
+    for b in range(len(start) - 1):
+        change = spread(0.0)
+        for i in range(start[b], start[b + 1]):
+            change += w.jacobian[i] * w.step[parameter[i]]
+        aimed = (where(w.count[b] > 0.0, w.count[b], barrier) - w.dual[b] * change) / w.total[b]
+        w.next_dual[b] = where(accepted, aimed, w.next_dual[b])
 
 
 @_inner
@@ -346,12 +354,14 @@ def minimise(
         w.half_deviance[0] = where(fresh, np.inf, w.half_deviance[0])
 
         value, empty_logs = _evaluate(plan, w, length)
-        # Armijo's condition. The decrement does not predict the gain of a step that a bound cut short.
-        wanted = where(length <= reach, 0.1 * length * decrement, 0.0)
+        # Armijo's condition. The decrement predicts the gain only near a minimum, and if no bound cut the step short.
+        wanted = where(length <= reach, 0.1 * length * where(decrement < 0.1, decrement, 0.1), 0.0)
         accepted = value - barrier * empty_logs < merit - wanted + ROUNDING
-        _update_duals(bins, w, barrier, length, accepted, merit == np.inf)
+        _accept_duals(bins, w, barrier, accepted, merit == np.inf)
         lowered = _clip(0.01 * where(decrement > barrier, decrement, barrier), spread(LAST_BARRIER), barrier)
-        barrier = where(accepted, where(empty_logs == 0.0, LAST_BARRIER, lowered), barrier)
+        # After a shortened step the fit may be creeping along the curved edge of the positive totals, and needs room.
+        lowered = where(empty_logs == 0.0, LAST_BARRIER, where(length < 1.0, barrier, lowered))
+        barrier = where(accepted, lowered, barrier)
         merit = where(accepted, value - barrier * empty_logs, merit)
         w.half_deviance[0] = where(accepted, value, w.half_deviance[0])
 
@@ -360,6 +370,7 @@ def minimise(
         newest = _factorise(plan.parameters, order, start, parameter, plan.hessian_row, free, w)
         decrement = where(accepted, newest, decrement)
         reach = where(accepted, _aim(plan.parameters, order, start, parameter, w, accepted), reach)
+        _aim_duals(plan.bin_start, plan.bin_parameter, w, barrier, accepted)
         length = where(accepted, 1.0, where(reach < 0.4 * length, reach * (1 + 1e-12), 0.4 * length))
 
         stuck = (length < SHORTEST_STEP) | (steps >= MAX_STEPS)

@@ -183,3 +183,11 @@ def test_a_p_value_matches_the_exact_poisson_sum():
 def test_a_meaningless_test_is_refused(tested, toys, message):
     with pytest.raises(InputError, match=message):
         hypothesis_test(counting(), counting().observe([3]), tested, toys=toys, seed=1)
+
+
+def test_toys_drawn_where_a_total_is_zero_need_no_second_attempt():
+    rng = np.random.default_rng([53, KINDS.index("negative totals")])
+    model, truth = random_model("negative totals", rng)
+    best = fit(model, model.sample(truth, 1, rng)[0])
+    assert model.expected(best.values).min() < 1e-6
+    assert run_toys(model, {"c": best["c"]}, best.values, toys=1000, seed=1).retried.sum() <= 2
