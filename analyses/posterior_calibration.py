@@ -50,7 +50,10 @@ def quadratic_model() -> Model:
 
 
 def ranks(jumps: type[Jumps]) -> dict[str, Any]:
-    """Simulation-based calibration of the whole chain: the true c must have a uniform rank among its draws."""
+    """Simulation-based calibration of the whole chain: the truth must have a uniform rank among its draws.
+
+    They are ranked by c, and by the posterior density at c, which is more sensitive to a posterior that is too narrow.
+    """
     rng, found = np.random.default_rng(1), []
     target = Target.of(quadratic_model(), {"c": Prior(0, PRIOR_WIDTH)})
     for index, truth in enumerate(rng.normal(0, [PRIOR_WIDTH, 1], (SIMULATIONS, 2))):
@@ -58,9 +61,12 @@ def ranks(jumps: type[Jumps]) -> dict[str, Any]:
         marginal = laplace(target, data)
         coordinates, move = Coordinates.around(target, data, marginal), jumps.following(marginal)
         chain = run_chain(ChainTask(coordinates, move, data, DRAWS * THINNING, rng.random(), (1, index), 0.85))
-        found.append(np.sum(chain["couplings"][::THINNING, 0] < truth[0]))
-    counts = np.bincount(found, minlength=DRAWS + 1)
-    return {"counts": counts, "p_value": stats.chisquare(counts).pvalue}
+        c = np.append(chain["couplings"][::THINNING, 0], truth[0])
+        density = np.interp(c, marginal.table.axes[0], marginal.density)
+        found.append([np.sum(values[:-1] < values[-1]) for values in (c, density)])
+    counts = [np.bincount(column, minlength=DRAWS + 1) for column in np.transpose(found)]
+    p_values = stats.chisquare(counts, axis=1).pvalue
+    return {"by_c": counts[0], "p_by_c": p_values[0], "by_density": counts[1], "p_by_density": p_values[1]}
 
 
 def nuts_against_laplace() -> dict[str, Any]:
@@ -90,9 +96,13 @@ def draw(results: dict[str, Any]) -> Figure:
     figure = Figure(figsize=(11.5, 4.6), layout="constrained")
     left, right = figure.subplots(1, 2)
     for name, found in results["ranks"].items():
-        left.stairs(found["counts"], np.arange(DRAWS + 2) - 0.5, lw=2, label=f"{name}: p = {found['p_value']:.2g}")
+        left.stairs(
+            found["by_density"], np.arange(DRAWS + 2) - 0.5, lw=2, label=f"{name}: p = {found['p_by_density']:.2g}"
+        )
     left.axhline(SIMULATIONS / (DRAWS + 1), color="black", linewidth=1)
-    left.set(xlabel=f"Rank of the true c among {DRAWS} draws", ylabel="Simulations", ylim=(0, SIMULATIONS / 2))
+    left.set(
+        xlabel=f"Rank of the truth among {DRAWS} draws, by density", ylabel="Simulations", ylim=(0, SIMULATIONS / 2)
+    )
     for name, fractions in results["coverage"].items():
         covered = np.array(fractions)
         right.errorbar(TRUE_VALUES, covered, np.sqrt(covered * (1 - covered) / TRIALS), fmt="o-", label=METHODS[name])

@@ -23,7 +23,7 @@ _WINDOW_DEPTH = 24.5
 # Every dataset pays for the nodes that any one needs, so the tails and the kinks are followed less far.
 _COVERAGE_DEPTH, _COVERAGE_CELLS = 8.0, 16
 _FITS_AT_ONCE = 20_000
-_ZERO = 1e-4
+_FEW_EVENTS = 0.5
 _HOPELESS = 100.0
 _LARGEST_PULL = 7.0
 
@@ -119,7 +119,7 @@ def laplace(target: Target, data: Data, *, depth: float = _WINDOW_DEPTH) -> Lapl
     doubts = {
         "the posterior has finer structure than its grid": not table.resolved,
         "a fit of the nuisances failed where the posterior is not small": failed[values > values.max() - 8].any(),
-        "a nuisance is at its bound or empties a bin, where Laplace's method does not hold": bounded[
+        "a nuisance is at its bound or empties a count, where Laplace's method does not hold": bounded[
             values > values.max() - 3
         ].any(),
     }
@@ -191,15 +191,14 @@ def _log_determinant(target: Target, best: Array) -> tuple[Array, NDArray[np.boo
 
 
 def _at_wall(target: Target, best: Array, asimov: Data) -> NDArray[np.bool_]:
-    """The rows in which a nuisance is at its bound, or has driven the prediction for some count to zero."""
+    """The rows in which a nuisance is at its bound, or has driven the prediction for some count towards zero."""
     model, nuisances = target.model, target.nuisances
     at_wall = (best[:, nuisances, None] == model.bounds[nuisances]).any(axis=(1, 2))
-    at_wall |= (asimov.auxiliary[:, model.poisson] < _ZERO).any(axis=1)
-    emptied = (asimov.counts < _ZERO) & (model.expected(model.initial) > _ZERO)
-    if (rows := np.flatnonzero(emptied.any(axis=1))).size:
-        unmoved = best[rows]
-        unmoved[:, nuisances] = model.initial[nuisances]
-        at_wall[rows] |= (emptied[rows] & (np.abs(model.expected(unmoved)) > _ZERO)).any(axis=1)
+    at_wall |= (asimov.auxiliary[:, np.intersect1d(model.poisson, nuisances)] < _FEW_EVENTS).any(axis=1)
+    scarce = (asimov.counts < _FEW_EVENTS) & (model.expected(model.initial) > 0)
+    if (rows := np.flatnonzero(scarce.any(axis=1))).size:
+        unmoved = np.abs(model.expected(target.at(best[rows][:, target.couplings])))
+        at_wall[rows] |= (scarce[rows] & (asimov.counts[rows] < unmoved / 4)).any(axis=1)
     return np.asarray(at_wall)
 
 
@@ -207,17 +206,16 @@ def _log_determinant_at_wall(target: Target, data: Data, values: Array) -> float
     """ln det of the information at a wall, where it diverges or no longer sets the width.
 
     Away from a wall the likelihood falls as exp(-g x), whose integral 1 / g is that of a normal of precision 2 pi g^2.
+    For an empty bin g is 1, so the information 1 / nu of a count is made to level off at 2 pi.
     """
     model, free = target.model, target.nuisances
-    counts, jacobian = model.expected(values), model.jacobian(values)[:, free]
-    weights = np.where(counts < _ZERO, 2 * np.pi, 1 / np.maximum(counts, _ZERO))
-    at_bound = np.isclose(values[:, None], model.bounds, rtol=0, atol=_ZERO).any(axis=1)
-    diagonal = model.precision + 2 * np.pi * np.where(at_bound, model.gradient(values, data) / 2, 0) ** 2
-    diagonal[model.poisson] += np.where(
-        at_bound[model.poisson], 0, model.tau / np.maximum(values[model.poisson], _ZERO)
-    )
+    jacobian = model.jacobian(values)[:, free]
+    counts = jacobian.T / (np.maximum(model.expected(values), 0) + 0.5 / np.pi) @ jacobian
+    slopes = np.where((values[:, None] == model.bounds).any(axis=1), model.gradient(values, data) / 2, 0)
+    diagonal = model.precision + 2 * np.pi * slopes**2
+    diagonal[model.poisson] += model.tau**2 / (model.tau * values[model.poisson] + 0.5 / np.pi)
     flat_prior = 2 * np.pi / np.diff(model.bounds[free])[:, 0] ** 2
-    return float(np.linalg.slogdet(jacobian.T * weights @ jacobian + np.diag(diagonal[free] + flat_prior))[1])
+    return float(np.linalg.slogdet(counts + np.diag(diagonal[free] + flat_prior))[1])
 
 
 def _repeated(data: Data, times: int) -> Data:

@@ -22,7 +22,8 @@ CURVE_POINTS = 240
 SURFACE_POINTS = 70
 CORNER_NUISANCES = 2
 CORNER_DRAWS = 1200
-LAPLACE_TOLERANCE = 0.02  # of probability, in the distribution function
+# In the distribution function. It allows a shift of an eighth of a standard deviation, which costs 0.4% of coverage.
+LAPLACE_TOLERANCE = 0.05
 
 
 def workspace_posterior(

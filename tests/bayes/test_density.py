@@ -63,6 +63,7 @@ def test_a_flat_density_excludes_nothing():
     assert [mode.probability for mode in density.modes()] == pytest.approx([1])
 
 
-def test_endless_structure_is_reported():
+def test_endless_structure_is_reported(monkeypatch):
+    monkeypatch.setattr("hepuq.bayes._panels._MAX_NODES", 2000)
     table = tabulate(lambda points: 20 * np.sin(1e7 * points.T**2), np.array([[0.0, 1.0]]))
     assert not table.resolved

@@ -97,7 +97,7 @@ def test_nuts_is_right_at_a_boundary_where_laplace_is_wrong_and_says_so():
     with pytest.warns(HepuqWarning, match="at its bound"):
         approximate = posterior(model, model.observe([6]), "s", method="laplace")
     assert not approximate.interval().valid
-    assert abs(approximate.marginal().cdf(1) - s(1)) > 0.04 > 2 * abs(sampled.marginal().cdf(1) - s(1))
+    assert abs(approximate.marginal().cdf(3) - s(3)) > 0.1 > 5 * abs(sampled.marginal().cdf(3) - s(3))
 
 
 def test_two_couplings_match_numerical_integration():
