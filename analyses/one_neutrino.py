@@ -14,7 +14,7 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]  # currents are complex
 
 M_W, M_Z, M_TOP, SQRT_S = 80.387, 91.1876, 172.76, 13000.0
 G_WEAK = 0.6530
@@ -76,7 +76,7 @@ def _interference(decays: list[Array], charge: Array, fit: Array, x1: Array, x2:
     odd under the mirror alone. Their sum is the estimate.
     """
     decays = [np.concatenate([p[:1], p[1:] * charge]) for p in decays]
-    energy = sum(p[0] for p in decays) / 2
+    energy = np.sum([p[0] for p in decays], axis=0) / 2
     along = np.concatenate([energy[None], BEAM * energy * charge])
     against = np.concatenate([along[:1], -along[1:]])
     first, second = _wz_matrix_element(along, against, *decays), _wz_matrix_element(against, along, *decays)
@@ -109,7 +109,7 @@ def _wz_matrix_element(up: Array, down: Array, lepton: Array, neutrino: Array, p
     return terms
 
 
-def _current(outgoing: Array, incoming: Array) -> NDArray[np.complex128]:
+def _current(outgoing: Array, incoming: Array) -> Array:
     """The left-handed current between massless fermions. Spinors are quantised along x, away from the beams."""
     roots = [np.sqrt(p[0] + p[1] + 1e-12) for p in (outgoing, incoming)]
     a0, a1 = -(outgoing[2] + 1j * outgoing[3]) / roots[0], roots[0]
@@ -117,7 +117,7 @@ def _current(outgoing: Array, incoming: Array) -> NDArray[np.complex128]:
     return np.stack([a0 * b0 + a1 * b1, a1 * b1 - a0 * b0, -a0 * b1 - a1 * b0, 1j * (a0 * b1 - a1 * b0)])
 
 
-def _quark_line(j: Any, a: Any, q: Array, b: Any) -> Any:
+def _quark_line(j: Array, a: Array, q: Array, b: Array) -> Array:
     """a-slash q-slash b-slash / q^2 between the spinors of the current j, by the Chisholm identity."""
     qb, ja = _cross(q[1:], b[1:]), _cross(j[1:], a[1:])
     epsilon = _dot(j[0] * a[1:] - a[0] * j[1:], qb) + _dot(q[0] * b[1:] - b[0] * q[1:], ja)
@@ -125,7 +125,7 @@ def _quark_line(j: Any, a: Any, q: Array, b: Any) -> Any:
     return (products - _minkowski(a, b) * _minkowski(j, q) - 1j * epsilon) / _minkowski(q, q)
 
 
-def _field(p: Array, j: Any, sign: int) -> Any:
+def _field(p: Array, j: Array, sign: int) -> Array:
     return p[0] * j[1:] - j[0] * p[1:] + sign * 1j * _cross(p[1:], j[1:])
 
 

@@ -45,7 +45,8 @@ observables:
       wz.log_pt: even
       wz.cos2: even
       wz.cos_forward: even
-      wz.interference + wz.interference_valence: {mirror: odd}
+      wz.interference: odd
+      wz.interference_valence: {mirror: odd}
     network: {hidden: [32, 16]}
     training: {epochs: 4, weight_decay: 0.3}
   matrix_element:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from statistics import geometric_mean
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hepuq._errors import InputError
-from hepuq.models._batches import Batch, Stream, augmented
+from hepuq.models._batches import Batch, Prepare, Stream, augmented
 from hepuq.models._examples import Examples
 from hepuq.models._losses import CrossEntropy, Loss, SquaredError, check_targets
 from hepuq.models._network import CHUNK, Body, Network
@@ -79,7 +80,8 @@ class _Trainer:
                 self.penalties.append(SymmetryPenalty(network, training.symmetry_penalty))
             if training.augment:
                 augment = partial(augmented, network.layout, training.augment, network.target_parity == "odd")
-        stream = partial(Stream, prepare=network.prepare, block=training.block, weight_unit=np.abs(weight).mean() or 1)
+        prepare = cast(Prepare, network.prepare)
+        stream = partial(Stream, prepare=prepare, block=training.block, weight_unit=np.abs(weight).mean() or 1)
         self.stream, self.validation = stream(examples, augment=augment), validation and stream(validation)
         self.loss_unit = geometric_mean(spread) ** (2 if isinstance(loss, SquaredError) else 1)
         with self.clock.paused():  # the first optimiser of a process spends seconds on imports

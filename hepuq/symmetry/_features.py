@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepuq.symmetry._layout import KINEMATICS, Layout, Map
+from hepuq.symmetry._layout import KINEMATICS, Feature, Layout, Map
 
 SOFT = 1e-6
 """In GeV^2. It keeps the direction of an absent or very soft object finite."""
@@ -155,21 +155,18 @@ class Features(nn.Module):
 
     def _declared(self, rows: Tensor) -> Iterator[_Quantity]:
         """The extras of objects and the event-level features."""
-        groups = [
-            (extra, [(slot,) for slot, (kind, _) in enumerate(self.slots) if kind is slots])
-            for slots in self.layout.objects
-            for extra in slots.extras
-        ]
-        first = self.layout.width - len(self.layout.features)
-        found = [
-            (extra, owners, [self.layout.columns.index(f"{self.slots[i][1]}.{extra.name}") for (i,) in owners])
-            for extra, owners in groups
-        ]
-        for feature, owners, columns in [*found, *((f, [()], [first + i]) for i, f in enumerate(self.layout.features))]:
-            values = rows[columns]
-            yield _Quantity(feature.name, values, owners, odd=feature.mirror < 0)
-            if feature.mirror < 0 and self.invariant:
-                yield _Quantity(f"|{feature.name}|", values.abs(), owners)
+        for slots in self.layout.objects:
+            owners = [(slot,) for slot, (kind, _) in enumerate(self.slots) if kind is slots]
+            span, width = self.layout.span(slots.name), len(slots.fields)
+            for place, extra in enumerate(slots.extras, start=span.start + len(KINEMATICS)):
+                yield from self._with_size(extra, rows[place : span.stop : width], owners)
+        for place, feature in enumerate(self.layout.features, start=self.layout.width - len(self.layout.features)):
+            yield from self._with_size(feature, rows[place : place + 1], [()])
+
+    def _with_size(self, feature: Feature, values: Tensor, owners: Sequence[tuple[int, ...]]) -> Iterator[_Quantity]:
+        yield _Quantity(feature.name, values, owners, odd=feature.mirror < 0)
+        if feature.mirror < 0 and self.invariant:
+            yield _Quantity(f"|{feature.name}|", values.abs(), owners)
 
 
 def _mapped(layout: Layout, x: np.ndarray, maps: Sequence[Map]) -> np.ndarray:

@@ -9,7 +9,6 @@ import uproot
 
 from analyses import one_neutrino, top_pair
 from hepuq.workflow.config import load_config
-from hepuq.workflow.config._network import Parities
 
 N = 3000
 CASES = {
@@ -48,9 +47,7 @@ def test_every_feature_has_the_parity_that_its_config_declares(name, branches, s
     declared = load_config(samples.parent / "configs" / f"{name}.yaml").observables["cp_net"].event_features
     assert declared
     direct = hook(hook_events(events))
-    parities = {text.split(".")[1]: declared[text] for text in declared if text.count(".") == 1 and "(" not in text}
-    if name == "wz":
-        parities |= {"interference": Parities(cp="odd", mirror="odd"), "interference_valence": Parities(mirror="odd")}
+    parities = {text.split(".")[1]: declared[text] for text in declared if "(" not in text}
     for map, signs, charge in (("cp", (-1, -1, -1), -1), ("mirror", (-1, 1, 1), 1), ("beam_exchange", (1, -1, -1), 1)):
         image = hook(hook_events(events, signs, charge))
         for column, parity in parities.items():
@@ -77,7 +74,7 @@ def test_the_wz_matrix_element_is_the_generators(branches):
     """With the true neutrino, one of the two beam directions must give the event's own w_lin / w_sm."""
     events = branches["wz"]
     events = events[ak.sum(events.Lepton_charge, axis=1) > 0]
-    events = events[ak.min(abs(events.Lepton_pdgId), axis=1) < ak.max(abs(events.Lepton_pdgId), axis=1)]
+    events = events[np.ptp(np.abs(ak.to_numpy(events.Lepton_pdgId)), axis=1) > 0]  # two flavours fix the pairing
     leptons, codes = one_neutrino._momenta(hook_events(events).lep, 3), ak.to_numpy(events.Lepton_pdgId).T
     lone = codes.sum(0)  # the Z's leptons cancel
     from_w, plus, minus = (
@@ -93,8 +90,9 @@ def test_the_wz_matrix_element_is_the_generators(branches):
     weights = ak.to_numpy(events.LHEReweightingWeight)
     truth = (weights[:, 1] - weights[:, 2]) / 2
     assert len(truth) > 500
-    assert np.median(np.min(np.abs(ratios / truth - 1), axis=0)) < 0.1  # the leptons are smeared
-    assert np.median(np.min(np.abs(ratios / truth + 1), axis=0)) > 0.5
+    right, flipped = (np.abs(ratios - sign * truth).min(axis=0) / (np.abs(truth) + 1e-4) for sign in (1, -1))
+    assert np.median(right) < 0.1  # the leptons are smeared
+    assert np.median(flipped) > 0.5
 
 
 def test_the_semileptonic_tops_follow_the_truth(branches):

@@ -3,7 +3,7 @@ import pytest
 import torch
 import vector
 
-from hepuq.symmetry import Layout, Slots
+from hepuq.symmetry import Feature, Layout, Slots
 from hepuq.symmetry._features import Features
 
 
@@ -33,3 +33,14 @@ def test_geometric_features_agree_with_the_vector_package():
     for name, truth in expected.items():
         assert found[name] == pytest.approx(truth, abs=1e-4), name
     assert "eta(met[0])" not in found
+
+
+def test_declared_features_come_from_their_own_columns():
+    extras, spin = (Feature("btag"), Feature("pull", mirror=-1)), Feature("spin", cp=-1, mirror=-1)
+    layout = Layout((Slots("lep", 1), Slots("jet", 2, extras=extras)), (spin,))
+    features = Features(layout, "cartesian", [()], invariant=True, ordered=False, charges=True)
+    values = features(-torch.arange(1.0, layout.width + 1)[None])[0, 0].tolist()
+    found = dict(zip((column.name for column in features.columns), values, strict=True))
+    for name, column in {"btag(jet[0])": "jet[0].btag", "pull(jet[1])": "jet[1].pull", "spin": "spin"}.items():
+        assert found[name] == -1 - layout.columns.index(column)
+    assert found["|spin|"] == layout.width

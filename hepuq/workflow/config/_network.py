@@ -56,7 +56,7 @@ class Regression(Strict):
     """An expression. It may use truth-level branches that only the training samples have."""
     parity: Parity = "even"
     """How the target behaves under the maps of `symmetry`."""
-    quantiles: list[float] | None = Field(None, min_length=1, max_length=99)
+    quantiles: list[float] | None = Field(default=None, min_length=1, max_length=99)
     """Learn these quantiles instead of the mean, such as [0.05, 0.5, 0.95]. The one nearest 0.5 is histogrammed."""
 
     @model_validator(mode="after")
@@ -78,9 +78,9 @@ class Design(Strict):
     """`set` and `attention` share their weights between like objects, and cost several times more for each event."""
     module: Hook | None = None
     """Your own backbone: a function of the numbers of inputs and outputs that returns a torch module."""
-    hidden: Annotated[list[Width], BeforeValidator(listed)] = Field([96, 96, 48], min_length=1, max_length=32)
+    hidden: Annotated[list[Width], BeforeValidator(listed)] = Field(default=[96, 96, 48], min_length=1, max_length=32)
     """The widths of the layers. A `module` gives as many outputs as the last."""
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     """The fraction of units dropped in each step. All images of an event share one mask."""
 
     @model_validator(mode="after")
@@ -93,41 +93,41 @@ class Design(Strict):
 class TrainingOptions(Strict):
     """How the network of each fold is trained."""
 
-    samples: Names | None = Field(None, min_length=1)
+    samples: Names | None = Field(default=None, min_length=1)
     """The samples or processes to train on. Default: for `learn` those that depend on the coefficient, and for
     `regress` all simulation."""
-    folds: int = Field(5, ge=2, le=20)
+    folds: int = Field(default=5, ge=2, le=20)
     """Each event is scored by the network of its own fold, which never saw it."""
-    stop_fraction: float = Field(0.05, gt=0, le=0.3)
+    stop_fraction: float = Field(default=0.05, gt=0, le=0.3)
     """The share of the events outside each fold that is kept from training to decide when to stop."""
-    epochs: int | None = Field(None, ge=1, le=10_000)
+    epochs: int | None = Field(default=None, ge=1, le=10_000)
     """The length of the schedule. Default: 12, or up to 100 on a small sample, to make 1000 steps."""
-    batch_size: int = Field(256, ge=2, le=2**18)
+    batch_size: int = Field(default=256, ge=2, le=2**18)
     """Events in each step."""
-    learning_rate: float = Field(3e-3, gt=0, le=1)
+    learning_rate: float = Field(default=3e-3, gt=0, le=1)
     """AdamW's rate at the peak of the schedule."""
     schedule: Literal["one_cycle", "cosine", "constant"] = "one_cycle"
     """`one_cycle` rises for a tenth of the steps and then falls linearly to 0."""
-    patience: int | None = Field(5, ge=1)
+    patience: int | None = Field(default=5, ge=1)
     """Stop after this many epochs without a better loss on the stopping events; null never stops. The best weights
     are kept either way."""
-    weight_decay: float = Field(0.1, ge=0, le=100)
+    weight_decay: float = Field(default=0.1, ge=0, le=100)
     """Each step shrinks the weight matrices by the fraction learning rate x weight decay."""
     tame_tails: bool = True
     """For `learn`: weight each event's loss by the inverse square of the size of w_lin / w_sm that its inputs lead one
     to expect. A few large weights then no longer decide the training, and the optimum stays the same."""
-    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     """For `classify`: the share of each label that is spread over all classes."""
     balance: bool = True
     """For `classify`: give each class the same total weight. Otherwise the outputs follow the expected yields."""
     augment: Annotated[list[Literal["cp", "mirror", "beam_exchange", "rotation"]], BeforeValidator(listed)] = []
     """Maps that are applied at random in each epoch. They teach a symmetry that `symmetry` does not impose."""
-    symmetry_penalty: float = Field(0.0, ge=0)
+    symmetry_penalty: float = Field(default=0.0, ge=0)
     """The strength of the term (f(x) + f(CP x))^2, for `symmetry: none`."""
     monotonic: dict[str, Literal["increasing", "decreasing"]] = {}
     """Event features in which each output, or the probability of the first class, should be monotonic. This is a
     penalty, not a guarantee."""
-    monotonic_strength: float = Field(10.0, gt=0)
+    monotonic_strength: float = Field(default=10.0, gt=0)
     """The weight of that penalty."""
     penalty: Hook | None = None
     """A penalty of your own: a function of (network, batch) that returns a scalar tensor."""
@@ -136,7 +136,7 @@ class TrainingOptions(Strict):
 
 
 class NetworkOptions(Strict):
-    learn: Names | None = Field(None, min_length=1)
+    learn: Names | None = Field(default=None, min_length=1)
     """Learn the optimal observable w_lin / w_sm of a coefficient, or of several that have the same CP parity. The
     first is histogrammed."""
     classify: Classes | None = None
@@ -169,9 +169,9 @@ class NetworkOptions(Strict):
             raise InputError(
                 f"'{name}' is not among the inputs.{suggest(name, self.inputs)}", ("object_features", name)
             )
-        if not self.learnt and (self.network != Design() or self.training != TrainingOptions()):
-            key = "network" if self.network != Design() else "training"
-            raise InputError("This is for `learn`, `classify` and `regress`. Remove it.", (key,))
+        for key in ("object_features", "event_features", "network", "training"):
+            if not self.learnt and getattr(self, key) != NetworkOptions.model_fields[key].default:
+                raise InputError("This is for `learn`, `classify` and `regress`. Remove it.", (key,))
         return self
 
     @model_validator(mode="after")
