@@ -116,7 +116,7 @@ def _overtraining(task: FoldTask, train: Scored, test: Scored) -> dict[str, Any]
     else:
         middle = np.median(test.target[:, 0])
         names = ["target at or below its median", "target above its median"]
-        groups = [1.0 * (scored.target[:, 0] > middle) for scored in (train, test)]
+        groups = [(scored.target[:, 0] > middle).astype(np.float64) for scored in (train, test)]
     values = [scored.values[:, primary_of(target.quantiles)] for scored in (train, test)]
     low, high = np.quantile(values[1], [0.005, 0.995])
     edges = np.linspace(low, high if high > low else low + 1, BINS + 1)
