@@ -15,11 +15,11 @@ from hepuq._parallel import Serial
 from hepuq.plots._style import BLUE, ORANGE, styled
 from hepuq.symmetry import information
 from hepuq.uncertainty import reliability
-from hepuq.workflow._chain import fit_chains
+from hepuq.workflow._chain.stage import fit_chains
 from hepuq.workflow._pipeline import request
-from hepuq.workflow._reading import read
+from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
-from hepuq.workflow._training import train
+from hepuq.workflow._training.stage import train
 from hepuq.workflow.config import load_config
 from hepuq.workflow.config._uncertainty import ChainOptions
 

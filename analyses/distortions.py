@@ -17,7 +17,7 @@ from hepuq import models
 from hepuq._parallel import Serial
 from hepuq.plots._style import canvas, styled
 from hepuq.symmetry import Layout
-from hepuq.workflow._reading import read
+from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Inputs, Request
 from hepuq.workflow.config import load_config

@@ -15,7 +15,7 @@ from scipy import interpolate, stats
 
 from analyses._study import save
 from hepuq.plots._style import canvas, plain, style
-from hepuq.workflow._inference_records import matching
+from hepuq.workflow._inference.records import matching
 from hepuq.workflow._stored import read_results
 from hepuq.workflow.export import export
 

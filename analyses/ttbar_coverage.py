@@ -25,8 +25,8 @@ from hepuq.frequentist import (
 )
 from hepuq.frequentist._coverage import CoveragePoint, feldman_cousins_covers
 from hepuq.plots import _intervals as plots
-from hepuq.workflow._binned import Binned
 from hepuq.workflow._files import read_json
+from hepuq.workflow._histograms.binned import Binned
 
 NAME = "ctGIm"
 CLS = (0.6827, 0.95)

@@ -1,9 +1,9 @@
 """From event files to an interval on a coupling whose coverage was measured."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hepuq._errors import HepuqWarning, InputError
+from hepuq._lazy import lazy_names
 from hepuq._version import __version__
 
 if TYPE_CHECKING:
@@ -12,10 +12,6 @@ if TYPE_CHECKING:
 
 __all__ = ["HepuqWarning", "InputError", "Results", "__version__", "load", "run"]
 
-_LAZY = {"run": "_pipeline", "load": "_results", "Results": "_results"}  # `run` needs torch, which takes seconds
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'hepuq' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"hepuq.workflow.{_LAZY[name]}"), name)
+# `run` needs torch, which takes seconds to load.
+_LAZY = {"run": "workflow._pipeline", "load": "workflow._results", "Results": "workflow._results"}
+__getattr__ = lazy_names(__name__, _LAZY)

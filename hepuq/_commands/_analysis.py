@@ -28,7 +28,7 @@ def inspect(
     config: Annotated[bool, typer.Option("--config", help="Print a starter config instead.")] = False,
 ) -> None:
     """Describe an event file."""
-    from hepuq.workflow._inspect import describe, starter_config
+    from hepuq.workflow._inspect.description import describe, starter_config
 
     print(starter_config(file) if config else describe(file))
 
@@ -67,7 +67,7 @@ def compare(
     scheduler: Scheduler = None,
 ) -> None:
     """Race equivariant against unconstrained training."""
-    from hepuq.workflow._compare import compare
+    from hepuq.workflow._compare.race import compare
     from hepuq.workflow._pipeline import opened_run
     from hepuq.workflow.report._compare import table
 

@@ -58,8 +58,8 @@ def fit(
 ) -> None:
     """Fit a HistFactory workspace. Without options, give the best fit."""
     from hepuq.workflow._files import dumps
-    from hepuq.workflow._fit import Questions, fit_workspace
-    from hepuq.workflow._fit_summary import summary
+    from hepuq.workflow._fit.questions import Questions, fit_workspace
+    from hepuq.workflow._fit.summary import summary
 
     questions = Questions(
         poi=poi,

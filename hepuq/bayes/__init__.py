@@ -3,9 +3,9 @@
 Sampling and graphs need the `bayes` extra, and say so when they are used without it.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from hepuq._lazy import lazy_names
 from hepuq.bayes._conjugate import Beta, Gamma
 from hepuq.bayes._decisions import bayes_rule, combine, decide, expected_utility, shift_prior
 from hepuq.bayes._graphs import BayesianNetwork, MarkovField
@@ -56,9 +56,4 @@ _LAZY: dict[str, str] = {
     "shallow_network": "_shallow",
     "input_relevance": "_relevance",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+__getattr__ = lazy_names(__name__, _LAZY)

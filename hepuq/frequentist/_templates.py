@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Monomial = tuple[str, ...]
-"""A sorted product of coefficients: `()` is the Standard Model, `("c",)` the linear and `("c", "c")` the quadratic term."""
+"""A sorted product of coefficients: `()` is the Standard Model, `("c",)` linear and `("c", "c")` quadratic."""
 
 
 @dataclass(frozen=True)

@@ -120,8 +120,8 @@ def _stack(axes: Axes, edges: NDArray[np.float64], processes: Mapping[str, Array
     total = np.zeros(len(edges) - 1)
     for n, (name, yields) in reversed(list(enumerate(processes.items()))):
         colour = COLOURS[n % len(COLOURS)]
-        axes.stairs(total + yields, edges, baseline=total, fill=True, color=colour, label=plain(name))
-        total = total + np.asarray(yields)
+        below, total = total, total + np.asarray(yields)
+        axes.stairs(total, edges, baseline=below, fill=True, color=colour, label=plain(name))
     return total
 
 

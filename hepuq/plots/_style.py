@@ -10,6 +10,7 @@ import matplotlib as mpl
 import mplhep
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 P = ParamSpec("P")
 
@@ -19,7 +20,7 @@ COLOURS = (BLUE, ORANGE, RED, GREY, PURPLE, "#a96b59", "#e76300", "#b9ac70", "#7
 
 _STYLE = {
     **mplhep.style.ROOT,
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.formatter.limits": (-3, 5),
     "axes.formatter.use_mathtext": True,
     "axes.labelsize": 14,

@@ -53,7 +53,8 @@ def check_symmetry(
     scores = {name: _z(plain[name] - mapped[name], weight) for name in plain}
     learning = min(int(np.count_nonzero(weight)) // 2, MAX_TRAINING_EVENTS)
     if learning >= 200:
-        scores[LEARNT] = _learnt_z(*(np.column_stack(list(q.values())) for q in (plain, mapped)), weight, learning)
+        first, second = (np.column_stack(list(quantities.values())) for quantities in (plain, mapped))
+        scores[LEARNT] = _learnt_z(first, second, weight, learning)
     worst = max(scores, key=lambda name: abs(scores[name]))
     tried = max(sum(z != 0 for z in scores.values()), 1)
     p_value = min(1.0, 2 * tried * float(ndtr(-abs(scores[worst]))))

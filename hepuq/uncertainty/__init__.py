@@ -3,9 +3,9 @@
 Event weights may be negative throughout, and a CP-odd score stays odd. Names that need torch load it on first use.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from hepuq._lazy import lazy_names
 from hepuq.uncertainty._calibration import Calibration
 from hepuq.uncertainty._cross import CrossConformal
 from hepuq.uncertainty._density_ratio import DensityRatio
@@ -72,9 +72,4 @@ _NEED_TORCH = {
     "kronecker_laplace": "_kronecker",
     "odin": "_odin",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _NEED_TORCH:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_NEED_TORCH[name]}"), name)
+__getattr__ = lazy_names(__name__, _NEED_TORCH)

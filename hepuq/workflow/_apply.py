@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 from hepuq._errors import InputError, suggest
 from hepuq.events._conventions import event_id_branches
 from hepuq.events._files import open_events
-from hepuq.workflow._chain_drift import DriftMonitor
+from hepuq.workflow._chain.drift import DriftMonitor
 from hepuq.workflow._files import atomic, write_json
 from hepuq.workflow._pipeline import request
-from hepuq.workflow._reading import read_file
+from hepuq.workflow._reading.stage import read_file
 from hepuq.workflow._scorer import Columns, Scorer
 from hepuq.workflow._selected import Request, Wanted
 from hepuq.workflow._stored import read_results

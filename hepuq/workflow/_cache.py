@@ -25,10 +25,14 @@ def digest(inputs: Any) -> str:
 
 @functools.cache
 def source_digest(*patterns: str) -> str:
-    """A hash of hepuq's own source files, such as `"events/*.py"`: results of other code are not reused."""
+    """A hash of hepuq's version and source files, such as `"events/*.py"`: results of other code are not reused."""
     root = Path(hepuq.__file__).parent
-    sources = (path.read_bytes() for pattern in patterns for path in sorted(root.glob(pattern)))
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:20]
+    hashed = hashlib.sha256(hepuq.__version__.encode())
+    for pattern in patterns:
+        if not (paths := sorted(root.glob(pattern))):
+            raise LookupError(f"no source file of hepuq matches {pattern}")
+        hashed.update(b"".join(path.read_bytes() for path in paths))
+    return hashed.hexdigest()[:20]
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from hepuq._parallel import Executor, Serial
-from hepuq.workflow._reading_recipe import Recipe, blind_regions
-from hepuq.workflow._reading_sample import read_samples
-from hepuq.workflow._reading_summary import summarise
+from hepuq.workflow._reading.recipe import Recipe, blind_regions
+from hepuq.workflow._reading.sample import read_samples
+from hepuq.workflow._reading.summary import summarise
 from hepuq.workflow._selected import Request
 from hepuq.workflow.config import Config
 

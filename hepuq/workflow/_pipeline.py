@@ -9,21 +9,28 @@ from pathlib import Path
 from typing import Any
 
 from hepuq._errors import collected_warnings, warn
-from hepuq.workflow import _bayes, _chain, _inference, _scorer, _spread, _templates, _training
+from hepuq.workflow import _scorer
+from hepuq.workflow._bayes import stage as bayes
+from hepuq.workflow._bayes.working_points import working_points
+from hepuq.workflow._chain import stage as chain
 from hepuq.workflow._cluster import opened_executor
-from hepuq.workflow._diagnostics import diagnostics
-from hepuq.workflow._distributions import distributions
 from hepuq.workflow._files import jsonable, write_json
 from hepuq.workflow._folder import claimed, published
-from hepuq.workflow._reading import read
+from hepuq.workflow._histograms import templates
+from hepuq.workflow._histograms.distributions import distributions
+from hepuq.workflow._histograms.view import View
+from hepuq.workflow._inference import stage as inference
+from hepuq.workflow._inference.diagnostics import diagnostics
+from hepuq.workflow._reading.stage import read
 from hepuq.workflow._results import Results
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Scorer
 from hepuq.workflow._scoring import score
 from hepuq.workflow._selected import Request
+from hepuq.workflow._spread import stage as spread
 from hepuq.workflow._stored import FORMAT_VERSION, provenance
 from hepuq.workflow._symmetry import check_parities, symmetry_checks
-from hepuq.workflow._view import View
+from hepuq.workflow._training import stage as training
 from hepuq.workflow.config import Config, ConfigSource, opened_config
 from hepuq.workflow.report._contents import sections, title
 from hepuq.workflow.report._page import write_page
@@ -72,31 +79,31 @@ def opened_run(
 
 def request(config: Config) -> Request:
     """Every column that some stage needs."""
-    return reduce(or_, (stage.request(config) for stage in (_scorer, _training, _chain, _templates, _bayes)))
+    return reduce(or_, (stage.request(config) for stage in (_scorer, training, chain, templates, bayes)))
 
 
 def _analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
     config = run.config
     config.check_fit()
-    _inference.check_names(config)
-    _spread.check(config)
+    inference.check_names(config)
+    spread.check(config)
     events = read(run, request(config))
     symmetry = symmetry_checks(run, events, check_parities(run, events))
-    trained = _training.train(run, events)
-    chains = _chain.fit_chains(run, events, trained)
-    spreads = _spread.fit_spreads(run, events, trained)
+    trained = training.train(run, events)
+    chains = chain.fit_chains(run, events, trained)
+    spreads = spread.fit_spreads(run, events, trained)
     scorers = {
         name: Scorer.of(config, name, networks=trained.get(name), chain=chains.get(name), spread=spreads.get(name))
         for name in config.observables
     }
     scores = score(run, events, scorers)
-    cuts, working_points = _bayes.working_points(run, events, scores)
+    cuts, chosen = working_points(run, events, scores)
     cuts |= {name: o.keep_above for name, o in config.observables.items() if o.keep_above is not None}
     fallbacks = {name: scorer.fallback for name, scorer in scorers.items()}
     parities = {name: scorer.parity for name, scorer in scorers.items()}
     views = [View(events, scores, region, cuts, fallbacks) for region in events.regions]
-    binned = _templates.build_templates(config, views, parities)
-    frequentist, bayesian = _inference.infer(run, binned), _bayes.bayesian(run, events, scores, binned)
+    binned = templates.build_templates(config, views, parities)
+    frequentist, bayesian = inference.infer(run, binned), bayes.bayesian(run, events, scores, binned)
     found = {
         **{key: records + bayesian.get(key, []) for key, records in frequentist.items()},
         "bayes": bayesian["bayes"],
@@ -105,10 +112,10 @@ def _analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
         "unblinded": run.unblind,
         "events": events.summary,
         "symmetry": symmetry,
-        "networks": _training.results(trained),
-        "uncertainty": _chain.results(run, events, trained, chains, scores, cuts),
-        "model_uncertainty": _spread.results(spreads),
-        "working_points": working_points,
+        "networks": training.results(trained),
+        "uncertainty": chain.results(run, events, trained, chains, scores, cuts),
+        "model_uncertainty": spread.results(spreads),
+        "working_points": chosen,
         "cuts": cuts,
         "templates": binned,
         "distributions": distributions(config, views, parities),

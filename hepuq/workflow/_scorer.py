@@ -9,10 +9,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq.workflow._chain_stored import Chain
+from hepuq.workflow._chain.stored import Chain
 from hepuq.workflow._selected import Request, Wanted
-from hepuq.workflow._spread_stored import Spread
-from hepuq.workflow._trained import Trained
+from hepuq.workflow._spread.stored import Spread
+from hepuq.workflow._training.trained import Trained
 from hepuq.workflow.config import Config
 
 Columns = dict[str, NDArray[Any]]

@@ -85,7 +85,7 @@ class Selected:
     @property
     def tables(self) -> dict[Variation | None, Table]:
         """The nominal table under `None`, and the shifted ones."""
-        return {None: self.nominal, **self.shifted}
+        return dict([(None, self.nominal), *self.shifted.items()])
 
 
 @dataclass(frozen=True)

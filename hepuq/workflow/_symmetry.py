@@ -14,7 +14,7 @@ from hepuq.symmetry._samples import check_symmetry
 from hepuq.workflow._cache import Cache, source_digest
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Events, Selected
-from hepuq.workflow._training_set import IMPOSED
+from hepuq.workflow._training.examples import IMPOSED
 
 MAPS: dict[Map, str] = {"cp": "CP", "mirror": "the mirror"}
 MAX_EVENTS = 250_000

@@ -9,7 +9,7 @@ import uproot
 
 from hepuq._parallel import Serial
 from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow._reading import read
+from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Request, Wanted
 from hepuq.workflow.config import load_config

@@ -16,8 +16,9 @@ import uproot
 from hepuq._errors import HepuqWarning, InputError
 from hepuq.events import _lhe
 from hepuq.events._root import _dotted
-from hepuq.workflow import _reading_piece, _reading_sample
-from hepuq.workflow._inspect import starter_config
+from hepuq.workflow._inspect.description import starter_config
+from hepuq.workflow._reading import piece as reading_piece
+from hepuq.workflow._reading import sample as reading_sample
 from hepuq.workflow._selected import Inputs
 from hepuq.workflow.config import load_config
 
@@ -59,7 +60,7 @@ def test_every_form_gives_the_same_tables(form, dileptons, analysis, write, even
         return {name: table[name] for name in table.names}
 
     expected = tables(files=write("plain.root", Events=dileptons))
-    monkeypatch.setattr(_reading_sample, "RUN_CHUNK", 170)
+    monkeypatch.setattr(reading_sample, "RUN_CHUNK", 170)
     columns = nested(dileptons) if "nested" in form else dileptons
     if "rntuple" in form:
         with uproot.recreate(tmp_path / "other.root") as file:
@@ -70,7 +71,7 @@ def test_every_form_gives_the_same_tables(form, dileptons, analysis, write, even
         ak.to_parquet(ak.Array(columns), tmp_path / "other", row_group_size=250)
         found = tables(files=tmp_path / "other")
     elif form == "pieces":
-        monkeypatch.setattr(_reading_sample, "PIECE_BYTES", 15_000)
+        monkeypatch.setattr(reading_sample, "PIECE_BYTES", 15_000)
         for name, part in {"a.root": slice(450), "b.root": slice(0), "c.root": slice(450, None)}.items():
             write(name, basket=200, Events={branch: values[part] for branch, values in columns.items()})
         found = tables(files=tmp_path / "?.root")
@@ -263,7 +264,7 @@ class Ranges(http.server.SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setattr(_reading_piece, "RETRY_AFTER", (0, 0))
+    monkeypatch.setattr(reading_piece, "RETRY_AFTER", (0, 0))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Ranges, directory=tmp_path)) as running:
         running.failures, running.stall, running.release = 0, False, threading.Event()
         running.url = f"http://127.0.0.1:{running.server_port}"

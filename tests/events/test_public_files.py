@@ -8,7 +8,7 @@ import pytest
 
 from hepuq._errors import HepuqWarning
 from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow._inspect import describe
+from hepuq.workflow._inspect.description import describe
 from hepuq.workflow.config import load_config
 
 PAIR = "(mu[0] + mu[1]).mass"

@@ -8,9 +8,9 @@ import pytest
 
 from hepuq._errors import HepuqWarning, InputError
 from hepuq._parallel import Pool
-from hepuq.workflow import _reading_repeats
 from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow._reading import read_file
+from hepuq.workflow._reading import repeats as reading_repeats
+from hepuq.workflow._reading.stage import read_file
 from hepuq.workflow._selected import Request, Wanted
 from hepuq.workflow.config import load_config
 
@@ -236,11 +236,11 @@ def test_scale_factors_from_correctionlib(events, tmp_path):
 
 @pytest.mark.parametrize("limit", [10, 1000])
 def test_repeats_are_counted_in_any_amount_of_memory(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(_reading_repeats, "IN_MEMORY", limit)
+    monkeypatch.setattr(reading_repeats, "IN_MEMORY", limit)
     hashes = np.random.default_rng(1).integers(0, 2**64, 40, np.uint64)
     for name, part in {"a": hashes, "b": hashes[:7], "c": hashes[:1].repeat(12)}.items():
-        _reading_repeats.note_hashes(tmp_path / name, part)
-    assert _reading_repeats.count_repeats([tmp_path / name for name in "abcd"]) == 19
+        reading_repeats.note_hashes(tmp_path / name, part)
+    assert reading_repeats.count_repeats([tmp_path / name for name in "abcd"]) == 19
 
 
 def test_only_what_changed_is_read_again(dileptons, analysis, write, events):

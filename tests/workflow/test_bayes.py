@@ -8,10 +8,10 @@ from hepuq._errors import InputError, collected_warnings
 from hepuq._parallel import Serial
 from hepuq.frequentist import Channel, Template
 from hepuq.workflow import _pipeline
-from hepuq.workflow._bayes_posteriors import posteriors
-from hepuq.workflow._binned import Axis, Binned
+from hepuq.workflow._bayes.posteriors import posteriors
 from hepuq.workflow._files import jsonable
-from hepuq.workflow._inference_records import matching
+from hepuq.workflow._histograms.binned import Axis, Binned
+from hepuq.workflow._inference.records import matching
 from hepuq.workflow._run import Run
 from hepuq.workflow.config import load_config
 from hepuq.workflow.report import _bayes, _bayes_counts

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hepuq.workflow._binning import GATED, LEFT_OUT, ZERO, Binning, display_edges, quantile_edges
-from hepuq.workflow._filling import Filled, envelope, histogram
-from hepuq.workflow._mirroring import symmetrised, symmetry_p_value
+from hepuq.workflow._histograms.binning import GATED, LEFT_OUT, ZERO, Binning, display_edges, quantile_edges
+from hepuq.workflow._histograms.filling import Filled, envelope, histogram
+from hepuq.workflow._histograms.mirroring import symmetrised, symmetry_p_value
 
 ODD = Binning(np.array([0.0, 0.5, 1.0, 3.0]), odd=True, extra=(ZERO, GATED))
 

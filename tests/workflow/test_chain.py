@@ -11,16 +11,17 @@ import uproot
 
 from hepuq._errors import HepuqWarning, InputError, collected_warnings
 from hepuq._parallel import Serial
-from hepuq.workflow import _chain, _training
 from hepuq.workflow._apply import apply
-from hepuq.workflow._chain import Chain
+from hepuq.workflow._chain import stage as chain_stage
+from hepuq.workflow._chain.stage import Chain
+from hepuq.workflow._histograms.templates import build_templates
+from hepuq.workflow._histograms.view import View
 from hepuq.workflow._pipeline import request, run
-from hepuq.workflow._reading import read
+from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Scorer
 from hepuq.workflow._scoring import score
-from hepuq.workflow._templates import build_templates
-from hepuq.workflow._view import View
+from hepuq.workflow._training import stage as training_stage
 from hepuq.workflow.config import load_config
 from hepuq.workflow.report import _model_card, _uncertainty
 from hepuq.workflow.report._blocks import Grid, Plot
@@ -128,11 +129,11 @@ def analyse(config, folder):
     started = Run(load_config(config), folder, Serial(), unblind=True)
     with collected_warnings():
         events = read(started, request(started.config))
-        trained = _training.train(started, events)
-        chains = _chain.fit_chains(started, events, trained)
+        trained = training_stage.train(started, events)
+        chains = chain_stage.fit_chains(started, events, trained)
         scorers = {n: Scorer.of(started.config, n, networks=trained.get(n), chain=chains[n]) for n in chains}
         scores = score(started, events, scorers)
-        return events, chains, scores, _chain.results(started, events, trained, chains, scores, {})
+        return events, chains, scores, chain_stage.results(started, events, trained, chains, scores, {})
 
 
 @pytest.fixture(scope="module")
@@ -313,7 +314,7 @@ def test_a_changed_model_resets_the_threshold_and_a_changed_label_does_not(confi
     def chain(**options):
         started = Run(load_config(config({"net": {**OBSERVABLES["tagger"], **options}})), tmp_path, Serial())
         events = read(started, request(started.config))
-        return _chain.fit_chains(started, events, _training.train(started, events))["net"]
+        return chain_stage.fit_chains(started, events, training_stage.train(started, events))["net"]
 
     first, relabelled, retrained = chain(), chain(label="Tagger"), chain(training={"folds": 2, "epochs": 1})
     assert first.folder == relabelled.folder != retrained.folder

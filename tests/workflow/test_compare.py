@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hepuq.workflow._compare import summarised
+from hepuq.workflow._compare.race import summarised
 from hepuq.workflow._files import jsonable
 from hepuq.workflow.report._compare import ratios, table
 
@@ -28,7 +28,7 @@ def test_a_seed_that_never_reaches_the_target_counts_against_its_entry():
 
 @pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 def test_the_race(small_analysis, command, tmp_path, monkeypatch):
-    monkeypatch.setattr("hepuq.workflow._trial.CHECKS", 6)
+    monkeypatch.setattr("hepuq.workflow._compare.trial.CHECKS", 6)
     (tmp_path / "config.yaml").write_text(json.dumps(small_analysis()))
     arguments = "--seeds", 1, "--epochs", 4, "--workers", 1
     status, out, _ = command("compare", tmp_path / "config.yaml", "-o", tmp_path / "race", *arguments)

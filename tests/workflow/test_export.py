@@ -11,8 +11,8 @@ import hepuq
 from analyses.pyhf_export import ends, pyhf_scan
 from analyses.random_workspaces import pyhf_model
 from hepuq.frequentist import eft_model, read_workspace, wilks
-from hepuq.workflow._binned import Binned
-from hepuq.workflow._inference_records import matching
+from hepuq.workflow._histograms.binned import Binned
+from hepuq.workflow._inference.records import matching
 
 # pyhf and hepdata-validator use an interface of jsonschema that is on its way out, and the latter leaves files open.
 pytestmark = pytest.mark.filterwarnings(

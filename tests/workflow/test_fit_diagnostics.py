@@ -6,7 +6,7 @@ import uproot
 from scipy import stats
 
 import hepuq
-from hepuq.workflow._inference_records import matching
+from hepuq.workflow._inference.records import matching
 from hepuq.workflow.report._blocks import Plot
 from hepuq.workflow.report._diagnostics import asymmetry_section, section
 

@@ -12,10 +12,10 @@ from hepuq._errors import HepuqWarning, InputError
 from hepuq._parallel import Serial
 from hepuq.frequentist import Template, coverage_study, coverage_verdict
 from hepuq.plots import _intervals as plots
-from hepuq.workflow._binned import Binned
 from hepuq.workflow._files import jsonable
-from hepuq.workflow._inference import infer
-from hepuq.workflow._inference_records import matching
+from hepuq.workflow._histograms.binned import Binned
+from hepuq.workflow._inference.records import matching
+from hepuq.workflow._inference.stage import infer
 from hepuq.workflow._run import Run
 from hepuq.workflow.config import load_config
 from hepuq.workflow.report._blocks import Plot, Text

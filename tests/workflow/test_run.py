@@ -13,8 +13,8 @@ import uproot
 
 import hepuq
 from hepuq.workflow._apply import _request
-from hepuq.workflow._reading import read_file
-from hepuq.workflow._trained import Trained
+from hepuq.workflow._reading.stage import read_file
+from hepuq.workflow._training.trained import Trained
 from hepuq.workflow.config._loading import validated
 
 pytestmark = pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")

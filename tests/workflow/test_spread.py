@@ -13,11 +13,12 @@ import uproot
 from hepuq._errors import HepuqWarning, InputError, collected_warnings
 from hepuq._parallel import Serial
 from hepuq.models import Examples
-from hepuq.workflow import _spread, _training
-from hepuq.workflow._reading import read
+from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
-from hepuq.workflow._spread import Spread
-from hepuq.workflow._training_fold import FoldTask
+from hepuq.workflow._spread import stage as spread_stage
+from hepuq.workflow._spread.stage import Spread
+from hepuq.workflow._training import stage as training_stage
+from hepuq.workflow._training.fold import FoldTask
 from hepuq.workflow.config import load_config
 from hepuq.workflow.config._spread import Method
 from hepuq.workflow.report._blocks import Plot, Text
@@ -88,9 +89,9 @@ def fitted(samples, tmp_path_factory):
     observables["mass"] = {**OTHERS["mass"], "training": {"folds": 2, "epochs": 2, "samples": "top"}}
     run = Run(config(observables, folder / "top.root", folder / "twb.root"), folder / "run", Serial())
     with collected_warnings() as messages:
-        events = read(run, _training.request(run.config))
-        trained = _training.train(run, events)
-        return Fitted(run, events, trained, _spread.fit_spreads(run, events, trained), messages)
+        events = read(run, training_stage.request(run.config))
+        trained = training_stage.train(run, events)
+        return Fitted(run, events, trained, spread_stage.fit_spreads(run, events, trained), messages)
 
 
 def test_every_method_is_tried():
@@ -131,7 +132,7 @@ def test_the_mean_follows_the_output_that_is_histogrammed(fitted, name):
 
 
 def test_a_part_of_the_events_stands_for_all_in_laplace_but_not_in_a_sampler(fitted):
-    summaries = _spread.results(fitted.spreads)
+    summaries = spread_stage.results(fitted.spreads)
     trained_on = fitted.trained["last_layer_laplace"].summary["folds"][0]["events"]["train"]
     assert summaries["last_layer_laplace"]["folds"][0]["effective_events"] == pytest.approx(trained_on)
     assert summaries["hmc"]["folds"][0]["effective_events"] == pytest.approx(100)
@@ -151,9 +152,9 @@ def test_the_truth_of_test_events_has_no_effect(fitted, name, tmp_path, monkeypa
 
     monkeypatch.setattr(FoldTask, "examples", with_other_test_truth)
     alone = fitted.run.config.model_copy(update={"observables": {name: fitted.run.config.observables[name]}})
-    spread = _spread.fit_spreads(replace(fitted.run, config=alone, folder=tmp_path), fitted.events, fitted.trained)[
-        name
-    ]
+    spread = spread_stage.fit_spreads(
+        replace(fitted.run, config=alone, folder=tmp_path), fitted.events, fitted.trained
+    )[name]
     np.testing.assert_equal(spread.apply(*fitted.inputs(name)), fitted.spreads[name].apply(*fitted.inputs(name)))
     assert spread.summary["observed"] > 4 > fitted.spreads[name].summary["observed"]
 
@@ -165,13 +166,13 @@ def test_a_larger_ensemble_trains_only_its_new_members(fitted):
     )
     run = replace(fitted.run, config=fitted.run.config.model_copy(update={"observables": {"ensemble": larger}}))
     before = len(list(run.cache.root.glob("member-*")))
-    spread = _spread.fit_spreads(run, fitted.events, fitted.trained)["ensemble"]
+    spread = spread_stage.fit_spreads(run, fitted.events, fitted.trained)["ensemble"]
     assert len(list(run.cache.root.glob("member-*"))) == before + 2
     assert [fold["members"] for fold in spread.summary["folds"]] == [3, 3]
 
 
 def test_unconverged_chains_are_flagged_in_the_run_the_report_and_on_loading(fitted):
-    blocks = section({"model_uncertainty": _spread.results(fitted.spreads)}).blocks
+    blocks = section({"model_uncertainty": spread_stage.results(fitted.spreads)}).blocks
     boxes = [block.text for block in blocks if isinstance(block, Text) and block.tone == "warning"]
     for name in METHODS:
         flagged = name in UNCONVERGED
@@ -206,6 +207,6 @@ def test_options_that_cannot_work_are_refused(observable, message):
 
 def test_a_missing_extra_is_reported_before_any_training(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyro", None)
-    _spread.check(config({"net": {**ODD, "model_uncertainty": "ensemble"}}))
+    spread_stage.check(config({"net": {**ODD, "model_uncertainty": "ensemble"}}))
     with pytest.raises(InputError, match=r"net\.model_uncertainty: .*'bayes' extra"):
-        _spread.check(config({"net": {**ODD, "model_uncertainty": "hmc"}}))
+        spread_stage.check(config({"net": {**ODD, "model_uncertainty": "hmc"}}))

@@ -1,18 +1,22 @@
 """Templates from events made in memory, whose symmetry is known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from hepuq import HepuqWarning, InputError
 from hepuq._parallel import Serial
+from hepuq.workflow._histograms import mirroring
+from hepuq.workflow._histograms.binning import Binning
+from hepuq.workflow._histograms.templates import build_templates
+from hepuq.workflow._histograms.view import View
 from hepuq.workflow._pipeline import request
-from hepuq.workflow._reading import read
+from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Scorer
 from hepuq.workflow._scoring import score
 from hepuq.workflow._symmetry import check_parities, symmetry_checks
-from hepuq.workflow._templates import build_templates
-from hepuq.workflow._view import View
 from hepuq.workflow.config import load_config
 
 SIZE = 20_000
@@ -92,6 +96,27 @@ def test_one_that_respects_it_is_symmetrised(templates):
     (channel,) = templates(systematics={"stretch": stretch}).channels
     up, _ = channel.templates[0].shapes["stretch"]
     assert up[0] == up[3] > channel.total()[3]
+
+
+def test_events_that_move_between_neighbouring_bins_raise_no_more_false_alarms_than_stated(monkeypatch):
+    monkeypatch.setattr(mirroring, "FALSE_ALARM", 0.04)  # 2% for each direction
+    binning, rng, entries, trials = (
+        Binning(np.linspace(0, 1, 5), odd=True),
+        np.random.default_rng(2),
+        np.arange(2000),
+        3000,
+    )
+    rows = {"entry": entries, "hash": entries, "terms": np.ones((len(entries), 1))}
+
+    def locate(sample, variation):
+        return binning.index((sample.shifted[variation] if variation else sample.nominal)["value"])
+
+    alarms = 0
+    for value in rng.uniform(-1, 1, (trials, 2000)):
+        shifted = {("stretch", "up"): rows | {"value": value + 0.1 * np.sign(value)}}
+        sample = SimpleNamespace(nominal=rows | {"value": value}, shifted=shifted, reweighted=())
+        alarms += len(mirroring.asymmetric_systematics(sample, locate, binning))
+    assert alarms == pytest.approx(0.02 * trials, abs=3 * np.sqrt(0.02 * trials))
 
 
 def test_a_declared_parity_is_checked(templates):

@@ -9,11 +9,11 @@ import pytest
 from hepuq._errors import HepuqWarning, InputError, collected_warnings
 from hepuq._parallel import Serial
 from hepuq.models import Architecture, Training
-from hepuq.workflow import _training
 from hepuq.workflow._files import dumps
-from hepuq.workflow._reading import read
+from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
-from hepuq.workflow._training import Trained, fold_tasks, train
+from hepuq.workflow._training import stage as training_stage
+from hepuq.workflow._training.stage import Trained, fold_tasks, train
 from hepuq.workflow.config import load_config
 from hepuq.workflow.config._network import Design, TrainingOptions
 from hepuq.workflow.report._blocks import Plot
@@ -60,7 +60,7 @@ def started(small_analysis, folder):
         config = load_config(small_analysis(observables=observables, inference=None, **sections))
         run = Run(config, folder, executor or Serial())
         with collected_warnings():
-            return run, read(run, _training.request(config))
+            return run, read(run, training_stage.request(config))
 
     return start
 
@@ -86,7 +86,7 @@ def scored(events, name, trained):
 
 
 def test_each_kind_of_network_learns(finished):
-    results = _training.results(finished[2])
+    results = training_stage.results(finished[2])
     odd, even = results["odd"]["information"]["ctGIm"], results["even"]["information"]["ctGRe"]
     assert odd["value"] > 5 * odd["error"]
     assert even["value"] > 0.2686**2  # what the rate alone gives
@@ -114,12 +114,14 @@ def test_an_event_is_scored_by_the_one_network_that_never_saw_it(finished):
     for task, network in zip(fold_tasks(run, events, "odd"), trained["odd"].networks, strict=True):
         own = task.splits.fold(table["hash"]) == task.fold
         np.testing.assert_array_equal(score[own], network.score(table["inputs/odd"][own]))
-        seen = [set(task.data.table["hash"][part.rows]) for part in _training.examples(run, events, "odd", task.fold)]
+        seen = [
+            set(task.data.table["hash"][part.rows]) for part in training_stage.examples(run, events, "odd", task.fold)
+        ]
         assert len(seen[0] | seen[1] | set(table["hash"][own])) == len(seen[0]) + len(seen[1]) + own.sum()
 
 
 def test_classes_are_balanced_on_the_training_events(finished):
-    _, labels, weight = _training.examples(*finished[:2], "tagger", 0)[0].arrays()
+    _, labels, weight = training_stage.examples(*finished[:2], "tagger", 0)[0].arrays()
     assert weight[labels[:, 0] == 0].sum() == pytest.approx(weight[labels[:, 0] == 1].sum())
 
 
@@ -163,7 +165,7 @@ def test_a_penalty_of_the_users_acts_and_a_useless_network_is_reported(finished,
 
 
 def test_the_section_draws_every_plot(finished):
-    blocks = section({"networks": json.loads(dumps(_training.results(finished[2])))}).blocks
+    blocks = section({"networks": json.loads(dumps(training_stage.results(finished[2])))}).blocks
     plots = {block.name: block for block in blocks if isinstance(block, Plot)}
     assert {"odd_training", "mass_overtraining", "tagger_roc"} <= plots.keys()
     assert all(plots[f"tagger_{kind}"].draw().axes for kind in ("training", "overtraining", "roc"))

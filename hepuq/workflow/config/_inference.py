@@ -15,7 +15,7 @@ class Coverage(Strict):
 
     observables: Names | None = None
     """The observables to study. Default: every one that is fitted."""
-    trials: int = Field(2000, ge=100, le=1_000_000)
+    trials: int = Field(default=2000, ge=100, le=1_000_000)
     """The pseudo-experiments at each true point."""
     true_values: dict[str, Numbers] = {}
     """The true values of each parameter. Default: five across its expected 95% interval, and the injected one."""
@@ -25,7 +25,7 @@ class Coverage(Strict):
     ]
     """`model` draws from the likelihood. `events` draws from one half of the simulation and fits with the other,
     at the lowest, middle and highest true value."""
-    displacement: float = Field(1.0, ge=0, le=3)
+    displacement: float = Field(default=1.0, ge=0, le=3)
     """Two more points have every systematic this many standard deviations up, and down. 0 leaves them out."""
 
 

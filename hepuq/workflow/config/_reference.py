@@ -97,4 +97,5 @@ def _kind(field: Schema) -> str:
         return f"{{name: {_kind(field['additionalProperties'])}}}"
     words = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
     limits = [f"{word} {field[key]:g}" for key, word in words.items() if key in field]
-    return " ".join([TYPES.get(field.get("type", ""), field.get("type", "anything")), ", ".join(limits)]).strip()
+    kind = field.get("type", "anything")
+    return f"{TYPES.get(kind, kind)} {', '.join(limits)}".strip()

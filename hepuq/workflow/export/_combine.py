@@ -18,7 +18,7 @@ from hepuq._errors import warn
 from hepuq.frequentist._specification import Floats, Rate, Shape
 from hepuq.frequentist._templates import Monomial
 from hepuq.workflow._files import atomic
-from hepuq.workflow._fit_details import Region, Term
+from hepuq.workflow._fit.details import Region, Term
 from hepuq.workflow.export._likelihood import Likelihood, likelihoods_at
 from hepuq.workflow.export._names import Identifiers
 

@@ -14,8 +14,8 @@ from ruamel.yaml import YAML
 from hepuq._errors import InputError, warn
 from hepuq._version import __version__
 from hepuq.frequentist._templates import Channel
-from hepuq.workflow._binned import Axis
 from hepuq.workflow._files import atomic, jsonable
+from hepuq.workflow._histograms.binned import Axis
 from hepuq.workflow.export._likelihood import templates_of
 from hepuq.workflow.export._names import Identifiers
 from hepuq.workflow.export._pyhf import export_pyhf

@@ -12,9 +12,9 @@ from hepuq.frequentist._model import Model
 from hepuq.frequentist._profile import Scan
 from hepuq.frequentist._specification import Data
 from hepuq.frequentist._templates import Monomial
-from hepuq.workflow._binned import Binned
-from hepuq.workflow._fit_details import Region, regions
-from hepuq.workflow._inference_problem import Problem
+from hepuq.workflow._fit.details import Region, regions
+from hepuq.workflow._histograms.binned import Binned
+from hepuq.workflow._inference.problem import Problem
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._inference import Inference
 from hepuq.workflow.export._names import Identifiers

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from hepuq._errors import InputError, require
 from hepuq.workflow._files import atomic
 from hepuq.workflow._stored import read_results
-from hepuq.workflow._trained import Trained
+from hepuq.workflow._training.trained import Trained
 
 FORMAT_VERSION = 1
 

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from hepuq._errors import InputError
 from hepuq.frequentist._templates import Channel, Monomial
-from hepuq.workflow._binned import Axis
 from hepuq.workflow._files import atomic
+from hepuq.workflow._histograms.binned import Axis
 from hepuq.workflow.export._likelihood import templates_of
 from hepuq.workflow.export._names import Identifiers
 

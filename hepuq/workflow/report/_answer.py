@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hepuq.plots._intervals import percent
-from hepuq.workflow._inference_records import Record, matching
+from hepuq.workflow._inference.records import Record, matching
 from hepuq.workflow.report._blocks import Block, Grid, Section, Text
 from hepuq.workflow.report._intervals import segments_text
 

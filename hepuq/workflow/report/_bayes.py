@@ -6,7 +6,7 @@ from typing import Any
 
 from hepuq.plots import _bayes as plots
 from hepuq.plots._intervals import TERMS, coverage, percent
-from hepuq.workflow._inference_records import Record, matching
+from hepuq.workflow._inference.records import Record, matching
 from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 from hepuq.workflow.report._intervals import segments_text
 

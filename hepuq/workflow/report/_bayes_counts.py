@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from hepuq.plots import _bayes as plots
-from hepuq.workflow._inference_records import Record
+from hepuq.workflow._inference.records import Record
 from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 
 PSEUDO = " Unequal weights are rescaled to add up to their effective number, which gives only a pseudo-posterior."

@@ -8,7 +8,7 @@ import numpy as np
 
 from hepuq.plots import _diagnostics as plots
 from hepuq.plots._distributions import distributions
-from hepuq.workflow._fit_summary import breakdown_text, goodness_text
+from hepuq.workflow._fit.summary import breakdown_text, goodness_text
 from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 
 Record = Mapping[str, Any]

@@ -9,7 +9,7 @@ import numpy as np
 
 from hepuq.frequentist._templates import Channel
 from hepuq.plots import _distributions as plots
-from hepuq.workflow._binned import Axis, Binned
+from hepuq.workflow._histograms.binned import Axis, Binned
 from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 
 PANELS = 9

@@ -7,7 +7,7 @@ from typing import Any
 
 from hepuq.plots import _intervals as plots
 from hepuq.plots._intervals import METHODS, TERMS, percent
-from hepuq.workflow._inference_records import Record, matching
+from hepuq.workflow._inference.records import Record, matching
 from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 
 FREQUENTIST = ("feldman_cousins", "wilks")

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from hepuq.plots import _diagnostics, _intervals
-from hepuq.workflow._fit_summary import answers, headline
-from hepuq.workflow._inference_records import matching
+from hepuq.workflow._fit.summary import answers, headline
+from hepuq.workflow._inference.records import matching
 from hepuq.workflow.report._bayes import posterior_blocks
 from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 from hepuq.workflow.report._diagnostics import nuisance_plots, yield_plots

@@ -1,0 +1,1 @@
+"""The Bayesian answers that a config asks for."""

@@ -1,0 +1,1 @@
+"""Calibration, gates and conformal steps of the observables in a config."""

@@ -1,0 +1,225 @@
+"""`hepuq fit`: the questions that can be put to a HistFactory workspace."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hepuq._errors import InputError, collected_warnings, warn
+from hepuq._parallel import Executor
+from hepuq._version import __version__
+from hepuq.frequentist._binomial import check_cl
+from hepuq.frequentist._coverage import Covers, coverage_study, feldman_cousins_covers, wilks_covers
+from hepuq.frequentist._diagnostics import Diagnostics, breakdown, diagnose, impacts
+from hepuq.frequentist._fit import fit
+from hepuq.frequentist._goodness import goodness_of_fit
+from hepuq.frequentist._intervals import feldman_cousins
+from hepuq.frequentist._limits import discovery_significance, upper_limit
+from hepuq.frequentist._profile import Scan, chi_squared
+from hepuq.frequentist._toys import hypothesis_test
+from hepuq.frequentist._workspace import Workspace, read_workspace
+from hepuq.workflow._cluster import opened_executor
+from hepuq.workflow._files import jsonable, write_json
+from hepuq.workflow._fit.details import Region, Term, correlation, yields
+from hepuq.workflow._folder import claimed, published
+from hepuq.workflow._inference.records import Record, coverage_records, interval_records, scan_record, verdict_records
+
+FORMAT_VERSION = 1
+TOYS = 10_000
+SCAN_POINTS = 61
+
+
+@dataclass(frozen=True)
+class Questions:
+    """The options of `hepuq fit`, whose help says what each means."""
+
+    poi: str | None = None
+    asimov: float | None = None
+    at: float | None = None
+    scan: bool = False
+    feldman_cousins: bool = False
+    coverage: bool = False
+    limit: bool = False
+    significance: bool = False
+    goodness_of_fit: bool = False
+    impacts: bool = False
+    posterior: bool = False
+    cls: tuple[float, ...] = (0.6827, 0.95)
+    toys: int | None = None
+    trials: int = 1000
+    draws: int = 500
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        for cl in self.cls:
+            check_cl(cl)
+        draws = self.at is not None, self.feldman_cousins, self.limit, self.significance, self.goodness_of_fit
+        if self.toys is not None and not any(draws):
+            raise InputError("--toys needs one of --at, --feldman-cousins, --limit, --significance, --goodness-of-fit.")
+
+
+def fit_workspace(
+    source: Mapping[str, Any], questions: Questions, output: Path | None, workers: int | None, scheduler: str | None
+) -> Record:
+    """Answer the questions, and write fit.json, fit.html and plots/ if there is an `output` folder.
+
+    `source` holds the arguments of `read_workspace`.
+    """
+    with collected_warnings() as messages, ExitStack() as stack:
+        workspace = read_workspace(**source)
+        if output:
+            stack.enter_context(claimed(output))
+        executor = stack.enter_context(opened_executor(workers, scheduler))
+        answers = _Fitter.of(workspace, questions, executor).answers(details=output is not None)
+        heading = {"format_version": FORMAT_VERSION, "hepuq": __version__, "workspace": source, "options": questions}
+        results = jsonable({**heading, **answers, "warnings": messages})
+        if output:
+            _publish(results, output, executor)
+    warn(*messages)
+    return results
+
+
+def _publish(results: Record, output: Path, executor: Executor) -> None:
+    # Loading matplotlib takes longer than most fits.
+    from hepuq.workflow.report._page import write_page
+    from hepuq.workflow.report._workspace import sections
+
+    with published(output, "fit") as staging:
+        write_json(staging / "fit.json", results)
+        write_page(
+            staging / "fit.html", f"Fit of {Path(results['workspace']['source']).name}", sections(results), executor
+        )
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    workspace: Workspace
+    asked: Questions
+    executor: Executor
+
+    @classmethod
+    def of(cls, workspace: Workspace, asked: Questions, executor: Executor) -> "_Fitter":
+        model = workspace.model
+        if asked.poi is not None:
+            workspace = replace(workspace, poi=model.names[model.index(asked.poi)])
+        if asked.asimov is not None:
+            values = fit(model, workspace.data, fixed={_poi(workspace): asked.asimov}).values
+            workspace = replace(workspace, data=model.asimov(values))
+        return cls(workspace, asked, executor)
+
+    @property
+    def problem(self) -> tuple[Any, Any, str]:
+        """The model, the data and the parameter of interest."""
+        return self.workspace.model, self.workspace.data, _poi(self.workspace)
+
+    @property
+    def drawing(self) -> dict[str, Any]:
+        return {"seed": self.asked.seed, "executor": self.executor}
+
+    def answers(self, details: bool) -> Record:
+        asked, workspace = self.asked, self.workspace
+        diagnostics = diagnose(workspace.model, workspace.data)
+        best = diagnostics.best
+        if not best.valid:
+            warn("The fit did not converge. Check for parameters that the data do not determine, and for tight bounds.")
+        found: Record = {
+            "poi": workspace.poi,
+            "data": "observed" if asked.asimov is None else "asimov",
+            "best_fit": dict(zip(best.names, best.values, strict=True)),
+            "twice_nll": best.twice_nll,
+            "valid": best.valid,
+            "estimates": diagnostics.estimates,
+        }
+        if asked.at is not None:
+            found |= self._test(asked.at, best.valid)
+        if asked.scan or asked.feldman_cousins:
+            found |= self._feldman_cousins() if asked.feldman_cousins else self._scan()
+        if asked.posterior:
+            found["posterior"] = self._posterior()
+            found["intervals"] = [*found.get("intervals", []), *found["posterior"].pop("intervals")]
+        if asked.coverage:
+            found |= self._coverage(diagnostics)
+        methods = [None, asked.toys] if asked.toys else [None]
+        if asked.limit:
+            found["limits"] = [upper_limit(*self.problem, cl=asked.cls[-1], toys=n, **self.drawing) for n in methods]
+        if asked.significance:
+            found["significances"] = [discovery_significance(*self.problem, toys=n, **self.drawing) for n in methods]
+        if asked.goodness_of_fit:
+            toys = asked.toys or TOYS
+            found["goodness_of_fit"] = goodness_of_fit(workspace.model, workspace.data, toys=toys, **self.drawing)
+        if asked.impacts:
+            found |= self._impacts(diagnostics)
+        if asked.impacts or details:
+            found["correlation"] = correlation(diagnostics, workspace.poi)
+            found["channels"] = yields(workspace.model, workspace.data, diagnostics, list(_regions(workspace)))
+        return found
+
+    def _test(self, value: float, valid: bool) -> Record:
+        model, data, poi = self.problem
+        test = asdict(hypothesis_test(model, data, {poi: value}, toys=self.asked.toys or TOYS, **self.drawing))
+        if test["failed_toys"]:
+            warn(f"{test['failed_toys']} toys at {poi} = {value:g} failed. They count towards the p-value.")
+        return {"at": value, "p_error": test.pop("error"), **test, "valid": valid and test["valid"]}
+
+    def _scan(self) -> Record:
+        scan = Scan(*self.problem)
+        intervals = [{"method": "wilks", **asdict(scan.wilks(cl))} for cl in self.asked.cls]
+        ends = np.ravel(scan.below(1.9 * chi_squared(self.asked.cls[-1])))
+        curve = scan.at(np.linspace(ends[0], ends[-1], SCAN_POINTS))
+        return {
+            "intervals": intervals,
+            "scan": {"cls": self.asked.cls, "curve": {"values": curve.values, "t": curve.t}},
+        }
+
+    def _feldman_cousins(self) -> Record:
+        result = feldman_cousins(*self.problem, cls=self.asked.cls, toys=self.asked.toys, **self.drawing)
+        return {
+            "intervals": interval_records(result, self.problem[2], {}),
+            "scan": scan_record(result, *self.problem, {}),
+        }
+
+    def _posterior(self) -> Record:
+        from hepuq.workflow._bayes.records import workspace_posterior
+
+        return workspace_posterior(*self.problem, cls=self.asked.cls, draws=self.asked.draws, **self.drawing)
+
+    def _coverage(self, diagnostics: Diagnostics) -> Record:
+        """At five values across the 95% interval. A free factor has no nominal value, so it takes its best fit."""
+        model, _, poi = self.problem
+        ends = np.ravel(Scan(*self.problem).wilks(0.95).segments)
+        rounded = [float(f"{value:.3g}") for value in np.linspace(ends[0], ends[-1], 5)]
+        values = np.unique(np.clip(rounded, *model.bounds[model.index(poi)])).tolist()
+        for estimate in (e for e in diagnostics.estimates if np.isnan(e.pull)):
+            model = model.with_parameter(estimate.name, initial=estimate.value)
+        methods: dict[str, Covers] = {"feldman_cousins": feldman_cousins_covers, "wilks": wilks_covers}
+        if self.asked.posterior:
+            from hepuq.bayes import credible_covers
+
+            methods["bayesian"] = credible_covers
+        options = {"methods": methods, "cls": self.asked.cls, "trials": self.asked.trials, **self.drawing}
+        points = coverage_study(model, poi, values, **options)
+        return {"coverage": coverage_records(points, {"source": "model"}), "verdicts": verdict_records(points, {})}
+
+    def _impacts(self, diagnostics: Diagnostics) -> Record:
+        constrained = [estimate.name for estimate in diagnostics.estimates if not np.isnan(estimate.pull)]
+        per_bin = [name for name in constrained if name.endswith("]")]
+        groups = {"per-bin nuisances": per_bin, "other nuisances": [n for n in constrained if n not in per_bin]}
+        return {
+            "impacts": impacts(*self.problem, diagnostics),
+            "breakdown": breakdown(*self.problem, groups if all(groups.values()) else None),
+        }
+
+
+def _poi(workspace: Workspace) -> str:
+    if workspace.poi is None:
+        raise InputError("The measurement names no parameter of interest. Choose one with --poi.")
+    return workspace.poi
+
+
+def _regions(workspace: Workspace) -> Iterator[Region]:
+    for name, bins in workspace.channels.items():
+        samples = enumerate(workspace.model.samples)
+        yield Region(name, bins, tuple(Term(row, s.name) for row, s in samples if s.first_bin == bins.start))

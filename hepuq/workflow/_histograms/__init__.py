@@ -1,0 +1,1 @@
+"""From scored events to templates and distributions."""

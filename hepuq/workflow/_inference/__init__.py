@@ -1,0 +1,1 @@
+"""Intervals, coverage and diagnostics of the fits in a config."""

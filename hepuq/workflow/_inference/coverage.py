@@ -1,0 +1,139 @@
+"""The coverage study of a run: which true points, and drawn from what."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from hepuq._errors import InputError, warn
+from hepuq.frequentist._coverage import MAX_NESTED_CL, CoveragePoint, Covers, coverage_study
+from hepuq.frequentist._eft import is_simulation
+from hepuq.frequentist._model import Model
+from hepuq.frequentist._profile import Scan, chi_squared
+from hepuq.frequentist._starts import inverse, quartic
+from hepuq.frequentist._templates import Channel, Template
+from hepuq.workflow._inference.problem import Problem
+from hepuq.workflow._run import Run
+
+LARGEST_BIAS = 0.15  # that the noise of the two halves may give the estimate, in units of its error
+HALVINGS = 10
+BIAS_SIGMAS = 3.0
+
+Study = tuple[dict[str, Any], list[CoveragePoint]]
+
+
+def studies(run: Run, problem: Problem, methods: Mapping[str, Covers] | None = None) -> Iterator[Study]:
+    """The labels and the points for each source that the config asks for. The default methods are FC and Wilks."""
+    options = problem.options.coverage
+    cls = [cl for cl in problem.options.confidence if cl <= MAX_NESTED_CL]
+    if options is None or not cls or problem.binned.observable not in (options.observables or problem.config.fitted):
+        return
+    values = true_values(problem)
+    if not values:
+        return
+    seed = run.seed("coverage", *problem.labels.values())
+    study = partial(coverage_study, methods=methods, cls=cls, trials=options.trials, executor=run.resumable)
+    if "model" in options.sources:
+        points = study(problem.model, problem.parameter, values, seed=seed)
+        for displaced in _displacements(problem, values[-1], options.displacement):
+            points += study(problem.model, problem.parameter, values[-1:], seed=seed, displaced=displaced)
+        yield {**problem.labels, "source": "model"}, points
+    if "events" in options.sources and (halves := _halves(problem, values)):
+        model, source, fraction = halves
+        sparse = sorted({values[0], values[len(values) // 2], values[-1]})
+        points = study(model, problem.parameter, sparse, seed=seed + 1, source=source)
+        points = [replace(p, allowance=_shortfall(p.cl, _bias(model, problem.parameter, p.true_value))) for p in points]
+        yield {**problem.labels, "source": "events", "luminosity_fraction": fraction}, points
+
+
+def true_values(problem: Problem) -> list[float]:
+    """Those of the config, or five across the expected 95% interval. None if the data say nothing of the parameter."""
+    model, name, options = problem.model, problem.parameter, problem.options
+    if options.coverage and name in options.coverage.true_values:
+        given = sorted(set(options.coverage.true_values[name]))
+        for value in given:
+            if not _possible(model, {name: value}):
+                message = (
+                    f"At {value:g} a bin's total prediction for {problem.title} is negative. Choose a smaller value."
+                )
+                raise InputError(message, ("inference", "coverage", "true_values", name))
+        return given
+    expected = Scan(model, problem.datasets["expected"], name, problem.scan).wilks(0.95)
+    if not expected.valid:
+        return []
+    centre = model.initial[model.index(name)]
+    low, high = min(expected.segments, key=lambda ends: abs(np.clip(centre, *ends) - centre))
+    spread = np.interp(range(5), [0, 2, 4], [low, centre if low < centre < high else (low + high) / 2, high])
+    rounded = np.clip([float(f"{value:.2g}") for value in spread], *model.bounds[model.index(name)])
+    chosen = {*rounded.tolist(), *options.requested_values(name)}
+    return sorted(value for value in chosen if _possible(model, {name: value}))
+
+
+def _possible(model: Model, truth: Mapping[str, float]) -> bool:
+    return bool((model.expected(model.point(truth)) >= 0).all())
+
+
+def _displacements(problem: Problem, value: float, size: float) -> list[dict[str, float]]:
+    model = problem.model
+    systematics = [model.names[i] for i in model.normal if not is_simulation(model.names[i])]
+    both = [dict.fromkeys(systematics, sign * size) for sign in (1, -1)] if systematics and size else []
+    return [displaced for displaced in both if _possible(model, {**displaced, problem.parameter: value})]
+
+
+def _halves(problem: Problem, values: Sequence[float]) -> tuple[Model, Model, float] | None:
+    """The models that fit and that generate, and the fraction of the luminosity at which they are compared.
+
+    The difference between the halves is one fixed fluctuation, which shifts every pseudo-experiment alike. The
+    luminosity is halved until that shift is expected to be small beside the statistical error.
+    """
+    name = problem.parameter
+    for fraction in 0.5 ** np.arange(HALVINGS + 1):
+        try:
+            model, source = (problem.with_channels(_scaled(half, fraction)).model for half in problem.binned.halves)
+        except InputError:
+            break
+        if not all(_possible(each, {name: value}) for each in (model, source) for value in values):
+            break
+        if max(_bias(model, name, value) for value in values) <= LARGEST_BIAS:
+            return model, source, float(fraction)
+    warn(
+        f"The coverage of {problem.title} was not measured on events: half of the simulation does not fix its "
+        "templates well enough. Use fewer bins or more simulated events."
+    )
+    return None
+
+
+def _scaled(channels: Sequence[Channel], fraction: float) -> list[Channel]:
+    def scale(template: Template) -> Template:
+        shapes = {name: (up * fraction, down * fraction) for name, (up, down) in template.shapes.items()}
+        return replace(template, yields=template.yields * fraction, shapes=shapes)
+
+    return [
+        replace(channel, templates=tuple(map(scale, channel.templates)), covariance=channel.covariance * fraction**2)
+        for channel in channels
+    ]
+
+
+def _bias(model: Model, name: str, value: float) -> float:
+    """The standard deviation of the shift that two independent simulations give the estimate, over its error.
+
+    A unit nuisance that is off by 1 shifts the estimate by their covariance. Where the quadratic term matters the
+    estimate is not linear in the data, and the largest result within its error is taken.
+    """
+    index = model.index(name)
+    shape = quartic(model, model.point({name: value}), index, model.free())
+    simulation = np.array([is_simulation(other) for other in model.names])
+    ratios = []
+    for offset in (0.0,) if shape.convex else (-shape.width, 0.0, shape.width):
+        row = inverse(model.information(model.point({name: value + offset})))[index]
+        ratios.append(2 * np.sum(row[simulation] ** 2) / row[index] if row[index] > 0 else 0.0)
+    return float(np.sqrt(max(ratios)))
+
+
+def _shortfall(cl: float, bias: float) -> float:
+    """The coverage that a Gaussian interval loses when the shift is `BIAS_SIGMAS` times its standard deviation."""
+    z, shift = np.sqrt(chi_squared(cl)), BIAS_SIGMAS * bias
+    return max(0.0, float(cl - ndtr(z - shift) + ndtr(-z - shift)))

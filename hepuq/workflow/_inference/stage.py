@@ -1,0 +1,148 @@
+"""The inference stage: intervals, their coverage, contours and the validity scan, for each fitted observable."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from hepuq._errors import InputError, suggest, warn
+from hepuq.frequentist._contours import confidence_contours
+from hepuq.frequentist._intervals import FeldmanCousins, feldman_cousins
+from hepuq.frequentist._specification import Data
+from hepuq.workflow._cache import source_digest
+from hepuq.workflow._histograms.binned import Binned
+from hepuq.workflow._inference.checks import quadratic_share, rests_on_noise, warn_of_limits
+from hepuq.workflow._inference.coverage import studies
+from hepuq.workflow._inference.problem import TERMS, Problem
+from hepuq.workflow._inference.records import (
+    Record,
+    coverage_records,
+    interval_records,
+    matching,
+    scan_record,
+    verdict_records,
+)
+from hepuq.workflow._run import Run
+from hepuq.workflow.config import Config
+
+KEYS = ("intervals", "scans", "coverage", "verdicts", "contours", "validity")
+VALIDITY_PRECISION = 0.05  # a point on a curve needs fewer toys than the headline
+
+
+def infer(run: Run, binned: Sequence[Binned]) -> dict[str, Any]:
+    """The lists of results.json that `KEYS` names."""
+    check_names(run.config)
+    results: dict[str, Any] = {key: [] for key in KEYS}
+    source = source_digest("frequentist/*.py", "workflow/_inference/*.py")
+    for problem in _problems(run.config, binned):
+        inputs = [source, run.config.seed, problem.options, problem.labels, problem.binned]
+        for key, records in run.cache.json("inference", inputs, partial(_solve, run, problem)).items():
+            results[key] += records
+    return results
+
+
+def check_names(config: Config) -> None:
+    """Refuse a coefficient or an observable in `inference` that the rest of the config does not have."""
+    if (options := config.inference) is None:
+        return
+    for name in (options.coverage and options.coverage.observables) or ():
+        if name not in config.fitted:
+            message = f"'{name}' is not a fitted observable.{suggest(name, config.fitted)}"
+            raise InputError(message, ("inference", "coverage", "observables"))
+
+
+def _problems(config: Config, binned: Sequence[Binned]) -> Iterator[Problem]:
+    if (options := config.inference) is None:
+        return
+    for histograms in binned:
+        for parameter in options.parameters:
+            yield from (Problem(config, histograms, parameter, terms) for terms in TERMS)
+            if options.joint:
+                yield from (Problem(config, histograms, parameter, terms, "profiled") for terms in TERMS)
+
+
+def _solve(run: Run, problem: Problem) -> dict[str, list[Record]]:
+    found: dict[str, list[Record]] = {key: [] for key in KEYS}
+    noise = rests_on_noise(problem)
+    for kind, data in problem.datasets.items():
+        result = _interval(run, problem, data, kind, problem.options.confidence, problem.options.precision)
+        if not noise:
+            warn_of_limits(problem, kind, result)
+        share = quadratic_share(problem, result)
+        labels = {**problem.labels, "data": kind}
+        extra = {"quadratic_share": share, "dominant": "quadratic" if share > 0.5 else "linear"}
+        for record in interval_records(result, problem.parameter, labels):
+            found["intervals"].append({**record, **extra, "valid": record["valid"] and not noise})
+        found["scans"].append(scan_record(result, problem.model, data, problem.parameter, labels))
+    for labels, points in () if noise else studies(run, problem):
+        found["coverage"] += coverage_records(points, labels)
+        found["verdicts"] += verdict_records(points, labels)
+    _attach_verdicts(problem, found["intervals"], found["verdicts"])
+    if problem.others == "fixed" and not noise:
+        found["validity"] = list(_validity(run, problem))
+    if problem.others == "profiled" and problem.couplings == [problem.parameter, problem.couplings[-1]]:
+        found["contours"] = list(_contours(run, problem, found["intervals"]))
+    return found
+
+
+def _interval(
+    run: Run, problem: Problem, data: Data, purpose: str, cls: Sequence[float], precision: float
+) -> FeldmanCousins:
+    return feldman_cousins(
+        problem.model,
+        data,
+        problem.parameter,
+        cls=cls,
+        seed=run.seed("interval", purpose, *problem.labels.values()),
+        precision=precision,
+        toys=problem.options.toys,
+        max_toys=problem.options.max_toys,
+        scan=problem.scan,
+        executor=run.resumable,
+    )
+
+
+def _attach_verdicts(problem: Problem, intervals: list[Record], verdicts: list[Record]) -> None:
+    for interval in intervals:
+        own = matching(verdicts, method=interval["method"])
+        interval["coverage_passed"] = all(verdict["passed"] for verdict in own) if own else None
+    for verdict in matching(verdicts, method="feldman_cousins", passed=False):
+        worst = verdict["worst"]
+        warn(
+            f"The Feldman-Cousins interval on {problem.title} failed its coverage check on the {verdict['source']}: at "
+            f"{worst['true_value']:g} it covers {worst['covered'] / worst['trials']:.1%} instead of {worst['cl']:.1%}."
+        )
+
+
+def _validity(run: Run, problem: Problem) -> Iterator[Record]:
+    """The headline data, fitted with the EFT terms of the events below each cut."""
+    kind, data = next(iter(problem.datasets.items()))
+    cl, precision = problem.options.confidence[-1], max(problem.options.precision, VALIDITY_PRECISION)
+    for cut, channels in sorted(problem.binned.truncated.items()):
+        below = problem.with_channels(channels)
+        result = _interval(run, below, below.model.observe(data.counts), f"below {cut}", [cl], precision)
+        yield interval_records(result, problem.parameter, {**problem.labels, "data": kind, "cut": cut})[0]
+
+
+def _contours(run: Run, problem: Problem, intervals: list[Record]) -> Iterator[Record]:
+    """The region of the headline data, if both parameters are bounded with the other profiled."""
+    kind, data = next(iter(problem.datasets.items()))
+    options, names = problem.options, problem.couplings
+    if not all(interval["valid"] for interval in matching(intervals, data=kind)):
+        warn(f"There is no contour for {problem.title}, because that interval is not valid.")
+        return
+    seed = run.seed("contours", *problem.labels.values())
+    region = confidence_contours(
+        problem.model, data, names, cls=options.confidence, seed=seed, toys=options.toys, executor=run.resumable
+    )
+    yield {
+        **{key: value for key, value in asdict(region).items() if key not in ("best", "lines", "wilks")},
+        "observable": problem.binned.observable,
+        "parameters": names,
+        "terms": problem.terms,
+        "data": kind,
+        "best_fit": [region.best[name] for name in names],
+        "cls": options.confidence,
+        "lines": list(region.lines.values()),
+        "wilks": list(region.wilks.values()),
+    }

@@ -1,0 +1,1 @@
+"""`hepuq inspect`."""

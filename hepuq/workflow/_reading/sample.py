@@ -1,0 +1,161 @@
+"""From the pieces of a sample to its normalised whole."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hepuq._errors import InputError
+from hepuq._parallel import Executor
+from hepuq.events._column import Array
+from hepuq.events._source import CHUNK, Share
+from hepuq.workflow._reading.piece import Outcome, Piece, Tally, read_piece
+from hepuq.workflow._reading.recipe import Recipe
+from hepuq.workflow._table import Table
+
+# Pieces follow from the size of a file alone, so no file is opened to plan, and results do not depend on the workers.
+PIECE_BYTES = 200_000_000
+# Larger chunks are about a fifth faster. A run can afford their memory, which training exceeds anyway.
+RUN_CHUNK = 200_000
+# Only the first file with events is needed for the probe, but no file is known to have any before it is read.
+PROBED_FILES = 3
+INVERSE_PB_PER_INVERSE_FB = 1000.0
+
+
+@dataclass(frozen=True)
+class Read:
+    """The pieces of one set of files, with what they held."""
+
+    recipe: Recipe
+    everything: Sequence[tuple[Piece, Outcome]]
+
+    @cached_property
+    def skipped(self) -> dict[str, str]:
+        return {piece.path: outcome.failure for piece, outcome in self.everything if outcome.failure}
+
+    @cached_property
+    def pieces(self) -> list[tuple[Piece, Outcome]]:
+        usable = [(piece, outcome) for piece, outcome in self.everything if piece.path not in self.skipped]
+        if not usable:
+            raise InputError(f"No file can be read. {next(iter(self.skipped.values()))}", self.recipe.files_key)
+        return usable
+
+    @cached_property
+    def tallies(self) -> list[Tally]:
+        return [outcome.tallies[()] for _, outcome in self.pieces]
+
+    @property
+    def probe(self) -> tuple[Piece, Outcome]:
+        """The piece that holds the first entries."""
+        return next((pair for pair in self.pieces if pair[0].probe and pair[1].tallies[()].entries), self.pieces[0])
+
+    def total(self, *name: str, tree: tuple[str, ...] = ()) -> Any:
+        return sum(outcome.tallies[tree].sums.get(name, 0) for _, outcome in self.pieces)
+
+    @property
+    def masked(self) -> Counter[str]:
+        return sum((tally.masked for tally in self.tallies), Counter())
+
+    @property
+    def entries(self) -> int:
+        return sum(outcome.tallies[()].entries for piece, outcome in self.pieces if piece.share.index == 0)
+
+    @cached_property
+    def cross_section(self) -> float | None:
+        stated = self.recipe.sample.cross_section
+        if stated != "file":
+            return stated
+        sizes = [tally.sums["cuts",][0, 0] for tally in self.tallies]
+        return float(np.average([outcome.cross_section for _, outcome in self.pieces], weights=np.maximum(sizes, 1e-9)))
+
+    @cached_property
+    def sum_of_weights(self) -> float:
+        """Of the generated events behind those that were read."""
+        stated = self.recipe.sample.sum_of_weights
+        if stated == "runs":
+            return sum(
+                outcome.generated_weight * _part_read(piece, outcome.tallies[()]) for piece, outcome in self.pieces
+            )
+        return stated * self._part_read if isinstance(stated, float) else float(self.total("cuts")[0, 1])
+
+    @property
+    def _part_read(self) -> float:
+        return float(self.total("cuts")[0, 0] / self.entries) if self.entries else 1.0
+
+    @cached_property
+    def scale(self) -> float:
+        """The factor that turns stored weights into expected events."""
+        if self.cross_section is None or self.recipe.luminosity is None:
+            return 1 / self._part_read
+        if not self.entries:
+            return 0.0
+        if not self.sum_of_weights > 0:
+            message = f"The sum of weights is {self.sum_of_weights:g}, which normalises nothing."
+            raise InputError(message, self.recipe.key("sum_of_weights"))
+        return self.recipe.luminosity * INVERSE_PB_PER_INVERSE_FB * self.cross_section / self.sum_of_weights
+
+    def chunks(self, *table: str, times: float = 1.0) -> Iterator[dict[str, Array]]:
+        """One of the pieces' tables, normalised, with its entries counted through the files."""
+        tree = table[1:] if table[0] == "tree" else ()
+        before = 0
+        for piece, outcome in [self.probe] if table[0] == "image" else self.pieces:
+            stored = Table(piece.table(*table))
+            for rows in stored.chunks():
+                chunk = {name: stored[name][rows] for name in stored.names}
+                yield chunk | {"entry": chunk["entry"] + before, "terms": chunk["terms"] * (self.scale * times)}
+            before += outcome.tallies[tree].entries if piece.share.index == piece.share.pieces - 1 else 0
+
+
+def _part_read(piece: Piece, tally: Tally) -> float:
+    if not tally.entries:
+        return piece.share.fraction / piece.share.pieces
+    return float(tally.sums["cuts",][0, 0] / tally.entries)
+
+
+@dataclass(frozen=True)
+class ReadSample:
+    nominal: Read
+    alternatives: Mapping[tuple[str, str], Read]
+    """The other files of systematics."""
+
+
+def _pieces(recipe: Recipe, folder: Path, *, store: bool, probe: bool) -> list[Piece]:
+    pieces: list[Piece] = []
+    for place, (path, (size, _)) in enumerate(recipe.files.items()):
+        # Text can only be read from its start.
+        count = max(ceil(size * recipe.sample.fraction / PIECE_BYTES), 1) if path.endswith((".root", ".parquet")) else 1
+        for index in range(count):
+            share = Share(index, count, recipe.sample.fraction, RUN_CHUNK if store else CHUNK)
+            early = index == 0 and (place < PROBED_FILES or recipe.sample.skip_unreadable)
+            pieces.append(Piece(recipe, path, share, folder / str(len(pieces)), store, probe and early))
+    return pieces
+
+
+def is_probed(recipe: Recipe) -> bool:
+    return bool(recipe.objects or recipe.sample.objects) and not recipe.sample.is_collisions
+
+
+def read_samples(recipes: Sequence[Recipe], folder: Path, executor: Executor, *, store: bool) -> Iterator[ReadSample]:
+    """Read all samples in one parallel pass, and yield each as soon as it is complete."""
+    plans = [
+        [
+            _pieces(each, folder / f"{i}-{j}", store=store, probe=store and j == 0 and is_probed(recipe))
+            for j, each in enumerate([recipe, *recipe.alternatives.values()])
+        ]
+        for i, recipe in enumerate(recipes)
+    ]
+    outcomes = executor.map(
+        read_piece, [piece for plan in plans for pieces in plan for piece in pieces], label="Reading"
+    )
+    for recipe, plan in zip(recipes, plans, strict=True):
+        reads = [
+            Read(pieces[0].recipe, list(zip(pieces, islice(outcomes, len(pieces)), strict=True))) for pieces in plan
+        ]
+        yield ReadSample(reads[0], dict(zip(recipe.alternatives, reads[1:], strict=True)))
+    next(outcomes, None)  # lets the executor finish

@@ -1,0 +1,1 @@
+"""Model uncertainty of the learnt observables in a config."""

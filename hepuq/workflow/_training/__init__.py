@@ -1,0 +1,1 @@
+"""Learnt observables, trained in k folds."""

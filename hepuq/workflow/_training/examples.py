@@ -1,0 +1,181 @@
+"""What a learnt observable is trained on: its targets, and one table of inputs, targets and weights."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hepuq._errors import InputError, Key, suggest, warn
+from hepuq.models._architecture import IMPOSED
+from hepuq.workflow._cache import source_digest
+from hepuq.workflow._files import read_json, write_json
+from hepuq.workflow._run import Run
+from hepuq.workflow._selected import Events, Inputs, Request, Selected, Wanted
+from hepuq.workflow._splits import Splits
+from hepuq.workflow._table import Table, TableWriter
+from hepuq.workflow.config import Config
+from hepuq.workflow.config._observable import Observable
+
+Kind = Literal["score", "classifier", "regressor"]
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a network learns."""
+
+    kind: Kind
+    parity: Literal["odd", "even"]
+    outputs: tuple[str, ...]
+    samples: Mapping[str, int]
+    """The training samples, each with its class (0 unless it is a classifier)."""
+    expression: str | None = None
+    quantiles: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The columns `x`, `target`, `weight` and `hash` of all events of the training samples."""
+
+    table: Table
+    target: Target
+    content: str
+    """A hash of the columns. Trainings are stored under it, so reading the same events again repeats none."""
+
+
+def request(config: Config) -> Request:
+    """The inputs of every network, and the targets of regressors."""
+    inputs, values = {}, []
+    processes = {name: config.process(name) for name in config.samples}
+    for name, observable in config.observables.items():
+        if not observable.learnt:
+            continue
+        extras = {
+            objects: tuple(parities.feature(text) for text, parities in declared.items())
+            for objects, declared in observable.object_features.items()
+        }
+        features = tuple(parities.feature(text) for text, parities in observable.event_features.items())
+        inputs[name] = Inputs(observable.inputs, extras, features, IMPOSED[observable.symmetry])
+        if observable.regress is not None:
+            key = ("observables", name)
+            samples = named_samples(
+                observable.training.samples or _simulated(config), processes, (*key, "training", "samples")
+            )
+            values.append(Wanted(observable.regress.target, (*key, "regress"), tuple(samples)))
+    return Request(tuple(values), inputs)
+
+
+def splits_of(observable: Observable) -> Splits:
+    stop = observable.training.stop_fraction if observable.learnt else 0.0
+    return Splits(observable.training.folds, stop, **observable.held_out)
+
+
+def training_set(run: Run, events: Events, name: str) -> TrainingSet:
+    target = target_of(run.config, events, name)
+    keys = [events.samples[sample].key for sample in target.samples]
+    inputs = [name, target, keys, source_digest("workflow/_training/examples.py")]
+    folder = run.cache.folder("examples", inputs, partial(_write, events, name, target))
+    return TrainingSet(Table(folder), target, read_json(folder / "content.json"))
+
+
+def target_of(config: Config, events: Events, name: str) -> Target:
+    observable, key = config.observables[name], ("observables", name)
+    processes = {sample.name: sample.process for sample in events.samples.values()}
+    if observable.classify is not None:
+        return _classes(observable.classify, processes, (*key, "classify"))
+    samples = observable.training.samples
+    samples = samples and named_samples(samples, processes, (*key, "training", "samples"))
+    if observable.regress is None:
+        return coefficient_target(observable.learn or [], samples, events, (*key, "learn"))
+    text, levels = observable.regress.target, tuple(observable.regress.quantiles or ())
+    outputs = tuple(f"{text} at {level:g}" for level in levels) or (text,)
+    samples = samples or _simulated(config)
+    return Target("regressor", observable.regress.parity, outputs, dict.fromkeys(samples, 0), text, levels)
+
+
+def targets(target: Target, sample: Selected, rows: slice) -> NDArray[np.float64]:
+    """What the network should give for these events of a training sample: (events, columns)."""
+    terms = sample.nominal["terms"][rows]
+    if target.kind == "classifier":
+        return np.full((len(terms), 1), float(target.samples[sample.name]))
+    if target.kind == "regressor":
+        return sample.nominal[f"value/{target.expression}"][rows].astype(np.float64)[:, None]
+    linear = np.zeros((len(terms), len(target.outputs)))
+    for column, coefficient in enumerate(target.outputs):
+        if (coefficient,) in sample.monomials:
+            linear[:, column] = terms[:, sample.monomials.index((coefficient,))]
+    if linear[terms[:, 0] == 0].any():
+        warn(f"No network can learn from the events of '{sample.name}' with interference but no Standard Model weight.")
+    return np.divide(linear, terms[:, :1], out=np.zeros_like(linear), where=terms[:, :1] != 0)
+
+
+def _simulated(config: Config) -> list[str]:
+    return [name for name, sample in config.samples.items() if not sample.is_collisions]
+
+
+def named_samples(names: Sequence[str], processes: Mapping[str, str], key: Key) -> list[str]:
+    """The samples that have one of these names or, where no sample has it, that process."""
+    samples = []
+    for name in names:
+        found = [name] if name in processes else [sample for sample, process in processes.items() if process == name]
+        if not found:
+            hint = suggest(name, [*processes, *processes.values()])
+            raise InputError(f"There is no sample or process '{name}'.{hint}", key)
+        samples += found
+    return list(dict.fromkeys(samples))
+
+
+def _classes(classes: Mapping[str, Sequence[str]], processes: Mapping[str, str], key: Key) -> Target:
+    labels: dict[str, int] = {}
+    for label, names in enumerate(classes.values()):
+        for sample in named_samples(names, processes, key):
+            if labels.setdefault(sample, label) != label:
+                raise InputError(f"The sample '{sample}' is in two classes. Keep it in one.", key)
+    return Target("classifier", "even", tuple(classes), labels)
+
+
+def coefficient_target(names: Sequence[str], samples: Sequence[str] | None, events: Events, key: Key) -> Target:
+    candidates = [events.samples[sample] for sample in samples] if samples else events.simulation
+    for name in names:
+        if name not in events.parities:
+            hint = suggest(name, events.parities) or " Declare it under a sample's `eft`."
+            raise InputError(f"No sample has the coefficient '{name}'.{hint}", key)
+        if not any(_interferes(sample, name) for sample in candidates):
+            raise InputError(f"'{name}' has no linear term in the training samples, so there is nothing to learn.", key)
+    parities = {name: events.parities[name] for name in names}
+    if len(set(parities.values())) > 1:
+        even = next(name for name in names if parities[name] == "even")
+        message = f"'{even}' is CP-even, and an odd network cannot learn it. Give it an observable of its own."
+        raise InputError(message, key)
+    samples = samples or [s.name for s in candidates if any((name,) in s.monomials for name in names)]
+    return Target("score", parities[names[0]], tuple(names), dict.fromkeys(samples, 0))
+
+
+def _interferes(sample: Selected, name: str) -> bool:
+    return (name,) in sample.monomials and bool(sample.nominal["terms"][:, sample.monomials.index((name,))].any())
+
+
+def _write(events: Events, name: str, target: Target, folder: Path) -> None:
+    content = hashlib.sha256()
+    with TableWriter(folder) as writer:
+        for chunk in _chunks(events, name, target):
+            writer.append(chunk)
+            for values in chunk.values():
+                content.update(np.ascontiguousarray(values).tobytes())
+    write_json(folder / "content.json", content.hexdigest())
+
+
+def _chunks(events: Events, name: str, target: Target) -> Iterator[dict[str, NDArray[Any]]]:
+    for sample in (events.samples[sample] for sample in target.samples):
+        table = sample.nominal
+        for rows in table.chunks():
+            yield {
+                "x": table[f"inputs/{name}"][rows],
+                "target": targets(target, sample, rows),
+                "weight": table["terms"][rows, 0],
+                "hash": table["hash"][rows],
+            }
