@@ -9,7 +9,7 @@ from hepuq._parallel import Serial
 from hepuq.uncertainty import even_features
 from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
-from hepuq.workflow._training.stage import request
+from hepuq.workflow._training.examples import request
 from hepuq.workflow.config import load_config
 
 

@@ -25,6 +25,7 @@ from hepuq.symmetry import information
 from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._training import stage as training_stage
+from hepuq.workflow._training.examples import request
 from hepuq.workflow._training.fold import FoldTask
 from hepuq.workflow.config import load_config
 from hepuq.workflow.config._observable import Observable
@@ -67,7 +68,7 @@ def study(name: str) -> list[dict[str, Any]]:
     config = config.model_copy(update={"observables": observables, "samples": signal, "systematics": {}})
     with tempfile.TemporaryDirectory() as folder, collected_warnings():
         run = Run(config, Path(folder), Serial())
-        events = read(run, training_stage.request(config))
+        events = read(run, request(config))
         entry = events.simulation[0].nominal["entry"]
         parts = np.digitize(entry / (entry.max() + 1), [TRAIN_BELOW, CHOOSE_BELOW])
         return [row for label in observables for row in _rows(training_stage.fold_tasks(run, events, label)[0], parts)]

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from benchmarks._table import Row, cpu_seconds, show
 from hepuq._parallel import Serial
 from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow._reading import read
+from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Request, Wanted
 from hepuq.workflow.config import load_config

@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
@@ -38,6 +38,12 @@ def suggest(word: str, options: Iterable[str]) -> str:
     by_lower = {option.lower(): option for option in options}
     close = difflib.get_close_matches(word.lower(), by_lower, n=3)
     return f" Did you mean {' or '.join(repr(by_lower[match]) for match in close)}?" if close else ""
+
+
+def one_of(word: str, options: Collection[str], name: str) -> None:
+    """Refuse a `word` that is not among `options`."""
+    if word not in options:
+        raise InputError(f"Unknown {name} {word!r}.{suggest(str(word), options)} Choose from: {', '.join(options)}.")
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -44,6 +44,10 @@ class Pool:
         outcomes = parallel(call(task) for task in tasks)
         try:
             yield from map(reissued, outcomes)
+        except process_executor.TerminatedWorkerError as error:
+            raise OSError(
+                "A worker process was killed, most often for lack of memory. Run again with fewer --workers."
+            ) from error
         finally:
             with warnings.catch_warnings(action="ignore"):  # after an error, joblib remarks on the tasks that are left
                 outcomes.close()

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from hepuq._errors import InputError
-from hepuq.uncertainty._arrays import one_of
+from hepuq._errors import InputError, one_of
 from hepuq.uncertainty._curvature import check_precision, noise_variance
 from hepuq.uncertainty._dataset import Dataset
 from hepuq.uncertainty._laplace import head_gaussian

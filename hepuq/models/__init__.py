@@ -6,16 +6,14 @@ from hepuq.models._examples import Examples
 from hepuq.models._losses import CrossEntropy, Pinball, SquaredError
 from hepuq.models._network import Network
 from hepuq.models._penalties import Monotonic
-from hepuq.models._settings import Check, History, Training
+from hepuq.models._settings import Training
 from hepuq.models._storage import load, save
 from hepuq.models._trainer import fit
 
 __all__ = [
     "Architecture",
-    "Check",
     "CrossEntropy",
     "Examples",
-    "History",
     "Monotonic",
     "Network",
     "Pinball",

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from torch import nn
 
-from hepuq._errors import InputError, suggest
+from hepuq._errors import InputError, one_of
 from hepuq.symmetry._layout import Layout, Map
 
 Symmetry = Literal["full", "cp", "mirror", "none"]
@@ -45,10 +45,10 @@ class Architecture:
     dropout: float = 0.0
 
     def __post_init__(self) -> None:
-        check_choice("symmetry", self.symmetry, Symmetry)
-        check_choice("features", self.features, FeatureSet)
+        one_of(self.symmetry, get_args(Symmetry), "symmetry")
+        one_of(self.features, get_args(FeatureSet), "features")
         if not callable(self.backbone):
-            check_choice("backbone", self.backbone, Backbone)
+            one_of(self.backbone, get_args(Backbone), "backbone")
         if not self.hidden or min(self.hidden) < 1 or not 0 <= self.dropout < 1:
             raise InputError("A network needs at least one hidden layer, positive widths and 0 <= dropout < 1.")
 
@@ -80,9 +80,3 @@ class Architecture:
             or any(slots.partner for slots in layout.objects)
             or any(feature.cp * feature.mirror * feature.beam_exchange < 0 for feature in declared)
         )
-
-
-def check_choice(name: str, given: str, choices: Any) -> None:
-    """Refuse a value that is not one of a `Literal`'s."""
-    if given not in (options := get_args(choices)):
-        raise InputError(f"{name} is one of {', '.join(options)}, not '{given}'.{suggest(str(given), options)}")

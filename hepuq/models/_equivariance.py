@@ -1,14 +1,15 @@
 """A check that a model has the symmetry that it claims."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from hepuq.models._architecture import Symmetry, check_choice
+from hepuq._errors import one_of
+from hepuq.models._architecture import Symmetry
 from hepuq.models._batches import rotated
 from hepuq.models._network import Network
 from hepuq.symmetry._layout import Layout
@@ -35,7 +36,7 @@ def assert_equivariant(
         parity = parity or model.target_parity
     if layout is None or symmetry is None or parity is None:
         raise TypeError("A model that is not a Network needs layout, symmetry and parity.")
-    check_choice("symmetry", symmetry, Symmetry)
+    one_of(symmetry, get_args(Symmetry), "symmetry")
     events, sign = np.asarray(x, dtype=np.float64), -1 if parity == "odd" else 1
     cases = []
     if symmetry in ("cp", "full"):

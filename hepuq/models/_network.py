@@ -2,15 +2,15 @@
 
 import copy
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from hepuq._errors import InputError
-from hepuq.models._architecture import Architecture, check_choice
+from hepuq._errors import InputError, one_of
+from hepuq.models._architecture import Architecture
 from hepuq.models._backbones import Flat, Pairwise, PerImage, perceptron
 from hepuq.symmetry._features import Features
 from hepuq.symmetry._layout import Layout
@@ -85,7 +85,7 @@ class Network(nn.Module):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        check_choice("parity", parity, Parity)
+        one_of(parity, get_args(Parity), "parity")
         self.layout, self.architecture, self.target_parity, self.outputs = layout, architecture, parity, outputs
         images = architecture.images(layout)
         self.features = Features(

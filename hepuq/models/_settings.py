@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from hepuq._errors import InputError
-from hepuq.models._architecture import check_choice
+from hepuq._errors import InputError, one_of
 from hepuq.models._batches import Augmentation
 
 Schedule = Literal["one_cycle", "cosine", "constant"]
@@ -43,10 +42,10 @@ class Training:
     """A torch device. `auto` is CUDA where torch finds it, and otherwise the CPU."""
 
     def __post_init__(self) -> None:
-        check_choice("schedule", self.schedule, Schedule)
-        check_choice("optimiser", self.optimiser, Optimiser)
+        one_of(self.schedule, get_args(Schedule), "schedule")
+        one_of(self.optimiser, get_args(Optimiser), "optimiser")
         for name in self.augment:
-            check_choice("augment", name, Augmentation)
+            one_of(name, get_args(Augmentation), "augment")
         for key in ("epochs", "batch_size", "learning_rate", "patience", "check_every", "block"):
             if (value := getattr(self, key)) is not None and not value > 0:
                 raise InputError(f"{key} must be positive, not {value}.")

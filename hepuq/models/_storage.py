@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 
 from hepuq._errors import InputError
+from hepuq._formats import check_version
 from hepuq.models._architecture import Architecture, Factory
 from hepuq.models._network import Network
 from hepuq.symmetry._layout import Layout
@@ -38,8 +39,7 @@ def load(folder: str | os.PathLike[str], backbone: Factory | None = None) -> Net
     path = Path(folder)
     try:
         stored = json.loads((path / "network.json").read_bytes())
-        if (version := stored.get("format_version")) != FORMAT_VERSION:
-            raise InputError(f"{path} holds a network of format {version}; this hepuq reads {FORMAT_VERSION}.")
+        check_version(stored, FORMAT_VERSION, path)
         design = stored["architecture"]
         if design["backbone"] is None and backbone is None:
             raise InputError(f"The network in {path} has a backbone of your own. Pass its function as `backbone`.")

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hepuq.frequentist._profile import chi_squared
-from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, RED, canvas, plain, styled
+from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, RED, canvas, plain, shortened, styled
 
 Record = Mapping[str, Any]
 
@@ -62,7 +62,7 @@ def correlations(names: Sequence[str], matrix: Sequence[Sequence[float | None]],
         value = values[row, column]
         colour = "white" if abs(value) > 0.6 else "black"
         axes.text(column, row, f"{value:.2f}".replace("-", "−"), ha="center", va="center", fontsize=8, color=colour)
-    labels = [_short(name) for name in names]
+    labels = [shortened(name, _LONGEST_NAME) for name in names]
     axes.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=10)
     axes.set_yticks(range(len(names)), labels, fontsize=10)
     axes.tick_params(which="both", length=0)
@@ -120,10 +120,6 @@ def _pulls(axes: Axes, estimates: Sequence[Record]) -> None:
 
 
 def _name_rows(axes: Axes, rows: Sequence[Record]) -> None:
-    axes.set_yticks(range(len(rows)), [_short(row["name"]) for row in rows], fontsize=10)
+    axes.set_yticks(range(len(rows)), [shortened(row["name"], _LONGEST_NAME) for row in rows], fontsize=10)
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.tick_params(axis="y", which="both", left=False, right=False)
-
-
-def _short(name: str) -> str:
-    return plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 13]}…{name[-12:]}")

@@ -74,6 +74,11 @@ def ratio_canvas() -> tuple[Figure, Axes, Axes]:
     return figure, main, ratio
 
 
+def shortened(text: str, longest: int) -> str:
+    """`plain` text that keeps its two ends, which is where names differ."""
+    return plain(text if len(text) <= longest else f"{text[: longest - longest // 3 - 1]}…{text[-(longest // 3) :]}")
+
+
 def plain(text: object) -> str:
     r"""Users' text as matplotlib shows it literally: no mathtext, and not hidden from legends.
 

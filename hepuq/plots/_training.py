@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, canvas, plain, styled
+from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, canvas, plain, shortened, styled
 
 MOST_INPUTS = 15
 
@@ -63,14 +63,10 @@ def _overtraining(axes: Axes, name: str, shapes: Mapping[str, Any]) -> None:
     axes.legend(loc="upper center")
 
 
-def _shortened(name: str) -> str:
-    return name if len(name) <= 32 else f"{name[:31]}…"
-
-
 def _importance(axes: Axes, rows: Sequence[Mapping[str, Any]]) -> None:
     places = range(len(rows))
     axes.barh(places, [row["rise"] for row in rows], xerr=[row["error"] for row in rows], color=BLUE)
-    axes.set_yticks(places, [plain(_shortened(row["input"])) for row in rows], fontsize=10)
+    axes.set_yticks(places, [shortened(row["input"], 32) for row in rows], fontsize=10)
     axes.tick_params(axis="y", which="both", length=0)
     axes.invert_yaxis()
     axes.set_xlabel("Rise of the loss when shuffled", loc="center")  # the right end holds the power of ten

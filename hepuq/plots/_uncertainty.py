@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, canvas, plain, ratio_canvas, styled
+from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, canvas, plain, ratio_canvas, shortened, styled
 
 MOST_GROUPS = 12
 LINES = {"far": ":", "near": "-", "other sample": "--", "training sample": "-."}
@@ -59,7 +59,7 @@ def coverage_profiles(name: str, conformal: Mapping[str, Any]) -> Figure:
         axes.locator_params(axis="x", nbins=4)
     if groups:
         _coverage(panels[-1], range(len(groups)), groups, conformal)
-        labels = [plain(_shortened(point["group"])) for point in groups]
+        labels = [shortened(point["group"], 24) for point in groups]
         panels[-1].set_xticks(range(len(groups)), labels, rotation=35, ha="right", fontsize=9)
         panels[-1].set_xlim(-0.5, len(groups) - 0.5)
         panels[-1].tick_params(axis="x", which="minor", length=0)
@@ -72,7 +72,3 @@ def _coverage(axes: Axes, at: Sequence[float], points: Sequence[Mapping[str, Any
     axes.axhspan(cl - error, cl + error, color=GREY, alpha=0.35, linewidth=0)
     axes.axhline(cl, color="black", linewidth=0.8)
     axes.errorbar(at, [p["coverage"] for p in points], [p["error"] for p in points], fmt="o", color=BLUE)
-
-
-def _shortened(label: str) -> str:
-    return label if len(label) <= 24 else f"{label[:14]}…{label[-9:]}"

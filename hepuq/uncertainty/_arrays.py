@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._errors import InputError, suggest
+from hepuq._errors import InputError
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -90,12 +90,6 @@ def level(value: float, name: str = "cl") -> float:
     if not 0 < value < 1:
         raise InputError(f"{name} is {value}; give a fraction between 0 and 1, such as 0.9.")
     return float(value)
-
-
-def one_of(word: str, options: Collection[str], name: str) -> None:
-    """Refuse a `word` that is not among `options`."""
-    if word not in options:
-        raise InputError(f"Unknown {name} {word!r}.{suggest(word, options)} Choose from: {', '.join(options)}.")
 
 
 def project(rows: Floats, weights: Floats) -> Floats:

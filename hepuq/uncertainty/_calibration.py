@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, log_softmax, logit, softmax
 
-from hepuq._errors import HepuqWarning, InputError
-from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, one_of, probabilities
+from hepuq._errors import HepuqWarning, InputError, one_of
+from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, probabilities
 from hepuq.uncertainty._logistic import minimise_log_loss
 from hepuq.uncertainty._storage import Stored
 from hepuq.uncertainty._weights import effective_size, merge_cells, quantile_edges

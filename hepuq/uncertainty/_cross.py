@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._errors import InputError
-from hepuq.uncertainty._arrays import Floats, class_labels, event_weights, finite, level, one_of
+from hepuq._errors import InputError, one_of
+from hepuq.uncertainty._arrays import Floats, class_labels, event_weights, finite, level
 from hepuq.uncertainty._intervals import Intervals
 from hepuq.uncertainty._ranks import Guarantee, Ranks
 from hepuq.uncertainty._sets import Sets, SetScore, class_scores

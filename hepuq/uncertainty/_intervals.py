@@ -6,8 +6,8 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepuq._errors import InputError
-from hepuq.uncertainty._arrays import Flags, Floats, event_weights, finite, matrix, one_of
+from hepuq._errors import InputError, one_of
+from hepuq.uncertainty._arrays import Flags, Floats, event_weights, finite, matrix
 from hepuq.uncertainty._ranks import Guarantee
 from hepuq.uncertainty._storage import Stored
 from hepuq.uncertainty._thresholds import Thresholds

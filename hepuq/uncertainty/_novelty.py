@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 
-from hepuq._errors import InputError
-from hepuq.uncertainty._arrays import Floats, event_weights, finite, group_names, matrix, one_of, project
+from hepuq._errors import InputError, one_of
+from hepuq.uncertainty._arrays import Floats, event_weights, finite, group_names, matrix, project
 from hepuq.uncertainty._storage import Stored
 from hepuq.uncertainty._weights import quantiles
 

@@ -7,8 +7,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._errors import InputError
-from hepuq.uncertainty._arrays import event_weights, group_names, one_of
+from hepuq._errors import InputError, one_of
+from hepuq.uncertainty._arrays import event_weights, group_names
 from hepuq.uncertainty._calibration import CLASSIFIERS, Calibration, Kind, Method
 from hepuq.uncertainty._density_ratio import DensityRatio
 from hepuq.uncertainty._error_scale import ErrorScale

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
-from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, one_of, probabilities
+from hepuq._errors import one_of
+from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, probabilities
 from hepuq.uncertainty._calibration import CLASSIFIERS, Kind, as_probabilities
 from hepuq.uncertainty._weights import merge_cells, quantile_edges
 

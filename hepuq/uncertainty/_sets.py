@@ -6,9 +6,9 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepuq._errors import InputError
+from hepuq._errors import InputError, one_of
 from hepuq.uncertainty import _arrays
-from hepuq.uncertainty._arrays import Flags, Floats, class_labels, event_weights, finite, one_of
+from hepuq.uncertainty._arrays import Flags, Floats, class_labels, event_weights, finite
 from hepuq.uncertainty._ranks import Guarantee, guarantee_for
 from hepuq.uncertainty._storage import Stored
 from hepuq.uncertainty._thresholds import Thresholds

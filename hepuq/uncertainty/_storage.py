@@ -11,6 +11,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from hepuq._errors import InputError
+from hepuq._formats import check_version
 
 FORMAT_VERSION = 1
 
@@ -39,11 +40,7 @@ class Stored:
         """Read what `save` wrote. No stored code is run."""
         try:
             description = json.loads(Path(folder, "fitted.json").read_text(encoding="utf-8"))
-            if description["format_version"] != FORMAT_VERSION:
-                raise InputError(
-                    f"{folder} has format version {description['format_version']} and this hepuq reads version "
-                    f"{FORMAT_VERSION}; use the hepuq that wrote it, or fit again."
-                )
+            check_version(description, FORMAT_VERSION, folder)
             with Path(folder, "arrays.npz").open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
                 piece = _decode(description, arrays)
         except InputError:

@@ -16,6 +16,7 @@ from safetensors.numpy import load_file, save_file
 from torch import nn
 
 from hepuq._errors import HepuqWarning, InputError
+from hepuq._formats import check_version
 from hepuq.uncertainty._arrays import Floats, finite
 from hepuq.uncertainty._dataset import Dataset, Task
 from hepuq.uncertainty._module_draws import (
@@ -111,11 +112,7 @@ class WeightPosterior:
     @classmethod
     def _read(cls, folder: Path, module: nn.Module | None) -> WeightPosterior:
         stored = json.loads((folder / _DESCRIPTION).read_text())
-        if stored["format_version"] != _FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format version {stored['format_version']}, but this hepuq reads {_FORMAT_VERSION}. "
-                "Load it with the hepuq that wrote it."
-            )
+        check_version(stored, _FORMAT_VERSION, folder)
         noise = stored["noise"]
         return cls(
             stored["method"],

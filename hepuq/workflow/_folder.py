@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from hepuq._errors import InputError
+from hepuq._formats import check_version
 from hepuq.workflow._files import PARTIAL, read_json, remove, write_json
 
 FORMAT_VERSION = 1
@@ -64,15 +65,6 @@ def published(folder: Path, command: str) -> Iterator[Path]:
         for name in outdated:
             _delete(folder, name)
         (staging / MANIFEST).replace(folder / MANIFEST)
-
-
-def check_version(stored: Any, newest: int, path: Path) -> None:
-    """Refuse a stored format that this release does not know."""
-    version = stored.get("format_version") if isinstance(stored, dict) else None
-    if not isinstance(version, int):
-        raise InputError(f"{path} was not written by hepuq: it has no format_version.")
-    if version > newest:
-        raise InputError(f"{path} has format {version}, and this hepuq reads up to {newest}. Upgrade hepuq.")
 
 
 def _ours(folder: Path) -> bool:

@@ -12,6 +12,7 @@ from hepuq._errors import collected_warnings, warn
 from hepuq.workflow import _scorer
 from hepuq.workflow._bayes import stage as bayes
 from hepuq.workflow._bayes.working_points import working_points
+from hepuq.workflow._chain import options as chain_options
 from hepuq.workflow._chain import stage as chain
 from hepuq.workflow._cluster import opened_executor
 from hepuq.workflow._files import jsonable, write_json
@@ -30,6 +31,7 @@ from hepuq.workflow._selected import Request
 from hepuq.workflow._spread import stage as spread
 from hepuq.workflow._stored import FORMAT_VERSION, provenance
 from hepuq.workflow._symmetry import check_parities, symmetry_checks
+from hepuq.workflow._training import examples
 from hepuq.workflow._training import stage as training
 from hepuq.workflow.config import Config, ConfigSource, opened_config
 from hepuq.workflow.report._contents import sections, title
@@ -79,7 +81,7 @@ def opened_run(
 
 def request(config: Config) -> Request:
     """Every column that some stage needs."""
-    return reduce(or_, (stage.request(config) for stage in (_scorer, training, chain, templates, bayes)))
+    return reduce(or_, (stage.request(config) for stage in (_scorer, examples, chain_options, templates, bayes)))
 
 
 def _analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from hepuq._errors import InputError
+from hepuq._formats import check_version
 from hepuq._version import __version__
 from hepuq.workflow._files import read_json
-from hepuq.workflow._folder import check_version
 from hepuq.workflow.config import Config
 
 FORMAT_VERSION = 1

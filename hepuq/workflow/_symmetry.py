@@ -1,6 +1,6 @@
 """Checking on the events what the observables assume: their parity, an invariant selection, a symmetric simulation."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hepuq._errors import InputError, warn
-from hepuq.events._syntax import Node, parse
+from hepuq.events._evaluate import names_in
 from hepuq.symmetry._layout import Map
 from hepuq.symmetry._samples import check_symmetry
 from hepuq.workflow._cache import Cache, source_digest
@@ -32,7 +32,7 @@ def check_parities(run: Run, events: Events) -> dict[str, tuple[Map, ...]]:
         found[name] = tuple(map for map in MAPS if _transforms(events, column, map, sign))
         if found[name]:
             continue
-        beyond_objects = set(_names(parse(observable.expression))) - set(run.config.objects)
+        beyond_objects = {name.split(".")[0] for name in names_in(observable.expression)} - set(run.config.objects)
         if not (beyond_objects and all(_transforms(events, column, map, 1) for map in MAPS)):
             raise InputError(
                 f"This is declared {observable.parity}, but on the simulated events it is {observable.parity} under "
@@ -44,13 +44,6 @@ def check_parities(run: Run, events: Events) -> dict[str, tuple[Map, ...]]:
             "objects. That is right only if it is read from other branches. Its histogram is tested instead."
         )
     return found
-
-
-def _names(node: Node) -> Iterator[str]:
-    if node.kind == "name":
-        yield node.value
-    for operand in node.operands:
-        yield from _names(operand)
 
 
 def _transforms(events: Events, column: str, map: Map, sign: int) -> bool:

@@ -20,7 +20,7 @@ def test_a_loaded_network_scores_the_same(layout, draw, tmp_path, backbone):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 99}, "format 99"),
+        ({"format_version": 99}, "version 99"),
         ({"features": ["pt"]}, "other features"),
         ({"outputs": 3}, "Cannot load"),
         ({"architecture": {"backbone": None}}, "backbone of your own"),

@@ -13,7 +13,7 @@ from hepuq._errors import HepuqWarning, InputError, collected_warnings
 from hepuq._parallel import Serial
 from hepuq.workflow._apply import apply
 from hepuq.workflow._chain import stage as chain_stage
-from hepuq.workflow._chain.stage import Chain
+from hepuq.workflow._chain.stored import Chain
 from hepuq.workflow._histograms.templates import build_templates
 from hepuq.workflow._histograms.view import View
 from hepuq.workflow._pipeline import request, run

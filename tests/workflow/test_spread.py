@@ -16,8 +16,9 @@ from hepuq.models import Examples
 from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._spread import stage as spread_stage
-from hepuq.workflow._spread.stage import Spread
+from hepuq.workflow._spread.stored import Spread
 from hepuq.workflow._training import stage as training_stage
+from hepuq.workflow._training.examples import request
 from hepuq.workflow._training.fold import FoldTask
 from hepuq.workflow.config import load_config
 from hepuq.workflow.config._spread import Method
@@ -89,7 +90,7 @@ def fitted(samples, tmp_path_factory):
     observables["mass"] = {**OTHERS["mass"], "training": {"folds": 2, "epochs": 2, "samples": "top"}}
     run = Run(config(observables, folder / "top.root", folder / "twb.root"), folder / "run", Serial())
     with collected_warnings() as messages:
-        events = read(run, training_stage.request(run.config))
+        events = read(run, request(run.config))
         trained = training_stage.train(run, events)
         return Fitted(run, events, trained, spread_stage.fit_spreads(run, events, trained), messages)
 

@@ -13,7 +13,9 @@ from hepuq.workflow._files import dumps
 from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._training import stage as training_stage
-from hepuq.workflow._training.stage import Trained, fold_tasks, train
+from hepuq.workflow._training.examples import request
+from hepuq.workflow._training.stage import fold_tasks, train
+from hepuq.workflow._training.trained import Trained
 from hepuq.workflow.config import load_config
 from hepuq.workflow.config._network import Design, TrainingOptions
 from hepuq.workflow.report._blocks import Plot
@@ -60,7 +62,7 @@ def started(small_analysis, folder):
         config = load_config(small_analysis(observables=observables, inference=None, **sections))
         run = Run(config, folder, executor or Serial())
         with collected_warnings():
-            return run, read(run, training_stage.request(config))
+            return run, read(run, request(config))
 
     return start
 
@@ -114,14 +116,12 @@ def test_an_event_is_scored_by_the_one_network_that_never_saw_it(finished):
     for task, network in zip(fold_tasks(run, events, "odd"), trained["odd"].networks, strict=True):
         own = task.splits.fold(table["hash"]) == task.fold
         np.testing.assert_array_equal(score[own], network.score(table["inputs/odd"][own]))
-        seen = [
-            set(task.data.table["hash"][part.rows]) for part in training_stage.examples(run, events, "odd", task.fold)
-        ]
+        seen = [set(task.data.table["hash"][task.examples(role).rows]) for role in ("train", "stop")]
         assert len(seen[0] | seen[1] | set(table["hash"][own])) == len(seen[0]) + len(seen[1]) + own.sum()
 
 
 def test_classes_are_balanced_on_the_training_events(finished):
-    _, labels, weight = training_stage.examples(*finished[:2], "tagger", 0)[0].arrays()
+    _, labels, weight = fold_tasks(*finished[:2], "tagger")[0].examples("train").arrays()
     assert weight[labels[:, 0] == 0].sum() == pytest.approx(weight[labels[:, 0] == 1].sum())
 
 

@@ -70,8 +70,8 @@ def asymmetries(config: Config, binned: Sequence[Binned]) -> list[dict[str, Any]
 
 
 def _samples(config: Config, name: str, efficiency: Efficiency) -> list[str]:
-    processes = {sample: config.process(sample) for sample in config.samples}
-    return named_samples(efficiency.samples or list(processes), processes, ("bayes", "efficiencies", name, "samples"))
+    key = ("bayes", "efficiencies", name, "samples")
+    return named_samples(efficiency.samples or list(config.samples), config.processes, key)
 
 
 def _measured(name: str, efficiency: Efficiency, samples: Sequence[Selected]) -> dict[str, Any]:

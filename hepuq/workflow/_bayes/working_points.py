@@ -66,7 +66,7 @@ def _signal(config: Config, name: str, options: WorkingPoint) -> list[str]:
         names = [observable.predicts.process]
     if names is None:
         raise InputError("Say which samples the cut should keep, such as `signal: [ttbar]`.", key)
-    return named_samples(names, {sample: config.process(sample) for sample in config.samples}, key)
+    return named_samples(names, config.processes, key)
 
 
 def _half(config: Config, events: Events, scores: Scores, name: str, options: WorkingPoint, half: int) -> _Half:

@@ -1,6 +1,6 @@
 """From an observable's `calibration`, `gate` and `conformal` options to a pipeline and the columns that it needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -67,7 +67,7 @@ def chain_target(config: Config, events: Events, name: str) -> Target:
             raise InputError(f"'{predicts.coefficient}' is CP-even, so an odd expression cannot estimate it.", key)
         return target
     if predicts and predicts.process:
-        signal = named_samples([predicts.process], _processes(config), (*key, "process"))
+        signal = named_samples([predicts.process], config.processes, (*key, "process"))
         labels = {sample: int(sample not in signal) for sample in (*signal, *samples)}
         return Target("classifier", "even", (predicts.process, "other"), labels)
     target = Target("regressor", "odd" if observable.parity == "odd" else "even", (), dict.fromkeys(samples, 0))
@@ -101,7 +101,7 @@ def _check(config: Config, observable: Observable) -> None:
     if conformal and conformal.score == "quantile" and not _has_band(observable):
         raise InputError("This needs a network with at least two `quantiles` under `regress`.", ("conformal", "score"))
     if conformal and conformal.shift_to is not None:
-        named_samples([conformal.shift_to], _processes(config), ("conformal", "shift_to"))
+        named_samples([conformal.shift_to], config.processes, ("conformal", "shift_to"))
     if observable.calibration and observable.calibration.method == "platt" and _is_odd(config, observable):
         raise InputError("An intercept would make a CP-odd score asymmetric. Use temperature.", ("calibration",))
     pipeline_of(observable, "logit" if classifier else "value", 0)
@@ -124,12 +124,8 @@ def _needs_features(observable: Observable) -> bool:
     return adapts or (gate is not None and gate.method not in FROM_LOGITS)
 
 
-def _processes(config: Config) -> Mapping[str, str]:
-    return {name: sample.process or name for name, sample in config.samples.items()}
-
-
 def _reference_samples(config: Config, name: str) -> list[str]:
     predicts = config.observables[name].predicts
     if predicts and predicts.samples:
-        return named_samples(predicts.samples, _processes(config), ("observables", name, "predicts", "samples"))
+        return named_samples(predicts.samples, config.processes, ("observables", name, "predicts", "samples"))
     return [sample for sample, options in config.samples.items() if not options.data]

@@ -4,17 +4,14 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from hepuq.workflow._chain.drift import DriftMonitor
 from hepuq.workflow._chain.fitting import ChainTask, write_chain
-from hepuq.workflow._chain.options import has_steps, request
+from hepuq.workflow._chain.options import has_steps
 from hepuq.workflow._chain.results import summarise
 from hepuq.workflow._chain.stored import Chain
 from hepuq.workflow._run import Run
 from hepuq.workflow._scoring import Scores
 from hepuq.workflow._selected import Events
 from hepuq.workflow._training.trained import Trained
-
-__all__ = ["Chain", "DriftMonitor", "fit_chains", "request", "results"]
 
 
 def fit_chains(run: Run, events: Events, trained: Mapping[str, Trained]) -> dict[str, Chain]:

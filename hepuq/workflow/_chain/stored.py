@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepuq._errors import InputError
+from hepuq._formats import check_version
 from hepuq.symmetry._layout import Layout
 from hepuq.uncertainty import FittedPipeline, Scored, even_features
 from hepuq.uncertainty._calibration import Kind
 from hepuq.uncertainty._even_features import EvenFeatures
 from hepuq.workflow._chain.events import Columns
 from hepuq.workflow._files import read_json
-from hepuq.workflow._folder import check_version
 from hepuq.workflow._splits import fold_of
 
 FORMAT_VERSION = 1

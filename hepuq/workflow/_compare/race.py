@@ -17,8 +17,9 @@ from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Request
 from hepuq.workflow._splits import Splits
 from hepuq.workflow._stored import provenance
-from hepuq.workflow._training import stage as training
+from hepuq.workflow._training.examples import request
 from hepuq.workflow._training.fold import FoldTask
+from hepuq.workflow._training.stage import fold_tasks
 from hepuq.workflow.report._compare import sections
 from hepuq.workflow.report._page import write_page
 
@@ -116,11 +117,11 @@ def _base(run: Run, name: str | None) -> FoldTask:
         raise InputError(f"compare needs an observable with `learn`. {wanted}", ("observables",))
     name = name or learnt[0]
     # Event features are physics put in by hand, at a cost in time that the race could not count.
-    inputs = replace(training.request(run.config).inputs[name], features=())
+    inputs = replace(request(run.config).inputs[name], features=())
     if not inputs.objects:
         raise InputError("compare needs objects as `inputs`.", ("observables", name))
     events = read(run, Request(inputs={name: inputs}))
-    base = replace(training.fold_tasks(run, events, name)[0], splits=SPLITS)
+    base = replace(fold_tasks(run, events, name)[0], splits=SPLITS)
     if base.data.target.parity != "odd":
         raise InputError("compare needs a CP-odd coefficient.", ("observables", name))
     base.check()

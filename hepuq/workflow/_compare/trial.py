@@ -9,6 +9,7 @@ import torch
 
 from hepuq import models
 from hepuq.models._architecture import FeatureSet, Symmetry
+from hepuq.models._settings import Check
 from hepuq.symmetry._information import information
 from hepuq.workflow._cache import source_digest
 from hepuq.workflow._training.fold import FoldTask
@@ -111,7 +112,7 @@ class _Asymmetry:
         self.values: list[float] = []
 
     @torch.no_grad()
-    def __call__(self, check: models.Check) -> None:
+    def __call__(self, check: Check) -> None:
         if self.calls % ASYMMETRY_EVERY == 0:
             # Not before the first check: the training sets the scales of the features.
             self.prepared = self.prepared or [self.network.prepare(x) for x in torch.from_numpy(self.x).split(2048)]

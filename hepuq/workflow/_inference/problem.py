@@ -109,10 +109,3 @@ class Problem:
         except InputError as error:
             raise InputError(f"In the {self.terms} model: {error.message}", ("inference", "inject")) from error
         return generator([self.config.seed]).poisson(counts) if self.options.fluctuate else counts
-
-
-def likelihood(config: Config, binned: Binned, parameter: str, terms: Terms) -> tuple[Model, Data, Kind]:
-    """The model for one parameter with the others at 0, and the data of the headline result."""
-    problem = Problem(config, binned, parameter, terms)
-    kind, data = next(iter(problem.datasets.items()))
-    return problem.model, data, kind

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hepuq._errors import InputError, require
+from hepuq._errors import require
+from hepuq.events._vocabulary import blamed
 from hepuq.workflow._files import write_json
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Events
@@ -18,8 +19,6 @@ from hepuq.workflow._training.trained import BACKBONE, Trained
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._spread import SHALLOW
 
-__all__ = ["Spread", "check", "fit_spreads", "results"]
-
 Task = TypeVar("Task", SpreadTask, MemberTask)
 _PACKAGES = {"hmc": "pyro", "variational": "pyro", **dict.fromkeys(SHALLOW, "arviz_stats")}
 
@@ -28,10 +27,8 @@ def check(config: Config) -> None:
     """Say that the `bayes` extra is missing before any training, and not after it."""
     for name, observable in config.observables.items():
         if observable.model_uncertainty and observable.model_uncertainty.method in _PACKAGES:
-            try:
+            with blamed(("observables", name, "model_uncertainty")):
                 require(_PACKAGES[observable.model_uncertainty.method], "bayes")
-            except InputError as error:
-                raise _blamed(error, name) from error
 
 
 def fit_spreads(run: Run, events: Events, trained: Mapping[str, Trained]) -> dict[str, Spread]:
@@ -55,15 +52,9 @@ def results(spreads: Mapping[str, Spread]) -> dict[str, Any]:
     return {name: spread.summary for name, spread in spreads.items()}
 
 
-def _blamed(error: InputError, name: str) -> InputError:
-    return InputError(error.message, error.key or ("observables", name, "model_uncertainty"))
-
-
 def _attributed(function: Callable[[Task], Path], task: Task) -> Path:
-    try:
+    with blamed(("observables", task.fold.name, "model_uncertainty")):
         return function(task)
-    except InputError as error:
-        raise _blamed(error, task.fold.name) from error
 
 
 def _gathered(run: Run, name: str, tasks: Sequence[SpreadTask], trained: Trained) -> Spread:

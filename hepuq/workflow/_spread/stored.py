@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from hepuq import models
 from hepuq._errors import warn
+from hepuq._formats import check_version
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._predictive import Predictive
 from hepuq.uncertainty._staged import Frozen, batches
 from hepuq.uncertainty._weight_posterior import WeightPosterior
 from hepuq.workflow._files import read_json
-from hepuq.workflow._folder import check_version
 from hepuq.workflow._hooks import Hook
 from hepuq.workflow._splits import fold_of
 from hepuq.workflow._training.trained import BACKBONE, one_thread

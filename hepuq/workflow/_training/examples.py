@@ -50,7 +50,6 @@ class TrainingSet:
 def request(config: Config) -> Request:
     """The inputs of every network, and the targets of regressors."""
     inputs, values = {}, []
-    processes = {name: config.process(name) for name in config.samples}
     for name, observable in config.observables.items():
         if not observable.learnt:
             continue
@@ -63,7 +62,7 @@ def request(config: Config) -> Request:
         if observable.regress is not None:
             key = ("observables", name)
             samples = named_samples(
-                observable.training.samples or _simulated(config), processes, (*key, "training", "samples")
+                observable.training.samples or _simulated(config), config.processes, (*key, "training", "samples")
             )
             values.append(Wanted(observable.regress.target, (*key, "regress"), tuple(samples)))
     return Request(tuple(values), inputs)

@@ -1,24 +1,20 @@
 """Training every learnt observable in k folds."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hepuq._errors import InputError
-from hepuq.models import Examples
+from hepuq.events._vocabulary import blamed
 from hepuq.workflow._cache import source_digest
 from hepuq.workflow._files import write_json
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Events
-from hepuq.workflow._training.examples import request, splits_of, training_set
+from hepuq.workflow._training.examples import splits_of, training_set
 from hepuq.workflow._training.fold import FoldTask, trained_fold
 from hepuq.workflow._training.summary import summarise
 from hepuq.workflow._training.trained import BACKBONE, FORMAT_VERSION, Trained
-
-__all__ = ["Trained", "examples", "fold_tasks", "request", "results", "splits_of", "train"]
 
 
 def train(run: Run, events: Events) -> dict[str, Trained]:
@@ -28,7 +24,7 @@ def train(run: Run, events: Events) -> dict[str, Trained]:
     every = [task for folds in tasks.values() for task in folds]
     missing = [task for task in every if not run.cache.path("fold", task.identity).exists()]
     for task in missing:
-        with _blamed_on(task.name):
+        with blamed(("observables", task.name)):
             task.check()
     list(run.executor.map(_trained, missing, label="Training networks"))
     return {name: _gathered(folds) for name, folds in tasks.items()}
@@ -48,30 +44,15 @@ def fold_tasks(run: Run, events: Events, name: str) -> list[FoldTask]:
     ]
 
 
-def examples(run: Run, events: Events, name: str, fold: int) -> tuple[Examples, Examples]:
-    """The training and the stopping events of one fold."""
-    task = fold_tasks(run, events, name)[fold]
-    return task.examples("train"), task.examples("stop")
-
-
-@contextmanager
-def _blamed_on(name: str) -> Iterator[None]:
-    """Points the library's refusals at the observable in the config."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(error.message, error.key or ("observables", name)) from error
-
-
 def _trained(task: FoldTask) -> Path:
-    with _blamed_on(task.name):
+    with blamed(("observables", task.name)):
         return trained_fold(task)
 
 
 def _gathered(tasks: Sequence[FoldTask]) -> Trained:
     folds = [trained_fold(task) for task in tasks]
     inputs = [[fold.name for fold in folds], source_digest("workflow/_training/*.py", "symmetry/_information.py")]
-    with _blamed_on(tasks[0].name):
+    with blamed(("observables", tasks[0].name)):
         return Trained.load(tasks[0].cache.folder("networks", inputs, partial(_write, tasks[0], folds)))
 
 

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from hepuq import models
-from hepuq._errors import InputError
+from hepuq._formats import check_version
 from hepuq.models._losses import Loss
 from hepuq.workflow._files import read_json
 from hepuq.workflow._hooks import Hook
@@ -41,8 +41,7 @@ class Trained:
     @classmethod
     def load(cls, folder: Path) -> Self:
         stored = read_json(folder / "trained.json")
-        if (version := stored["format_version"]) != FORMAT_VERSION:
-            raise InputError(f"{folder} holds networks of format {version}; this hepuq reads {FORMAT_VERSION}.")
+        check_version(stored, FORMAT_VERSION, folder)
         outputs, quantiles, splits = tuple(stored["outputs"]), tuple(stored["quantiles"]), Splits(**stored["splits"])
         return cls(folder, stored["kind"], stored["parity"], outputs, quantiles, splits, stored["backbone"])
 

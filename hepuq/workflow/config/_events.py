@@ -66,6 +66,11 @@ class EventsConfig(Strict):
         return self.samples[sample].process or sample
 
     @property
+    def processes(self) -> dict[str, str]:
+        """By sample."""
+        return {name: self.process(name) for name in self.samples}
+
+    @property
     def parities(self) -> dict[str, Literal["odd", "even"]]:
         """The CP parity of each coefficient for which some sample states it."""
         return {name: parity for s in self.samples.values() if s.eft for name, parity in s.eft.parity.items()}
