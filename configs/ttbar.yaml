@@ -71,4 +71,3 @@ inference:
 
 bayes:
   observables: [cp_net]
-  draws: 300

@@ -21,7 +21,8 @@ def distributions(histograms: Sequence[Mapping[str, Any]], title: str = "") -> F
     columns = 2 if len(histograms) == 4 else min(len(histograms), 3)
     rows = math.ceil(len(histograms) / columns)
     width, height = (6.4, 5.2) if len(histograms) == 1 else (4.2, 3.7)
-    figure = Figure(figsize=(width * columns, height * rows))
+    heading = 0.0 if len(histograms) == 1 else 0.25 / height  # a narrow panel has no room beside its power of ten
+    figure = Figure(figsize=(width * columns, height * (rows + heading)))
     # Fixed margins in inches: solving a constrained layout for many panels takes seconds.
     left, right, bottom, top = 0.95 / width, 0.12 / width, 0.6 / height, 0.36 / height
     for n, histogram in enumerate(histograms):
@@ -29,8 +30,8 @@ def distributions(histograms: Sequence[Mapping[str, Any]], title: str = "") -> F
         box = {
             "left": (column + left) / columns,
             "right": (column + 1 - right) / columns,
-            "bottom": (rows - row - 1 + bottom) / rows,
-            "top": (rows - row - top) / rows,
+            "bottom": (rows - row - 1 + bottom) / (rows + heading),
+            "top": (rows - row - top) / (rows + heading),
         }
         ratios = (3, 1) if histogram["processes"] else (1,)
         panels = figure.subplots(
@@ -38,12 +39,12 @@ def distributions(histograms: Sequence[Mapping[str, Any]], title: str = "") -> F
         )[:, 0]
         _distribution(histogram, *panels)
         panels[-1].set_xlabel(plain(histogram["label"]))
-        if n == 0:
-            panels[0].set_title(plain(title), loc="right", y=1)
-            if entries := len(panels[0].get_legend_handles_labels()[0]):
-                share = min(0.22 * math.ceil(entries / 2) / (0.7 * (height - 1)), 0.5)  # of the panel, for the legend
-                panels[0].set_ylim(top=panels[0].get_ylim()[1] / (1 - share))
-                panels[0].legend(loc="upper right", ncols=2, fontsize=10, columnspacing=1)
+        if n == 0 and (entries := len(panels[0].get_legend_handles_labels()[0])):
+            share = min(0.22 * math.ceil(entries / 2) / (0.7 * (height - 1)), 0.5)  # of the panel, for the legend
+            panels[0].set_ylim(top=panels[0].get_ylim()[1] / (1 - share))
+            panels[0].legend(loc="upper right", ncols=2, fontsize=10, columnspacing=1)
+    baseline = 1 - 0.29 / figure.get_figheight()
+    figure.text(1 - right / columns, baseline, plain(title), ha="right", va="baseline")
     return figure
 
 

@@ -85,7 +85,11 @@ def quantile_edges(values: Floats, weights: Floats, bins: int, *, odd: bool) -> 
 
 
 def display_edges(values: Floats, bins: int = 30) -> Floats:
-    """Equal bins over the bulk of the values, or one bin per whole number."""
+    """Equal bins over the bulk of the values, or one bin per whole number.
+
+    >>> display_edges(np.repeat([-1.5, 0, 1.5], 10), 2).tolist()
+    [-1.5, -0.5, 0.5, 1.5]
+    """
     values = values[np.isfinite(values)]
     if len(values) == 0:
         return np.array([0.0, 1.0])
@@ -95,6 +99,8 @@ def display_edges(values: Floats, bins: int = 30) -> Floats:
     if low < 0 < high and 0.5 < -low / high < 2:
         high = np.quantile(np.abs(values), 0.998)
         low = -high
+        # With an edge at 0, the events that sit exactly there would all go to one side and look like an asymmetry.
+        bins += bins % 2 == 0 and bool((values == 0).any())
     return np.histogram_bin_edges(values, bins, (low, high))
 
 

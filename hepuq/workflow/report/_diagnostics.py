@@ -16,6 +16,7 @@ Record = Mapping[str, Any]
 RANKED = 12
 PULLS_PER_PLOT = 40
 POOR_FIT = 0.01
+STAGES = {"prefit": "Bin, before the fit", "postfit": "Bin, after the fit"}
 
 
 def asymmetry_section(results: Record) -> Section | None:
@@ -53,7 +54,7 @@ def section(results: Record) -> Section | None:
         if test := fit["goodness_of_fit"]:
             blocks.append(Text(goodness_text(test), "warning" if test["p_value"] < POOR_FIT else "plain"))
         blocks += nuisance_plots(fit, fit["parameter"], subject, pulls=fit["data"] != "expected")
-        blocks += yield_plots(fit, fit["data"], subject)
+        blocks += yield_plots(fit, fit["data"], subject, first_bin=1)
     intro = Text("Errors here are from the likelihood scan, with quadratic terms and the other couplings at 0.")
     return Section("Fit diagnostics", [intro, *blocks]) if blocks else None
 
@@ -74,20 +75,21 @@ def nuisance_plots(fit: Record, parameter: str | None, subject: str = "", pulls:
         yield Plot(f"correlations {subject}", caption, partial(plots.correlations, **fit["correlation"], title=subject))
 
 
-def yield_plots(fit: Record, kind: str, subject: str = "") -> Iterator[Plot]:
+def yield_plots(fit: Record, kind: str, subject: str = "", first_bin: int = 0) -> Iterator[Plot]:
+    """Bins are numbered as the nuisances are: from 0 in a workspace and from 1 in a run."""
     data = "data" if kind == "observed" else "pseudo-data"
     for channel in fit["channels"]:
-        panels = [_panel(channel, "prefit", "Bin, before the fit"), _panel(channel, "postfit", "Bin, after the fit")]
+        panels = [_panel(channel, stage, first_bin) for stage in STAGES]
         title = ", ".join(filter(None, [subject, channel["name"], "" if kind == "observed" else data]))
         caption = f"{channel['name']} before and after the fit to the {data}. The bands are propagated linearly."
         yield Plot(f"postfit {subject} {channel['name']}", caption, partial(distributions, panels, title))
 
 
-def _panel(channel: Record, stage: str, label: str) -> Record:
+def _panel(channel: Record, stage: str, first_bin: int) -> Record:
     error = np.nan_to_num(np.array(channel[stage]["error"], dtype=float))
     return {
-        "label": label,
-        "edges": np.arange(len(error) + 1) - 0.5,
+        "label": STAGES[stage],
+        "edges": np.arange(len(error) + 1) + first_bin - 0.5,
         "processes": channel[stage]["processes"],
         "error_down": error,
         "error_up": error,
