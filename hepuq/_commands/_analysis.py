@@ -61,7 +61,7 @@ def compare(
     output: Output,
     observable: Annotated[str | None, typer.Option(help="The learnt observable. Default: the first.")] = None,
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Trainings of each entry.")] = 5,
-    epochs: Annotated[int, typer.Option(min=1, max=10_000, help="The budget of each training.")] = 20,
+    epochs: Annotated[int, typer.Option(min=1, max=10_000, help="The budget of each training.")] = 40,
     workers: Workers = None,
     seed: Seed = None,
     scheduler: Scheduler = None,
@@ -69,10 +69,11 @@ def compare(
     """Race equivariant against unconstrained training."""
     from hepuq.workflow._compare.race import compare
     from hepuq.workflow._pipeline import opened_run
-    from hepuq.workflow.report._compare import table
+    from hepuq.workflow.report._compare import ratios, table
 
     with opened_run(config, output, workers=workers, seed=seed, scheduler=scheduler) as started:
-        print(table(compare(started, observable, seeds, epochs)))
+        results = compare(started, observable, seeds, epochs)
+    print(table(results), ratios(results), sep="\n\n", end="\n\n")
     print(f"Page: {Path(output, 'compare.html').absolute()}")
 
 

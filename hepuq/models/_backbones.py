@@ -29,6 +29,17 @@ def perceptron(widths: Sequence[int], dropout: float) -> nn.Sequential:
     return nn.Sequential(*(module for layer in layers for module in layer))
 
 
+def start_nonlinear(module: nn.Module) -> None:
+    """Widen torch's initial weights to those of He et al. (arXiv:1502.01852).
+
+    With torch's, SiLU layers start out nearly linear. A CP-odd function of raw momenta is at least cubic, so its
+    gradient then vanishes, and the training can stay on that plateau for all of its steps.
+    """
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear):
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+
+
 class Flat(nn.Module):
     """A module on the first `seen` features, and a gate on the others."""
 

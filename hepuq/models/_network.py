@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from hepuq._errors import InputError, one_of
 from hepuq.models._architecture import Architecture
-from hepuq.models._backbones import Flat, Pairwise, PerImage, perceptron
+from hepuq.models._backbones import Flat, Pairwise, PerImage, perceptron, start_nonlinear
 from hepuq.symmetry._features import Features
 from hepuq.symmetry._layout import Layout
 
@@ -164,6 +164,8 @@ class Network(nn.Module):
             trunk = PerImage(design.backbone(seen, width), width)
         else:
             trunk = perceptron([seen, *design.hidden], design.dropout)
+            if design.features == "cartesian":
+                start_nonlinear(trunk)
         return Flat(trunk, seen, nn.Linear(len(columns) - seen, width, bias=False) if gated else None)
 
     def _tensor(self, x: Tensor | ArrayLike) -> Tensor:

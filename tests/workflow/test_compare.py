@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hepuq.workflow._compare.race import summarised
+from hepuq.workflow._compare.race import _doubts, summarised
 from hepuq.workflow._files import jsonable
 from hepuq.workflow.report._compare import ratios, table
 
@@ -26,6 +26,10 @@ def test_a_seed_that_never_reaches_the_target_counts_against_its_entry():
     assert [row[2] for row in ratios({"entries": entries}).rows] == [1, None, 1, 1]
 
 
+def test_a_baseline_that_has_learnt_is_not_doubted():
+    assert not _doubts([{"information": value, "information_error": 1.0} for value in (0.0, 4.0, 5.0)])
+
+
 @pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 def test_the_race(small_analysis, command, tmp_path, monkeypatch):
     monkeypatch.setattr("hepuq.workflow._compare.trial.CHECKS", 6)
@@ -36,6 +40,8 @@ def test_the_race(small_analysis, command, tmp_path, monkeypatch):
     results = json.loads((tmp_path / "race/compare.json").read_text())
     entries = {entry["name"]: entry for entry in results["entries"]}
     assert len(entries) == 6
+    assert "learnt nothing significant" in results["warnings"][0]
+    assert "the target is trivial" in (tmp_path / "race/compare.html").read_text()
     for entry in entries.values():
         assert entry["learning_rate"] == min(entry["search"], key=lambda s: s["validation_loss"])["learning_rate"]
         assert entry["runs"][0]["step"] == entries["full"]["runs"][0]["step"]

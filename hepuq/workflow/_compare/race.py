@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hepuq._errors import InputError, suggest
+from hepuq._errors import InputError, suggest, warn
 from hepuq.workflow._compare.trial import ENTRIES, Trial, run_trial
 from hepuq.workflow._files import jsonable, write_json
 from hepuq.workflow._folder import published
@@ -28,6 +28,7 @@ LEARNING_RATES = (1e-3, 3e-3, 1e-2, 3e-2)
 SPLITS = Splits(folds=5, stop=0.15)
 SMALLER = {1 / 16: 4, 1 / 4: 2}  # a share of the training events, and the factor on its epochs
 SEEDS_PER_SIZE = 3
+LEARNT_SIGMAS = 3
 Outcome = Mapping[str, Any]
 
 
@@ -64,6 +65,7 @@ def compare(run: Run, observable: str | None, seeds: int, epochs: int) -> dict[s
         }
         for entry in ENTRIES
     ]
+    warnings = _doubts(runs[ENTRIES[0]])
     results = jsonable(
         {
             "format_version": FORMAT_VERSION,
@@ -74,6 +76,7 @@ def compare(run: Run, observable: str | None, seeds: int, epochs: int) -> dict[s
             "seeds": seeds,
             "target_loss": target,
             "entries": entries,
+            "warnings": warnings,
             **provenance(run.config),
         }
     )
@@ -82,7 +85,18 @@ def compare(run: Run, observable: str | None, seeds: int, epochs: int) -> dict[s
         write_page(
             staging / "compare.html", "Equivariant against unconstrained training", sections(results), run.executor
         )
+    warn(*warnings)
     return results
+
+
+def _doubts(baseline: Sequence[Outcome]) -> list[str]:
+    """The target is the median seed's, so that one must have learnt something."""
+    if median_low(run["information"] - LEARNT_SIGMAS * run["information_error"] for run in baseline) > 0:
+        return []
+    return [
+        "The unconstrained network has learnt nothing significant, so the target is trivial and the ratios of "
+        "iterations and time say little. Raise --epochs, or give more events."
+    ]
 
 
 def summarised(runs: Sequence[Outcome], target: float) -> dict[str, Any]:

@@ -74,7 +74,9 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
         Plot("compare asymmetry", "The asymmetry of Standard Model events.", partial(plots.asymmetries, entries)),
         Plot("compare size", "Information against the training set's size.", partial(plots.sizes, entries)),
     ]
-    return [Section("Result", [table(results), ratios(results), *figures]), Section("Method", [method, search])]
+    doubts = [Text(message, "warning") for message in results["warnings"]]
+    answer = [*doubts, table(results), ratios(results), *figures]
+    return [Section("Result", answer), Section("Method", [method, search])]
 
 
 def _range(spread: Mapping[str, float | None], form: str) -> str:
