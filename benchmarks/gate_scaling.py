@@ -27,7 +27,9 @@ def measure() -> list[Row]:
     for method in ("mahalanobis", "knn"):
         novelty = Novelty.fit(known, method=method)
         gate = Gate.fit(novelty(held_out))
-        large, small = (1e6 * cpu_seconds(partial(gate_events, novelty, gate, x)) / len(x) for x in samples)
+        # Interleaved, and the best of two: the first round also pays for fresh memory.
+        rounds = [[cpu_seconds(partial(gate_events, novelty, gate, x)) / len(x) for x in samples] for _ in range(2)]
+        large, small = 1e6 * np.min(rounds, axis=0)
         rows.append(Row(f"Gating 1,000,000 events, {method}", "µs/event", large, "100,000 events", small, "about 1"))
     return rows
 

@@ -19,7 +19,10 @@ TIMES = 10
 
 
 def enlarged(folder: Path) -> Path:
-    """The same analysis on ten copies of each file, with new event numbers and a tenth of the weight."""
+    """The same analysis on ten copies of each file, with new event numbers and a tenth of the weight.
+
+    Copies fluctuate together, so this run rightly warns that its templates are not even within their errors.
+    """
     config = YAML(typ="safe").load(CONFIG.read_text().replace("../", f"{CONFIG.parent.parent}/"))
     for name, sample in config["samples"].items():
         with uproot.open(sample["files"]) as source:
