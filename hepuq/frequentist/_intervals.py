@@ -21,6 +21,7 @@ from hepuq.frequentist._toys import TIE, Order, Toys, fill_orders, stream_key
 MAX_CL = 0.9999
 GRID = 17  # values tested first, in each range of t that might be accepted
 PLAIN_ROUNDS = 4
+STRAGGLERS = 5  # so few best fits in a tail are no second branch of the belt
 SUSPECT_TOYS = 64  # the most that a possible gap or island gets, in units of what an edge needs
 
 
@@ -262,7 +263,9 @@ def _estimates(toys: Toys, cl: float) -> Floats:
     accepted = np.sort(toys.best[toys.t <= toys.critical(cl) + TIE, 0])
     kept = accepted[len(accepted) // 1000 : len(accepted) - len(accepted) // 1000]
     gaps = np.diff(kept)
-    split = gaps.argmax() + np.arange(2) if gaps.max(initial=0) > np.ptp(kept) / 10 else [len(kept) // 2] * 2
+    gaps[:STRAGGLERS] = gaps[-STRAGGLERS:] = 0
+    middle = np.abs(kept - (kept[0] + kept[-1]) / 2).argmin()
+    split = gaps.argmax() + np.arange(2) if gaps.max(initial=0) > np.ptp(kept) / 10 else [middle] * 2
     return kept[[0, *split, -1]]
 
 

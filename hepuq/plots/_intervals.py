@@ -186,7 +186,10 @@ def _series_style(method: str, origin: str) -> dict[str, Any]:
 
 def _draw_coverage(axes: Axes, points: Sequence[Record], series: Sequence[tuple[str, str]], cl: float) -> None:
     """Series that share a true value are set side by side."""
-    spacing = (np.ptp([point["true_value"] for point in points]) or 1.0) / 60
+    values = np.unique([point["true_value"] for point in points])
+    spacing = (np.ptp(values) or 1.0) / 60
+    if len(values) == 1:
+        axes.set_xticks(values, [f"{values[0]:g}"])
     for position, each in enumerate(series):
         if own := [point for point in points if _series(point) == each]:
             x, y, low, high = np.array(

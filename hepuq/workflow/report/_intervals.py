@@ -43,7 +43,7 @@ def coverage_section(results: Mapping[str, Any]) -> Section | None:
     for labels in _groups(points, "observable", "parameter", "others"):
         own = matching(points, **labels)
         columns = {f"{labels['observable']}, {TERMS[g['terms']]}": matching(own, **g) for g in _groups(own, "terms")}
-        caption = f"Coverage for {_subject(labels)}, with 68% Clopper-Pearson errors."
+        caption = f"Coverage for {_subject(labels)}, with 68% Clopper-Pearson errors. Series are set side by side."
         blocks.append(Plot(_name("coverage", labels), caption, partial(plots.coverage, columns, labels["parameter"])))
     return Section("Coverage", blocks)
 
