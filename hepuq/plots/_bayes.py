@@ -14,7 +14,7 @@ from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, RED, canvas, plain, 
 
 Record = Mapping[str, Any]
 
-UTILITIES = {"measurement": r"$s\,/\sqrt{s+b}$", "discovery": "Discovery significance", "costs": "Minus the cost"}
+UTILITIES = {"measurement": "s / √(s + b)", "discovery": "Discovery significance", "costs": "Minus the cost"}
 
 
 @styled
