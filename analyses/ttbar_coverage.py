@@ -66,10 +66,17 @@ def agreement(model: Model, truth: float, *, experiments: int, precision: float,
     return counts
 
 
+def pull(point: CoveragePoint) -> float:
+    return float((point.covered / point.trials - point.cl) / np.sqrt(point.cl * (1 - point.cl) / point.trials))
+
+
 def summarise(points: Sequence[CoveragePoint]) -> dict[str, Any]:
-    pulls = [(p.covered / p.trials - p.cl) / np.sqrt(p.cl * (1 - p.cl) / p.trials) for p in points]
-    pooled = {cl: np.mean([p.covered / p.trials for p in points if p.cl == cl]) for cl in CLS}
-    return {"passed": coverage_verdict(points).passed, "largest_pull": max(pulls, key=abs), "pooled": pooled}
+    pooled = {cl: float(np.mean([p.covered / p.trials for p in points if p.cl == cl])) for cl in CLS}
+    return {
+        "passed": coverage_verdict(points).passed,
+        "largest_pull": max(map(pull, points), key=abs),
+        "pooled": pooled,
+    }
 
 
 def main(results: Path) -> None:
@@ -83,9 +90,13 @@ def main(results: Path) -> None:
             model, NAME, values, methods=METHODS, seed=2, source=wrong
         ),
     }
+    # The worst of ten points is bound to stand out. Only new experiments can tell whether it is a bias.
+    worst = max(studies["As modelled"], key=lambda point: abs(pull(point))).true_value
+    again = coverage_study(model, NAME, [worst], methods=METHODS, trials=100_000, seed=4)
     injected = feldman_cousins(model, model.asimov(model.point({NAME: 0.1})), NAME, seed=3)
     summary = {
         **{title: summarise(points) for title, points in studies.items()},
+        "the worst point again": {"true_value": worst, **summarise(again)},
         "injected 0.1": {"best_fit": injected.best[NAME], "segments": injected.intervals[0.95].segments},
         "segments against the test": agreement(model, edge, experiments=200, precision=0.05, toys=4000),
     }
