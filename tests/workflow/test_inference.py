@@ -157,6 +157,15 @@ def test_without_interference_the_linear_interval_is_not_valid(solve, net):
     assert any(isinstance(block, Text) and "It dominates" in block.text for block in section(results).blocks)
 
 
+@pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
+def test_an_interference_that_is_lost_in_simulation_noise_does_not_dominate(solve, net):
+    (channel,) = net.channels
+    k, covariance = channel.monomials.index(LINEAR), channel.covariance.copy()
+    covariance[:, k, k] += (3 * channel.total(LINEAR)) ** 2
+    results = solve(replace(net, channels=(replace(channel, covariance=covariance),)))
+    assert {interval["dominant"] for interval in matching(results["intervals"], terms="quadratic")} == {"quadratic"}
+
+
 def test_few_effective_events_are_warned_of(solve, net):
     (channel,) = net.channels
     covariance = channel.covariance.copy()

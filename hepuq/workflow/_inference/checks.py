@@ -1,12 +1,14 @@
 """What limits the meaning of an interval, beyond the statistics that it rests on."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.stats import chi2
 
 from hepuq._errors import warn
 from hepuq.frequentist._eft import effective_events
 from hepuq.frequentist._intervals import FeldmanCousins
-from hepuq.frequentist._starts import quartic
+from hepuq.frequentist._profile import profile
 from hepuq.workflow._inference.problem import Kind, Problem
 
 FEW_EVENTS = 20.0
@@ -15,12 +17,20 @@ POOR_FIT = 1e-3
 
 
 def quadratic_share(problem: Problem, result: FeldmanCousins) -> float:
-    """The part of the expected deviance that the quadratic term gives, at the interval's farthest end."""
-    model = problem.model
-    ends = np.ravel(result.intervals[max(result.intervals)].segments)
-    shape = quartic(model, model.point({problem.parameter: 0.0}), model.index(problem.parameter), model.free())
-    quadratic = shape.c * np.abs(ends).max(initial=0.0) ** 2
-    return float(quadratic / (shape.a + quadratic)) if quadratic else 0.0
+    """The part of the expected t that is due to the quadratic term, at the interval's farthest end.
+
+    It compares whole profiles, with and without that term. An expansion about 0 would miss the simulation error of the
+    interference, which grows with the coupling.
+    """
+    name = problem.parameter
+    end = max(np.ravel(result.intervals[max(result.intervals)].segments), key=abs, default=0.0)
+    if problem.terms == "linear" or end == 0:
+        return 0.0
+    bounds = problem.model.parameters[problem.model.index(name)].bounds
+    models = problem.model, replace(problem, terms="linear").model.with_parameter(name, bounds=bounds)
+    null = dict.fromkeys(problem.couplings, 0.0)
+    low, high = sorted(profile(model, model.asimov(model.point(null)), name, [end]).t[0] for model in models)
+    return float(1 - low / high) if low < high else 0.0
 
 
 def rests_on_noise(problem: Problem) -> bool:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from hepuq.plots import _compare as plots
-from hepuq.workflow.report._blocks import Grid, Plot, Section, Text
+from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 
 RATIOS = (
     ("full", "unconstrained", "Symmetry and features together"),
@@ -75,7 +75,7 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
         Plot("compare size", "Information against the training set's size.", partial(plots.sizes, entries)),
     ]
     doubts = [Text(message, "warning") for message in results["warnings"]]
-    answer = [*doubts, table(results), ratios(results), *figures]
+    answer: list[Block] = [*doubts, table(results), ratios(results), *figures]
     return [Section("Result", answer), Section("Method", [method, search])]
 
 
