@@ -63,6 +63,8 @@ def config(tmp_path):
         ("bins: 2", r'label: "$\mu$"', 9, "single quotes"),
         ("x > 0", "x > 0 ? w : 0", 7, "single quotes"),
         ("    weight", "\tweight", 5, "not tabs"),
+        ("luminosity: ", "luminosity:\xa0", 2, "no-break space"),
+        ("weight: w", "sum_of_weights: Runs", 5, "number or 'runs' or 'events', not 'Runs'"),
         ("bins: 2}", "bins: 2}\ninference: {parameters: cW}", 10, "No sample has the coefficient 'cW'"),
     ],
 )
@@ -80,6 +82,7 @@ def test_one_message_with_the_line(config, command, old, new, line, words):
         CONFIG.encode("utf-8-sig"),
         CONFIG.replace("\n", "\r\n").encode(),
         CONFIG.replace("1e-3", "'0.001'").replace("bins: 2", 'bins: "2"').encode(),
+        f'version: "1"\n{CONFIG}'.encode(),
         f"---\n{CONFIG.rstrip()}  # the end".encode(),
     ],
 )

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from hepuq._errors import InputError, suggest
 from hepuq.workflow._hooks import Hook
@@ -17,7 +17,7 @@ from hepuq.workflow.config._observable import Observable
 class Config(EventsConfig):
     """An analysis. Everything after `samples` is optional."""
 
-    version: Literal[1] = 1
+    version: Annotated[Literal[1], BeforeValidator(lambda given: 1 if given == "1" else given)] = 1
     """The version of the config format."""
     title: str | None = None
     """The heading of the report."""

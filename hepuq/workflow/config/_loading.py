@@ -49,14 +49,14 @@ def validated(data: Mapping[str, Any], base: Path, seed: int | None = None) -> C
         config = Config.model_validate(given, context={"base": base, "hooks": hooks})
     except ValidationError as error:
         # Of a union's alternatives, the one that got furthest is what the user meant.
-        problems = [_problem(details, given) for details in error.errors()]
+        problems = [_problem(details, error.errors(), given) for details in error.errors()]
         first = problems[0].key
         raise max((p for p in problems if p.key[: len(first)] == first), key=lambda p: len(p.key)) from error
     config.hooks.extend(hooks)
     return config
 
 
-def _problem(details: ErrorDetails, given: Any) -> InputError:
+def _problem(details: ErrorDetails, every: list[ErrorDetails], given: Any) -> InputError:
     key = _given_key(details["loc"], given)
     cause = details.get("ctx", {}).get("error")
     if isinstance(cause, InputError):
@@ -67,7 +67,11 @@ def _problem(details: ErrorDetails, given: Any) -> InputError:
         return InputError(f"The key '{details['loc'][-1]}' is missing.", key)
     if details["type"] in ("model_type", "dict_type"):
         return InputError(f"Expected keys with values here, not {details['input']!r:.80}.", key)
-    return InputError(f"{details['msg'].replace('Input', 'The value', 1)}, not {details['input']!r:.80}.", key)
+    wanted = details["msg"].replace("Input", "The value", 1).partition(", unable to parse")[0]
+    for other in every:  # the words that a union takes besides a number
+        if other != details and other["type"] == "literal_error" and _given_key(other["loc"], given) == key:
+            wanted += f" or {other['ctx']['expected']}"
+    return InputError(f"{wanted}, not {details['input']!r:.80}.", key)
 
 
 def _given_key(location: Key, given: Any) -> Key:

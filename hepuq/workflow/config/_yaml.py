@@ -95,5 +95,7 @@ def _explain(path: Path, lines: list[str], error: Exception) -> str:
     if isinstance(error, DuplicateKeyError):
         return f"{where}: F{str(error.problem).split(' with value')[0][1:]}. Rename or remove one of the two."
     line = lines[mark.line] if mark.line < len(lines) else ""
+    if "\xa0" in "".join(lines[: mark.line + 1][-2:]):
+        return f"{where}: This line or the one above has a no-break space, as pasted text can. Type a plain one."
     hint = next((hint for pattern, hint in _HINTS if re.search(pattern, line)), "Check the indentation and quotes.")
     return f"{where}: This is not valid YAML: {getattr(error, 'problem', '')}. {hint}"
