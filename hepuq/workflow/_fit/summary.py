@@ -89,8 +89,8 @@ def _coverage(results: Record) -> Iterator[str]:
         worst = verdict["worst"]
         yield (
             f"Coverage of {_METHODS[verdict['method']]}: {'passes' if verdict['passed'] else 'TOO LOW'} "
-            f"(p = {verdict['p_value']:.2g}). The worst of {verdict['points']} points has {worst['covered']} of {worst['trials']} for "
-            f"{100 * worst['cl']:g}% at {results['poi']} = {worst['true_value']:g}"
+            f"(p = {verdict['p_value']:.2g}). The worst of {verdict['points']} points has {worst['covered']} of "
+            f"{worst['trials']} for {100 * worst['cl']:g}% at {results['poi']} = {worst['true_value']:g}"
         )
 
 
