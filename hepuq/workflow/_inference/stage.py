@@ -110,7 +110,8 @@ def _attach_verdicts(problem: Problem, intervals: list[Record], verdicts: list[R
         worst = verdict["worst"]
         warn(
             f"The Feldman-Cousins interval on {problem.title} failed its coverage check on the {verdict['source']}: at "
-            f"{worst['true_value']:g} it covers {worst['covered'] / worst['trials']:.1%} instead of {worst['cl']:.1%}."
+            f"{worst['true_value']:g} it covers {worst['covered'] / worst['trials']:.1%} instead of {worst['cl']:.1%} "
+            f"(p = {verdict['p_value']:.2g}). A real shortfall stays with more `inference.coverage.trials`."
         )
 
 
