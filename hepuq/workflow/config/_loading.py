@@ -49,29 +49,33 @@ def validated(data: Mapping[str, Any], base: Path, seed: int | None = None) -> C
         config = Config.model_validate(given, context={"base": base, "hooks": hooks})
     except ValidationError as error:
         # Of a union's alternatives, the one that got furthest is what the user meant.
-        problems = [_problem(details, error.errors(), given) for details in error.errors()]
-        first = problems[0].key
-        raise max((p for p in problems if p.key[: len(first)] == first), key=lambda p: len(p.key)) from error
+        every = error.errors()
+        first = _full_key(every[0], given)
+        alternatives = [details for details in every if _full_key(details, given)[: len(first)] == first]
+        furthest = max(alternatives, key=lambda details: len(_full_key(details, given)))
+        raise InputError(_message(furthest, alternatives, given), _full_key(furthest, given)) from error
     config.hooks.extend(hooks)
     return config
 
 
-def _problem(details: ErrorDetails, every: list[ErrorDetails], given: Any) -> InputError:
-    key = _given_key(details["loc"], given)
+def _full_key(details: ErrorDetails, given: Any) -> Key:
     cause = details.get("ctx", {}).get("error")
-    if isinstance(cause, InputError):
-        return InputError(cause.message, key + cause.key)
-    if cause is not None:
-        return InputError(str(cause), key)
+    return _given_key(details["loc"], given) + (cause.key if isinstance(cause, InputError) else ())
+
+
+def _message(details: ErrorDetails, alternatives: list[ErrorDetails], given: Any) -> str:
+    if (cause := details.get("ctx", {}).get("error")) is not None:
+        return cause.message if isinstance(cause, InputError) else str(cause)
     if details["type"] == "missing":
-        return InputError(f"The key '{details['loc'][-1]}' is missing.", key)
+        return f"The key '{details['loc'][-1]}' is missing."
     if details["type"] in ("model_type", "dict_type"):
-        return InputError(f"Expected keys with values here, not {details['input']!r:.80}.", key)
+        return f"Expected keys with values here, not {details['input']!r:.80}."
+    key = _full_key(details, given)
     wanted = details["msg"].replace("Input", "The value", 1).partition(", unable to parse")[0]
-    for other in every:  # the words that a union takes besides a number
-        if other != details and other["type"] == "literal_error" and _given_key(other["loc"], given) == key:
+    for other in alternatives:  # the words that a union takes besides a number
+        if other != details and other["type"] == "literal_error" and _full_key(other, given) == key:
             wanted += f" or {other['ctx']['expected']}"
-    return InputError(f"{wanted}, not {details['input']!r:.80}.", key)
+    return f"{wanted}, not {details['input']!r:.80}."
 
 
 def _given_key(location: Key, given: Any) -> Key:
