@@ -9,12 +9,12 @@ import numpy as np
 
 from hepuq._errors import InputError, warn
 from hepuq.events._evaluate import names_in
+from hepuq.models._architecture import IMPOSED
 from hepuq.symmetry._layout import Map
 from hepuq.symmetry._samples import check_symmetry
 from hepuq.workflow._cache import Cache, source_digest
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Events, Selected
-from hepuq.workflow._training.examples import IMPOSED
 
 MAPS: dict[Map, str] = {"cp": "CP", "mirror": "the mirror"}
 MAX_EVENTS = 250_000

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepuq._errors import InputError
+from hepuq.models._architecture import IMPOSED
 from hepuq.uncertainty import DriftReference, FittedPipeline, Pipeline, Scored
 from hepuq.workflow._cache import source_digest
 from hepuq.workflow._chain.drift import watched
@@ -19,7 +20,7 @@ from hepuq.workflow._files import write_json
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Events, Selected
 from hepuq.workflow._splits import Role, Splits
-from hepuq.workflow._training.examples import IMPOSED, Target, splits_of
+from hepuq.workflow._training.examples import Target, splits_of
 from hepuq.workflow._training.trained import Trained, one_thread
 from hepuq.workflow.config._observable import Observable
 
