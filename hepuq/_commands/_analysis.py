@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hepuq._commands._options import ConfigFile, Json, Output, RunFolder, Scheduler, Seed, Unblind, Workers
+from hepuq._commands._options import NOT_VALID, ConfigFile, Json, Output, RunFolder, Scheduler, Seed, Unblind, Workers
 
 
 def run(
@@ -19,8 +19,11 @@ def run(
     """Run the whole analysis, or continue an interrupted one."""
     from hepuq.workflow._pipeline import run
 
-    print(run(config, output, workers=workers, seed=seed, unblind=unblind, scheduler=scheduler))
+    results = run(config, output, workers=workers, seed=seed, unblind=unblind, scheduler=scheduler)
+    print(results)
     print(f"Report: {Path(output, 'report.html').absolute()}")
+    if not results.valid:
+        raise typer.Exit(NOT_VALID)
 
 
 def inspect(
@@ -68,7 +71,7 @@ def compare(
 ) -> None:
     """Race equivariant against unconstrained training."""
     from hepuq.workflow._compare.race import compare
-    from hepuq.workflow._pipeline import opened_run
+    from hepuq.workflow._run_folder import opened_run
     from hepuq.workflow.report._compare import ratios, table
 
     with opened_run(config, output, workers=workers, seed=seed, scheduler=scheduler) as started:

@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+NOT_VALID = 3
+"""The status of a command that finished, and whose result is not valid."""
+
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The analysis, as a YAML file.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a finished run.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="Where to write.")]

@@ -63,6 +63,9 @@ class Tree(BlockSource):
             names |= {f"{name}.{part}": (name, *path) for part, path in _components(branch).items()} or {name: (name,)}
         return names
 
+    def title(self, name: str) -> str:
+        return str(self._branches[self.names[name][0]].title)
+
     def _edges(self, branch: str) -> Sequence[int]:
         return list(self._branches[branch].entry_offsets)
 
@@ -111,6 +114,9 @@ class NTuple(BlockSource):
 
     def _index(self) -> dict[str, tuple[str, ...]]:
         return {name: (name,) for name in _plain_fields(self._ntuple) if not name.startswith("_collection")}
+
+    def title(self, name: str) -> str:
+        return str(self._ntuple[name].description or "")
 
     def _edges(self, branch: str) -> Sequence[int]:
         return [*(cluster.num_first_entry for cluster in self._ntuple.cluster_summaries), self.entries]

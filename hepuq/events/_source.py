@@ -75,6 +75,10 @@ class Source(ABC):
     def read(self, name: str, entries: range) -> ak.Array:
         """One branch, for the range that `ranges` gave last."""
 
+    def title(self, name: str) -> str:
+        """What the file says of a branch, if anything."""
+        return ""
+
     def ranges(self, share: Share) -> Iterator[range]:
         """Consecutive chunks. A file without events has one empty chunk, so that names are checked all the same."""
         span = share.of(self.entries)

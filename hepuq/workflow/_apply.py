@@ -18,7 +18,7 @@ from hepuq.events._files import open_events
 from hepuq.workflow._chain.drift import DriftMonitor
 from hepuq.workflow._files import atomic, write_json
 from hepuq.workflow._pipeline import request
-from hepuq.workflow._reading.stage import read_file
+from hepuq.workflow._reading.single_file import read_file
 from hepuq.workflow._scorer import Columns, Scorer
 from hepuq.workflow._selected import Request, Wanted
 from hepuq.workflow._stored import read_results

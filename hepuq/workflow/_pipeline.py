@@ -1,8 +1,6 @@
 """The whole analysis, stage by stage."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from functools import reduce
 from operator import or_
 from pathlib import Path
@@ -14,9 +12,7 @@ from hepuq.workflow._bayes import stage as bayes
 from hepuq.workflow._bayes.working_points import working_points
 from hepuq.workflow._chain import options as chain_options
 from hepuq.workflow._chain import stage as chain
-from hepuq.workflow._cluster import opened_executor
-from hepuq.workflow._files import jsonable, write_json
-from hepuq.workflow._folder import claimed, published
+from hepuq.workflow._files import jsonable
 from hepuq.workflow._histograms import templates
 from hepuq.workflow._histograms.distributions import distributions
 from hepuq.workflow._histograms.view import View
@@ -25,6 +21,7 @@ from hepuq.workflow._inference.diagnostics import diagnostics
 from hepuq.workflow._reading.stage import read
 from hepuq.workflow._results import Results
 from hepuq.workflow._run import Run
+from hepuq.workflow._run_folder import opened_run, publish
 from hepuq.workflow._scorer import Scorer
 from hepuq.workflow._scoring import score
 from hepuq.workflow._selected import Request
@@ -33,9 +30,7 @@ from hepuq.workflow._stored import FORMAT_VERSION, provenance
 from hepuq.workflow._symmetry import check_parities, symmetry_checks
 from hepuq.workflow._training import examples
 from hepuq.workflow._training import stage as training
-from hepuq.workflow.config import Config, ConfigSource, opened_config
-from hepuq.workflow.report._contents import sections, title
-from hepuq.workflow.report._page import write_page
+from hepuq.workflow.config import Config, ConfigSource
 
 
 def run(
@@ -55,28 +50,9 @@ def run(
         with collected_warnings() as messages:
             found, scorers = _analyse(started)
         results = jsonable({"format_version": FORMAT_VERSION, **found, "warnings": messages})
-        _publish(started, results, scorers)
+        publish(started, results, scorers)
     warn(*messages)
     return Results(Path(output), results)
-
-
-@contextmanager
-def opened_run(
-    config: ConfigSource,
-    output: str | os.PathLike[str],
-    *,
-    workers: int | None = None,
-    seed: int | None = None,
-    unblind: bool = False,
-    scheduler: str | None = None,
-) -> Iterator[Run]:
-    folder = Path(output).absolute()
-    with (
-        opened_config(config, seed=seed) as analysis,
-        claimed(folder),
-        opened_executor(workers, scheduler, analysis.cluster, folder / "logs") as executor,
-    ):
-        yield Run(analysis, folder, executor, unblind)
 
 
 def request(config: Config) -> Request:
@@ -124,14 +100,3 @@ def _analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
         "models": {name: scorer.places for name, scorer in scorers.items()},
     }
     return found, scorers
-
-
-def _publish(run: Run, results: Mapping[str, Any], scorers: Mapping[str, Scorer]) -> None:
-    with published(run.folder, "run") as staging:
-        for scorer in scorers.values():
-            scorer.store(staging)
-        for hook in run.config.hooks:
-            (staging / hook.stored_path).parent.mkdir(parents=True, exist_ok=True)
-            (staging / hook.stored_path).write_bytes(hook.source)
-        write_json(staging / "results.json", results)
-        write_page(staging / "report.html", title(results), sections(results), run.executor)

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hepuq.workflow._stored import read_results
+from hepuq.workflow._verdict import failed_answers
 from hepuq.workflow.report._answer import summary
 from hepuq.workflow.report._blocks import Plot
 from hepuq.workflow.report._contents import sections
@@ -25,6 +26,11 @@ class Results:
     folder: Path
     data: Mapping[str, Any] = field(repr=False)
     """All of results.json."""
+
+    @property
+    def valid(self) -> bool:
+        """Whether every answer passed its checks."""
+        return not failed_answers(self.data)
 
     @property
     def intervals(self) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from hepuq._errors import HepuqWarning, InputError
 from hepuq._parallel import Pool
 from hepuq.workflow._cutflow import cutflow
 from hepuq.workflow._reading import repeats as reading_repeats
-from hepuq.workflow._reading.stage import read_file
+from hepuq.workflow._reading.single_file import read_file
 from hepuq.workflow._selected import Request, Wanted
 from hepuq.workflow.config import load_config
 

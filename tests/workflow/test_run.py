@@ -13,7 +13,7 @@ import uproot
 
 import hepuq
 from hepuq.workflow._apply import _request
-from hepuq.workflow._reading.stage import read_file
+from hepuq.workflow._reading.single_file import read_file
 from hepuq.workflow._training.trained import Trained
 from hepuq.workflow.config._loading import validated
 

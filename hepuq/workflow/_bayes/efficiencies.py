@@ -12,9 +12,9 @@ from hepuq.bayes._hierarchical import partly_pooled
 from hepuq.workflow._histograms.binned import Binned
 from hepuq.workflow._inference.problem import Problem
 from hepuq.workflow._selected import Events, Request, Selected, Wanted
-from hepuq.workflow._training.examples import named_samples
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._bayes import Bayes, Efficiency
+from hepuq.workflow.config._names import named_samples
 
 MAX_PERIODS = 200
 

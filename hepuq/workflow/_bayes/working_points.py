@@ -19,9 +19,9 @@ from hepuq.workflow._run import Run
 from hepuq.workflow._scoring import Scores
 from hepuq.workflow._selected import Events
 from hepuq.workflow._splits import half_of
-from hepuq.workflow._training.examples import named_samples
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._bayes import Costs, WorkingPoint
+from hepuq.workflow.config._names import named_samples
 
 FEWEST_BACKGROUND_EVENTS = 10
 

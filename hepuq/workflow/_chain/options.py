@@ -10,8 +10,9 @@ from hepuq.uncertainty import Pipeline
 from hepuq.uncertainty._calibration import Kind
 from hepuq.uncertainty._novelty import FROM_LOGITS
 from hepuq.workflow._selected import Events, Inputs, Request, Wanted
-from hepuq.workflow._training.examples import Target, coefficient_target, named_samples, target_of
+from hepuq.workflow._training.examples import Target, coefficient_target, target_of
 from hepuq.workflow.config import Config
+from hepuq.workflow.config._names import named_samples
 from hepuq.workflow.config._observable import Observable
 
 

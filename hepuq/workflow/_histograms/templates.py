@@ -12,6 +12,7 @@ from hepuq._errors import InputError, warn
 from hepuq.frequentist._templates import Channel, Template
 from hepuq.workflow._histograms.binned import Axis, Binned
 from hepuq.workflow._histograms.binning import GATED, LEFT_OUT, ZERO, Binning, Floats, quantile_edges, well_populated
+from hepuq.workflow._histograms.envelopes import with_components
 from hepuq.workflow._histograms.filling import Filled, Weigh, all_terms, fill
 from hepuq.workflow._histograms.mirroring import (
     FALSE_ALARM,
@@ -44,10 +45,11 @@ def build_templates(config: Config, views: Sequence[View], parities: Mapping[str
 
 def _binned(config: Config, views: Sequence[View], name: str, parities: Mapping[str, Parity]) -> Binned:
     shown = [config.observable_in(view.region, name) for view in views]
-    makers = [
-        _ChannelMaker(view, other, _binning(config, view, other, parities[other] == "odd"))
-        for view, other in zip(views, shown, strict=True)
+    bins = [
+        (v, other, _binning(config, v, other, parities[other] == "odd")) for v, other in zip(views, shown, strict=True)
     ]
+    events = with_components(views[0].events, [(v.locator(other, binning), binning.size) for v, other, binning in bins])
+    makers = [_ChannelMaker(replace(view, events=events), other, binning) for view, other, binning in bins]
 
     def channels(weigh: Weigh) -> tuple[Channel, ...]:
         return tuple(maker.channel(weigh) for maker in makers)

@@ -1,8 +1,7 @@
 """`hepuq inspect --config`: a starter config. What the file cannot tell is left as a comment, and never guessed."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,17 +9,10 @@ from hepuq._errors import InputError
 from hepuq.events._eft import DEFAULT_TOLERANCE, EftBasis
 from hepuq.events._lhe import Lhe
 from hepuq.events._survey import Found, Survey, quoted
+from hepuq.workflow._inspect.quoting import yaml_list, yaml_text
+from hepuq.workflow._inspect.systematics import systematics_lines
 
 _CP_ODD = re.compile(r"[tT]il|(im|Im|I)$")
-
-
-def _text(value: str) -> str:
-    plain = re.fullmatch(r"[A-Za-z_][\w.]*", value) and value.lower() not in ("null", "true", "false")
-    return value if plain else json.dumps(value, ensure_ascii=False)
-
-
-def _list(values: Iterable[str]) -> str:
-    return f"[{', '.join(map(_text, values))}]"
 
 
 def starter_lines(survey: Survey) -> Iterator[str]:
@@ -32,19 +24,19 @@ def starter_lines(survey: Survey) -> Iterator[str]:
     yield from (f"    {line}" for line in _sample(survey))
     yield from _objects(survey)
     yield from _selection(survey)
-    yield from _systematics(survey)
+    yield from systematics_lines(survey)
 
 
 def _sample(survey: Survey) -> Iterator[str]:
-    yield f"files: {_text(survey.source.path)}  # a path, glob, URL or list"
+    yield f"files: {yaml_text(survey.source.path)}  # a path, glob, URL or list"
     if survey.tree:
-        yield f"tree: {_text(survey.tree)}"
+        yield f"tree: {yaml_text(survey.tree)}"
     if survey.units != "GeV":
         yield f"units: {survey.units}  # judging by the median pT"
     if survey.is_data:
         yield "data: true  # it has no generator weights"
         return
-    yield f"weight: {_text(survey.weight)}" if survey.weight else "# data: true  # if this is collision data"
+    yield f"weight: {yaml_text(survey.weight)}" if survey.weight else "# data: true  # if this is collision data"
     if isinstance(survey.source, Lhe):
         yield f"# cross_section: file  # about {survey.source.cross_section():.4g} pb; normalises to the luminosity"
     else:
@@ -72,7 +64,7 @@ def _known_points(survey: Survey) -> Iterator[str]:
     points = list(survey.points.values())
     names = sorted({name for point in points for name in point})
     parities = ", ".join(f"{name}: {'odd' if _CP_ODD.search(name) else 'even'}" for name in names)
-    lines = ["eft:", f"  weights: {_list(survey.points)}", "  points:"]
+    lines = ["eft:", f"  weights: {yaml_list(survey.points)}", "  points:"]
     lines += [f"    - {{{', '.join(f'{name}: {value!r}' for name, value in point.items())}}}" for point in points]
     lines += [f"  parity: {{{parities}}}  # under CP, going by the names: check it"]
     problem = _why_not_polynomial(survey)
@@ -105,11 +97,13 @@ def _objects(survey: Survey) -> Iterator[str]:
 def _object(name: str, found: Found) -> Iterator[str]:
     sources = found.declaration.sources
     if sources:
-        origin = _text(sources[0]) if len(sources) == 1 else _list(sources)
-        yield f"  {_text(name)}: {{from: {origin}}}" + ("" if found.single else f"  # {found.per_event:.2g} per event")
+        origin = yaml_text(sources[0]) if len(sources) == 1 else yaml_list(sources)
+        yield f"  {yaml_text(name)}: {{from: {origin}}}" + (
+            "" if found.single else f"  # {found.per_event:.2g} per event"
+        )
     else:
-        yield from (f"  {_text(name)}:", "    fields:")
-        yield from (f"      {field}: {_list(branches)}" for field, branches in found.declaration.fields.items())
+        yield from (f"  {yaml_text(name)}:", "    fields:")
+        yield from (f"      {field}: {yaml_list(branches)}" for field, branches in found.declaration.fields.items())
 
 
 def _selection(survey: Survey) -> Iterator[str]:
@@ -120,24 +114,3 @@ def _selection(survey: Survey) -> Iterator[str]:
     name = max(common, key=lambda name: min(survey.objects[name].per_event, 1.0))
     yield from ("", "selection:  # named cuts, in order", f"  at least one {name}: count({name}) >= 1")
     yield from ("", "observables:", f"  leading_{name}_pt:", f"    expression: {name}[0].pt")
-
-
-def _systematics(survey: Survey) -> Iterator[str]:
-    if survey.is_data:
-        return
-    yield from ("", "# systematics:", "#   lumi: {normalization: 1.016}")
-    if survey.length("LHEScaleWeight") == 9:
-        yield "#   scale: {envelope: {factors: LHEScaleWeight, length: 9, members: [0, 1, 3, 5, 7, 8]}}"
-    if length := survey.length("LHEPdfWeight"):
-        yield f"#   pdf: {{envelope: {{factors: LHEPdfWeight, length: {length}, combine: hessian}}}}  # or replicas"
-    if isinstance(survey.source, Lhe) and (scales := _scale_weights(survey.source)):
-        yield f"#   scale: {{envelope: {{factors: {_list(scales)}, divide_by: genWeight}}}}"
-
-
-def _scale_weights(source: Lhe) -> list[str]:
-    """Those that vary the two scales alone, and not in opposite directions."""
-    factor = re.compile(r"mu[rf]=\s*(\d+\.?\d*(?:e[-+]?\d+)?)", re.I)
-    scales = {
-        name: factor.findall(text) for name, text in source.header.weights.items() if "dyn_scale_choice" not in text
-    }
-    return [name for name, found in scales.items() if found and {*map(float, found)} not in ({1.0}, {0.5, 2.0})]

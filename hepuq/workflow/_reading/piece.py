@@ -1,33 +1,34 @@
 """The task of a worker: one file, or a piece of a large one, read once for all systematics."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
-from hepuq._errors import InputError, warn
-from hepuq.events import _building
+from hepuq._errors import InputError
 from hepuq.events._branches import Chunk
 from hepuq.events._column import ABSENT, Array
 from hepuq.events._files import EventFile, OneTable, is_remote, open_events
-from hepuq.events._frame import Frame, NoEvents
-from hepuq.events._lhe import Lhe
+from hepuq.events._frame import Frame
 from hepuq.events._maps import Map
-from hepuq.events._operators import objects
 from hepuq.events._source import Arrays, Share, Source, Unreadable
 from hepuq.events._vocabulary import blamed
 from hepuq.workflow._cache import digest
 from hepuq.workflow._files import remove
 from hepuq.workflow._reading.columns import charged_inputs, event_hashes, id_branches, requested
+from hepuq.workflow._reading.lhe import check_header, note_header
+from hepuq.workflow._reading.plausibility import notice_values
 from hepuq.workflow._reading.recipe import DIRECTIONS, Recipe
 from hepuq.workflow._reading.repeats import note_hashes
-from hepuq.workflow._reading.selection import select, shifted
-from hepuq.workflow._reading.weights import Weights, factors
+from hepuq.workflow._reading.selection import select
+from hepuq.workflow._reading.tally import Tally
+from hepuq.workflow._reading.variations import note_file, read_factors, read_shifts
+from hepuq.workflow._reading.weights import Weights
 from hepuq.workflow._table import TableWriter
 
 # The probe is the first entries of a sample: this many, or more until enough of them are selected.
@@ -55,30 +56,12 @@ class Piece:
         return self.folder / digest(name)
 
 
-@dataclass
-class Tally:
-    """What was seen in one tree, before normalisation. `sums` add up over chunks, pieces and files."""
-
-    entries: int = 0
-    """In the whole tree."""
-    probed: int = 0
-    sums: dict[tuple[str, ...], Any] = field(default_factory=dict)
-    masked: Counter[str] = field(default_factory=Counter)
-    ids: tuple[str, ...] = ()
-    charged: dict[str, bool] = field(default_factory=dict)
-    median_pt: dict[str, float] = field(default_factory=dict)
-
-    def add(self, *name: str, value: Any) -> None:
-        self.sums[name] = self.sums.get(name, 0) + value
-
-
 @dataclass(frozen=True)
 class Outcome:
     """The tallies of a piece by systematic and direction, with the nominal one under `()`; or why there are none."""
 
     tallies: dict[tuple[str, ...], Tally] = field(default_factory=dict)
     generated_weight: float = 0.0
-    cross_section: float = 0.0
     failure: str | None = None
 
 
@@ -118,8 +101,10 @@ def _read_file(piece: Piece, file: EventFile) -> Outcome:
     with blamed(recipe.key("tree")):
         source = file.source(recipe.sample.tree)
     generated = _generated_weight(piece, file)
+    check_header(source, recipe)
     _check_normalisation(recipe, source)
     tallies: dict[tuple[str, ...], Tally] = {(): _TreeReader(piece, source, ()).read()}
+    note_file(file, source, recipe, tallies[()])
     plain = replace(piece, recipe=replace(recipe, effects=()), probe=False)
     for name, trees in {effect.name: effect.systematic.tree for effect in recipe.effects}.items():
         for direction in DIRECTIONS:
@@ -128,16 +113,12 @@ def _read_file(piece: Piece, file: EventFile) -> Outcome:
                     raise InputError(f"{source.path} has no trees.", ("systematics", name, "tree"))
                 with blamed(("systematics", name, "tree", direction)):
                     tallies[name, direction] = _TreeReader(plain, file.source(tree), (name, direction)).read()
-    stated = source.cross_section() if isinstance(source, Lhe) and recipe.sample.cross_section == "file" else 0.0
-    return Outcome(tallies, generated, stated)
+    note_header(source, recipe, tallies[()])
+    return Outcome(tallies, generated)
 
 
 def _check_normalisation(recipe: Recipe, source: Source) -> None:
     sample = recipe.sample
-    if sample.cross_section == "file" and not isinstance(source, Lhe):
-        raise InputError(f"Only LHE files state one. Give it in pb for {source.path}.", recipe.key("cross_section"))
-    if isinstance(source, Lhe) and recipe.luminosity and sample.cross_section is None:
-        warn(f"Sample '{recipe.name}': its LHE weights are used as they stand. `cross_section: file` normalises them.")
     unweighted = sample.weight is None and (sample.eft is None or sample.eft.ratios is not None)
     if sample.sum_of_weights == "runs" and unweighted and "genWeight" in source.names:
         message = "`Runs` sums genWeight, so the events must carry it too. Add `weight: genWeight`."
@@ -174,13 +155,12 @@ class _TreeReader:
     def read(self) -> Tally:
         vocabulary = self._recipe.vocabulary()
         with self._open:
-            for index, entries in enumerate(self._source.ranges(self._piece.share)):
+            for entries in self._source.ranges(self._piece.share):
                 chunk = Chunk(self._source, entries, self._recipe.repairs)
                 with Frame(chunk, vocabulary) as whole:
                     kept = self._nominal(whole)
-                    self._shifts(whole)
-                    if index == 0:
-                        self._check_objects(whole, kept)
+                    read_shifts(whole, self._recipe, self._tally, partial(self._reselect, whole))
+                    notice_values(whole, kept, self._recipe, self._tally)
                     if self._piece.probe and self._still_wanted > 0:
                         self._probe(whole, kept)
                     self._tally.charged = self._tally.charged or charged_inputs(kept, self._recipe)
@@ -195,7 +175,7 @@ class _TreeReader:
         rows = [_moments(weights)]
         kept, region, withheld = select(whole, self._recipe, lambda left: rows.append(_moments(weights[left.rows])))
         terms = self._weights.terms(kept)
-        varied = {name: f for effect in self._recipe.effects for name, f in factors(kept, effect).items()}
+        varied = read_factors(whole, weights, kept, terms, self._recipe, tally)
         tally.add("cuts", value=np.array(rows))
         by_region = [_moments(terms[region == index, 0]) for index in range(len(self._recipe.regions))]
         tally.add("regions", value=np.array(by_region))
@@ -203,8 +183,6 @@ class _TreeReader:
         tally.add("weightless", value=int(weightless.sum()))
         tally.add("misfit", value=self._weights.misfit(kept))
         tally.add("terms", value=np.abs(terms).sum(axis=0))
-        for name, factor in varied.items():
-            tally.add("yield", name, value=terms[:, 0] @ factor)
         tally.ids = id_branches(whole, self._recipe)
         hashes = event_hashes(kept, self._recipe) if tally.ids or self._piece.store else None
         if hashes is not None and tally.ids and not self._variation:
@@ -212,17 +190,6 @@ class _TreeReader:
         if self._piece.store:
             self._write(self._piece.table("tree", *self._variation), kept, region, hashes, terms, **varied)
         return kept
-
-    def _shifts(self, whole: Frame) -> None:
-        for effect in self._recipe.effects:
-            for direction in DIRECTIONS if effect.systematic.shift else ():
-                branches = shifted(whole, effect, direction)
-                with whole.on(branches) as changed:
-                    terms = self._reselect(whole, changed, "shift", effect.nuisance, direction)
-                self._tally.add("events", effect.nuisance, direction, value=len(terms))
-                self._tally.add("yield", f"shift/{effect.nuisance}/{direction}", value=terms[:, 0].sum())
-                for branch in branches.used:
-                    self._tally.add("shifted", effect.name, branch, value=1)
 
     def _reselect(self, whole: Frame, changed: Frame, *table: str) -> Array:
         """Select changed events anew. Each keeps the hash of its nominal self."""
@@ -238,18 +205,6 @@ class _TreeReader:
             self._writers[folder] = self._open.enter_context(TableWriter(folder))
         standard = {"hash": hashes, "entry": kept.entries, "region": region, "terms": terms}
         self._writers[folder].append({**standard, **requested(kept, self._recipe), **more})
-
-    def _check_objects(self, whole: Frame, kept: Frame) -> None:
-        """Build every object and its declared fields, whether they are used or not."""
-        for name, declaration in whole.vocabulary.objects.items():
-            with suppress(NoEvents):
-                built = objects(kept.named(name))
-                for declared in declaration.fields:
-                    built[declared]
-                if _building.is_stored(name, whole.vocabulary):
-                    pt = _building.candidates(whole, name)["pt"]
-                    if len(values := pt.reals[pt.passes]) >= 10:
-                        self._tally.median_pt[name] = float(np.median(values))
 
     def _probe(self, whole: Frame, kept: Frame) -> None:
         enough = kept.rows[self._still_wanted - 1] + 1 if kept.size >= self._still_wanted else whole.size

@@ -9,14 +9,14 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hepuq._errors import InputError
 from hepuq._parallel import Executor
 from hepuq.events._column import Array
 from hepuq.events._source import CHUNK, Share
-from hepuq.workflow._reading.piece import Outcome, Piece, Tally, read_piece
+from hepuq.workflow._reading.lhe import stated_cross_section
+from hepuq.workflow._reading.piece import Outcome, Piece, read_piece
 from hepuq.workflow._reading.recipe import Recipe
+from hepuq.workflow._reading.tally import Tally
 from hepuq.workflow._table import Table
 
 # Pieces follow from the size of a file alone, so no file is opened to plan, and results do not depend on the workers.
@@ -71,8 +71,7 @@ class Read:
         stated = self.recipe.sample.cross_section
         if stated != "file":
             return stated
-        sizes = [tally.sums["cuts",][0, 0] for tally in self.tallies]
-        return float(np.average([outcome.cross_section for _, outcome in self.pieces], weights=np.maximum(sizes, 1e-9)))
+        return stated_cross_section(self.recipe, self.tallies)
 
     @cached_property
     def sum_of_weights(self) -> float:

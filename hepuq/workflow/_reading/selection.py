@@ -1,18 +1,13 @@
 """Cuts, regions and shifts of one chunk."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from hepuq._errors import InputError, Key, suggest
-from hepuq.events._branches import Replaced
-from hepuq.events._column import Array, Column, align, derived
-from hepuq.events._frame import Frame, NoEvents
-from hepuq.events._operators import column
-from hepuq.events._vocabulary import blamed
-from hepuq.workflow._reading.recipe import Recipe, side
-from hepuq.workflow.config._events import Effect
+from hepuq._errors import InputError
+from hepuq.events._column import Array
+from hepuq.events._frame import Frame
+from hepuq.workflow._reading.recipe import Recipe
 
 
 def select(frame: Frame, recipe: Recipe, passed: Callable[[Frame], object] = id) -> tuple[Frame, Array, int]:
@@ -55,33 +50,3 @@ def _refuse_observed(frame: Frame, recipe: Recipe) -> None:
             "Some of these events also pass the analysis's own cuts, so the data would predict itself. Invert a cut.",
             recipe.key("selection"),
         )
-
-
-def shifted(nominal: Frame, effect: Effect, direction: str) -> Replaced:
-    """The chunk with the branches of a shift systematic replaced."""
-    replacements = {}
-    for branch, sides in (effect.systematic.shift or {}).items():
-        key = ("systematics", effect.name, "shift", branch)
-        if branch not in nominal.branches.names:
-            hint = suggest(branch, nominal.branches.names)
-            raise InputError(f"{nominal.branches.path} has no branch '{branch}' to shift.{hint}", key)
-        given, strength = side(sides, direction, effect.strength)
-        replacements[branch] = partial(_shift, nominal, branch, getattr(sides, given), strength, (*key, given))
-    return Replaced(nominal.branches, replacements)
-
-
-def _shift(nominal: Frame, branch: str, text: str, strength: float, key: Key) -> Column:
-    stored = nominal.branch(branch)
-    try:
-        with blamed(key):
-            old, new = align([stored, nominal.finite(text, column(nominal.value(text)))])
-    except NoEvents:
-        return stored
-    if old.lists is not stored.lists:
-        raise InputError(f"`{text}` has a value per object, but '{branch}' has one per event.", key)
-    if strength == 1:
-        return derived(new.values, [old, new])
-    step = new.reals - old.reals
-    if "phi" in branch.lower():
-        step = np.angle(np.exp(1j * step))
-    return derived(old.reals + strength * step, [old, new])

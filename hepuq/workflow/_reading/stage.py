@@ -2,32 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from hepuq._errors import InputError, warn
-from hepuq.events._branches import Chunk
 from hepuq.events._column import Array
-from hepuq.events._files import open_events
-from hepuq.events._frame import Frame
 from hepuq.events._hash import HASH_VERSION
-from hepuq.events._source import Share
-from hepuq.workflow._cache import digest
 from hepuq.workflow._files import PARTIAL, read_json, write_json
-from hepuq.workflow._reading.columns import event_hashes, requested
 from hepuq.workflow._reading.layout import find_layout
 from hepuq.workflow._reading.piece import probed_maps
-from hepuq.workflow._reading.recipe import DIRECTIONS, Recipe, blind_regions, side
+from hepuq.workflow._reading.recipe import Recipe, blind_regions
 from hepuq.workflow._reading.sample import ReadSample, is_probed, read_samples
-from hepuq.workflow._reading.selection import select
 from hepuq.workflow._reading.summary import summarise
+from hepuq.workflow._reading.varied_sample import stored_variations, varied_tables
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Events, Request, Selected
 from hepuq.workflow._table import Table, TableWriter
 from hepuq.workflow.config import Config
-from hepuq.workflow.config._events import Effect
 
 
 def read(run: Run, request: Request) -> Events:
@@ -50,22 +42,6 @@ def read(run: Run, request: Request) -> Events:
     return Events(samples, tuple(config.regions), blind, _parities(config), layouts, summary)
 
 
-def read_file(config: Config, sample: str, path: str, request: Request) -> Iterator[tuple[range, dict[str, Array]]]:
-    """Select the events of any file with a sample's conventions, but without weights, systematics or blinding.
-
-    Yields each range of entries with the `hash`, `entry`, `region` and requested columns of its selected events.
-    """
-    recipe = Recipe.of(config, sample, request, unblind=True)
-    vocabulary = recipe.vocabulary()
-    with open_events(path) as file:
-        source = file.source(recipe.sample.tree)
-        for entries in source.ranges(Share()):
-            with Frame(Chunk(source, entries, recipe.repairs), vocabulary) as whole:
-                kept, region, _ = select(whole, recipe)
-                standard = {"hash": event_hashes(kept, recipe), "entry": kept.entries, "region": region}
-                yield entries, standard | requested(kept, recipe)
-
-
 def _stored(run: Run, recipes: Mapping[str, Recipe]) -> dict[str, Path]:
     inputs = {name: recipe.cache_inputs() for name, recipe in recipes.items()}
     missing = [recipe for name, recipe in recipes.items() if not run.cache.path("events", inputs[name]).exists()]
@@ -86,29 +62,10 @@ def _store(fresh: Iterator[ReadSample], folder: Path) -> None:
         folder / "sample.json",
         {"summary": summarise(sample), "probed": read.probe[1].tallies[()].probed, "charged": charged},
     )
-    _write(folder / "nominal", read.chunks("tree"))
+    for name, chunks in varied_tables(sample):
+        _write(folder / name, chunks)
     for map in probed_maps(recipe) if is_probed(recipe) else ():
         _write(folder / map, read.chunks("image", map))
-    for effect, direction in _reselections(recipe):
-        _write(folder / digest([effect.nuisance, direction]), _varied(sample, effect, direction))
-
-
-def _reselections(recipe: Recipe) -> list[tuple[Effect, Any]]:
-    effects = [e for e in recipe.effects if e.systematic.shift or e.systematic.tree or e.systematic.files]
-    return [(effect, direction) for effect in effects for direction in DIRECTIONS]
-
-
-def _varied(sample: ReadSample, effect: Effect, direction: str) -> Iterable[dict[str, Array]]:
-    """Other events cannot be moved part of the way, so they are mixed with the nominal ones in that proportion."""
-    read, systematic = sample.nominal, effect.systematic
-    if systematic.shift:
-        return read.chunks("shift", effect.nuisance, direction)
-    given, strength = side(systematic.tree or systematic.files, direction, effect.strength)
-    if systematic.tree:
-        other = read.chunks("tree", effect.name, given, times=strength)
-    else:
-        other = sample.alternatives[effect.name, given].chunks("tree", times=strength)
-    return other if strength == 1 else chain(other, read.chunks("tree", times=1 - strength))
 
 
 def _write(folder: Path, chunks: Iterable[dict[str, Array]]) -> None:
@@ -120,11 +77,6 @@ def _write(folder: Path, chunks: Iterable[dict[str, Array]]) -> None:
 
 
 def _selected(config: Config, recipe: Recipe, folder: Path, probed: int) -> Selected:
-    normalizations = {
-        effect.nuisance: (factor.up**effect.strength, (factor.down or 1 / factor.up) ** effect.strength)
-        for effect in config.effects(recipe.name)
-        if (factor := effect.systematic.normalization)
-    }
     return Selected(
         name=recipe.name,
         process=config.process(recipe.name),
@@ -132,12 +84,9 @@ def _selected(config: Config, recipe: Recipe, folder: Path, probed: int) -> Sele
         key=folder.name,
         monomials=recipe.monomials,
         nominal=Table(folder / "nominal"),
-        shifted={(e.nuisance, way): Table(folder / digest([e.nuisance, way])) for e, way in _reselections(recipe)},
-        reweighted=tuple(effect.nuisance for effect in recipe.effects if effect.systematic.weight),
-        envelopes={e.nuisance: e.systematic.envelope.combine for e in recipe.effects if e.systematic.envelope},
-        normalizations=normalizations,
         images={map: Table(folder / map) for map in (probed_maps(recipe) if is_probed(recipe) else ())},
         probed=probed,
+        **stored_variations(config, recipe, folder),
     )
 
 

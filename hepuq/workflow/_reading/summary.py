@@ -7,16 +7,16 @@ import numpy as np
 
 from hepuq._errors import InputError, warn
 from hepuq.events._column import Array
-from hepuq.workflow._reading.recipe import DIRECTIONS, side
+from hepuq.workflow._reading.plausibility import check_values
 from hepuq.workflow._reading.repeats import count_repeats
 from hepuq.workflow._reading.sample import Read, ReadSample
-
-PLAUSIBLE_PT = (0.2, 3000.0)
+from hepuq.workflow._reading.varied_sample import yield_changes
 
 
 def summarise(sample: ReadSample) -> dict[str, Any]:
     """Plain data about one sample. It issues the sample's warnings, and refuses EFT weights that do not close."""
     read, recipe = sample.nominal, sample.nominal.recipe
+    check_values(recipe, read.tallies)
     shown = _shown_rows(read)
     rows = zip(["all events", *recipe.cuts], read.total("cuts"), shown, strict=True)
     withheld = recipe.blind if recipe.sample.data else ()
@@ -37,7 +37,7 @@ def summarise(sample: ReadSample) -> dict[str, Any]:
         "repeated_ids": count_repeats([piece.hashes for piece, _ in read.pieces]),
         "masked": {name: None if recipe.blind else count for name, count in read.masked.items()},
         "eft_misfit": _misfit(read),
-        "systematics": _changes(sample),
+        "systematics": yield_changes(sample),
     }
     warn(*(f"Sample '{recipe.name}': {concern}" for concern in _concerns(read, summary)))
     return summary
@@ -83,30 +83,6 @@ def _misfit(read: Read) -> float | None:
     return float(misfit.max())
 
 
-def _changes(sample: ReadSample) -> dict[str, dict[str, float | None]]:
-    """The selected yield under each systematic, over the nominal one. For an envelope, of its extreme members."""
-    read, changes = sample.nominal, {}
-    nominal = read.total("regions")[:, 1].sum() * read.scale
-    for effect in read.recipe.effects:
-        systematic, ratios = effect.systematic, {}
-        for direction in DIRECTIONS:
-            strength = 1.0
-            if sides := systematic.tree or systematic.files:
-                given, strength = side(sides, direction, effect.strength)
-                other = sample.alternatives.get((effect.name, given), read)
-                varied = other.total("regions", tree=(effect.name, given) if systematic.tree else ())[:, 1].sum()
-                varied *= other.scale
-            elif systematic.envelope:
-                members = read.total("yield", f"factors/{effect.nuisance}")
-                varied = (members.max() if direction == "up" else members.min()) * read.scale
-            else:
-                kind = "shift" if systematic.shift else "factor"
-                varied = read.total("yield", f"{kind}/{effect.nuisance}/{direction}") * read.scale
-            ratios[direction] = float(1 + strength * (varied / nominal - 1)) if nominal else None
-        changes[effect.nuisance] = ratios
-    return changes
-
-
 def _concerns(read: Read, summary: dict[str, Any]) -> Iterator[str]:
     for why in summary["skipped_files"].values():
         yield f"a file was skipped, and is not in the sum of weights. {why}"
@@ -119,17 +95,7 @@ def _concerns(read: Read, summary: dict[str, Any]) -> Iterator[str]:
         yield "only some files have event IDs."
     if weightless := read.total("weightless"):
         yield f"{weightless} events that are not selected have no weight. They count as 0 in sums of weights."
-    yield from _units(read)
     yield from _idle_coefficients(read, summary["eft_misfit"] or 0.0)
-    yield from _doubtful_systematics(read, summary["systematics"])
-
-
-def _units(read: Read) -> Iterator[str]:
-    medians = {name: pt for tally in read.tallies for name, pt in tally.median_pt.items()}
-    name = max(medians, key=medians.__getitem__, default=None)
-    if name is not None and not PLAUSIBLE_PT[0] < medians[name] < PLAUSIBLE_PT[1]:
-        units = read.recipe.sample.units
-        yield f"with `units: {units}`, the median pT of '{name}' is {medians[name]:.3g} GeV. Is that the right unit?"
 
 
 def _idle_coefficients(read: Read, noise: float) -> Iterator[str]:
@@ -142,27 +108,3 @@ def _idle_coefficients(read: Read, noise: float) -> Iterator[str]:
         effect = (sizes * reach)[[name in monomial for monomial in recipe.monomials]].max() / sizes[0]
         if effect <= max(1e-7, 3 * noise):
             yield f"'{name}' has no effect on the weights of selected events, beyond their rounding."
-
-
-def _doubtful_systematics(read: Read, changes: dict[str, dict[str, float | None]]) -> Iterator[str]:
-    recipe = read.recipe
-    for effect in recipe.effects:
-        systematic, ratios = effect.systematic, [ratio or 1.0 for ratio in changes[effect.nuisance].values()]
-        if (systematic.weight or systematic.envelope) and not 0.25 < min(ratios) <= max(ratios) < 4:
-            yield f"'{effect.name}' multiplies the yield by {ratios[0]:.3g} and {ratios[1]:.3g}. It must be a factor."
-        if (systematic.tree or systematic.files) and recipe.request.inputs and not read.tallies[0].ids:
-            yield f"without event IDs, the events of '{effect.name}' may meet a network that trained on them."
-        if systematic.shift and not any(read.total("shifted", effect.name, branch) for branch in systematic.shift):
-            yield f"'{effect.name}' shifts only branches that nothing here reads ({', '.join(systematic.shift)})."
-        if systematic.shift and _one_sided(read, effect.nuisance):
-            yield (
-                f"'{effect.name}' is one-sided: it moves events across the cuts in one direction only. A cut may sit "
-                "on the threshold at which the sample was stored; raise that cut."
-            )
-
-
-def _one_sided(read: Read, nuisance: str) -> bool:
-    """One direction changes the number of events by far more than chance, and the other does not undo that."""
-    nominal = read.total("regions")[:, 0].sum()
-    small, large = sorted((read.total("events", nuisance, way) - nominal for way in DIRECTIONS), key=abs)
-    return bool(abs(large) >= max(25, 2e-3 * nominal) and small / large > -0.2)

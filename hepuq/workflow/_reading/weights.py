@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepuq._errors import InputError
 from hepuq.events._column import Array, Column, constant
 from hepuq.events._eft import parse_monomial
 from hepuq.events._frame import Frame
-from hepuq.workflow._reading.recipe import DIRECTIONS, Recipe, side
-from hepuq.workflow.config._events import Effect
+from hepuq.workflow._reading.recipe import Recipe
 from hepuq.workflow.config._sample import Eft
 
 
@@ -57,28 +55,3 @@ class Weights:
     def misfit(self, frame: Frame) -> Array:
         eft = self.recipe.sample.eft
         return np.zeros(1) if eft is None or eft.terms is not None else eft.basis.misfit(self._at_points(frame, eft))
-
-
-def factors(frame: Frame, effect: Effect) -> dict[str, Array]:
-    """The columns of a weight or envelope systematic."""
-    if (sides := effect.systematic.weight) is not None:
-        columns = {}
-        for direction in DIRECTIONS:
-            given, strength = side(sides, direction, effect.strength)
-            factor = frame.numbers(getattr(sides, given), ("systematics", effect.name, "weight", given))
-            columns[f"factor/{effect.nuisance}/{direction}"] = _weakened(factor, strength)
-        return columns
-    if (envelope := effect.systematic.envelope) is None:
-        return {}
-    key = ("systematics", effect.name, "envelope")
-    members = frame.matrix(envelope.factors, envelope.width, (*key, "factors"))[:, envelope.members or slice(None)]
-    if envelope.divide_by is not None:
-        nominal = frame.numbers(envelope.divide_by, (*key, "divide_by"))[:, None]
-        if members[nominal[:, 0] == 0].any():
-            raise InputError("This is 0 for events whose variations are not.", (*key, "divide_by"))
-        members = np.divide(members, nominal, out=np.ones_like(members), where=nominal != 0)
-    return {f"factors/{effect.nuisance}": _weakened(members, effect.strength)}
-
-
-def _weakened(factor: Array, strength: float) -> Array:
-    return factor if strength == 1 else 1 + strength * (factor - 1)

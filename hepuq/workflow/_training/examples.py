@@ -19,6 +19,7 @@ from hepuq.workflow._selected import Events, Inputs, Request, Selected, Wanted
 from hepuq.workflow._splits import Splits
 from hepuq.workflow._table import Table, TableWriter
 from hepuq.workflow.config import Config
+from hepuq.workflow.config._names import named_samples
 from hepuq.workflow.config._observable import Observable
 
 Kind = Literal["score", "classifier", "regressor"]
@@ -114,18 +115,6 @@ def targets(target: Target, sample: Selected, rows: slice) -> NDArray[np.float64
 
 def _simulated(config: Config) -> list[str]:
     return [name for name, sample in config.samples.items() if not sample.is_collisions]
-
-
-def named_samples(names: Sequence[str], processes: Mapping[str, str], key: Key) -> list[str]:
-    """The samples that have one of these names or, where no sample has it, that process."""
-    samples = []
-    for name in names:
-        found = [name] if name in processes else [sample for sample, process in processes.items() if process == name]
-        if not found:
-            hint = suggest(name, [*processes, *processes.values()])
-            raise InputError(f"There is no sample or process '{name}'.{hint}", key)
-        samples += found
-    return list(dict.fromkeys(samples))
 
 
 def _classes(classes: Mapping[str, Sequence[str]], processes: Mapping[str, str], key: Key) -> Target:

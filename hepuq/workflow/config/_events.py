@@ -6,9 +6,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from hepuq._errors import InputError, suggest
+from hepuq._errors import InputError
 from hepuq.events._vocabulary import blamed
 from hepuq.workflow.config._base import Strict, shorthand
+from hepuq.workflow.config._names import named_samples
 from hepuq.workflow.config._objects import Definitions, Expression, Objects, usable_names
 from hepuq.workflow.config._sample import File, Positive, Sample
 from hepuq.workflow.config._systematic import Systematic
@@ -82,7 +83,7 @@ class EventsConfig(Strict):
     def affected(self, systematic: Systematic) -> list[str]:
         if systematic.samples is None:
             return [name for name, sample in self.samples.items() if not sample.is_collisions]
-        return [name for name in self.samples if {name, self.process(name)} & set(systematic.samples)]
+        return named_samples(systematic.samples, self.processes)
 
     def effects(self, sample: str) -> list[Effect]:
         """A correlation rho splits a variation into sqrt(rho) that periods share and sqrt(1 - rho) that they do not."""
@@ -137,9 +138,6 @@ class EventsConfig(Strict):
         return self
 
     def _check_systematic(self, systematic: Systematic) -> None:
-        known = {*self.samples, *map(self.process, self.samples)}
-        for unknown in set(systematic.samples or []) - known:
-            raise InputError(f"There is no sample or process '{unknown}'.{suggest(unknown, known)}")
         samples = {name: self.samples[name] for name in self.affected(systematic)}
         for name, sample in samples.items():
             if sample.data:

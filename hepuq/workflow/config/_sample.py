@@ -153,8 +153,9 @@ class Sample(Strict):
     """In fb^-1, where it differs from that of the analysis, as it does for one year of several."""
     period: Word | None = None
     """The year or run period, for systematics with a `correlation`."""
-    units: Literal["GeV", "MeV"] = "GeV"
-    """The unit of stored momenta. Objects always come out in GeV; raw branches stay as they are."""
+    units: Literal["GeV", "MeV"] | None = None
+    """The unit of stored momenta. Objects always come out in GeV; raw branches stay as they are. Default: GeV, where
+    that is plausible."""
     eft: Eft | None = None
     """The dependence on Wilson coefficients."""
     event_id: Names | None = None

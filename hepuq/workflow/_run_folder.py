@@ -1,0 +1,46 @@
+"""Opening the folder of a run, and putting its results there."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hepuq.workflow._cluster import opened_executor
+from hepuq.workflow._files import write_json
+from hepuq.workflow._folder import claimed, published
+from hepuq.workflow._run import Run
+from hepuq.workflow._scorer import Scorer
+from hepuq.workflow.config import ConfigSource, opened_config
+from hepuq.workflow.report._contents import sections, title
+from hepuq.workflow.report._page import write_page
+
+
+@contextmanager
+def opened_run(
+    config: ConfigSource,
+    output: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    seed: int | None = None,
+    unblind: bool = False,
+    scheduler: str | None = None,
+) -> Iterator[Run]:
+    folder = Path(output).absolute()
+    with (
+        opened_config(config, seed=seed) as analysis,
+        claimed(folder),
+        opened_executor(workers, scheduler, analysis.cluster, folder / "logs") as executor,
+    ):
+        yield Run(analysis, folder, executor, unblind)
+
+
+def publish(run: Run, results: Mapping[str, Any], scorers: Mapping[str, Scorer]) -> None:
+    with published(run.folder, "run") as staging:
+        for scorer in scorers.values():
+            scorer.store(staging)
+        for hook in run.config.hooks:
+            (staging / hook.stored_path).parent.mkdir(parents=True, exist_ok=True)
+            (staging / hook.stored_path).write_bytes(hook.source)
+        write_json(staging / "results.json", results)
+        write_page(staging / "report.html", title(results), sections(results), run.executor)
