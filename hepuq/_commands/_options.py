@@ -16,3 +16,4 @@ Workers = Annotated[int | None, typer.Option(min=1, help="The most cores to use.
 Seed = Annotated[int | None, typer.Option(min=0, help="Override the seed.")]
 Unblind = Annotated[bool, typer.Option("--unblind", help="Show collision data in blind regions.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster at this address.")]
+RunHooks = Annotated[bool, typer.Option("--run-hooks", help="Allow the Python hooks stored in the run folder to run.")]
