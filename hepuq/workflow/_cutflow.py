@@ -12,6 +12,7 @@ from rich.text import Text
 from hepuq._parallel import Executor, Serial
 from hepuq.workflow._reading.recipe import Recipe, blind_regions
 from hepuq.workflow._reading.sample import read_samples
+from hepuq.workflow._reading.statements import check_samples
 from hepuq.workflow._reading.summary import summarise
 from hepuq.workflow._selected import Request
 from hepuq.workflow.config import Config
@@ -21,6 +22,7 @@ FORMAT_VERSION = 1
 
 def cutflow(config: Config, *, executor: Executor | None = None, unblind: bool = False) -> dict[str, Any]:
     """The events and their weight after each cut, by sample. Numbers that would reveal a blind yield are None."""
+    check_samples(config)
     recipes = [Recipe.of(config, name, Request(), unblind=unblind) for name in config.samples]
     with TemporaryDirectory(prefix="hepuq-", ignore_cleanup_errors=True) as scratch:
         samples = read_samples(recipes, Path(scratch), executor or Serial(), store=False)

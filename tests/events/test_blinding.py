@@ -48,7 +48,7 @@ def test_cutflows_hide_the_yield_even_if_cuts_remove_nothing(rejected, regions):
     assert leaks(cutflow(analysis, unblind=True), secret)
 
 
-def test_without_inference_nothing_is_blind():
+def test_without_inference_a_region_is_open_by_default():
     assert leaks(cutflow(load_config({**config(), "inference": None})), BLIND)
 
 

@@ -93,6 +93,7 @@ def test_normalisation_counts_empty_files_and_partial_reading(write, rows, event
     full = write("full.root", Events={"w": np.full(10, 2.0)}, Runs={"genEventSumw": [30.0, 10.0]})
     empty = write("empty.root", Events={"w": np.zeros(0)}, Runs={"genEventSumw_": [40.0]})
     sample = {"files": [full, empty], "weight": "w", "scale_factors": {"half": "w / 4"}, **normalisation}
+    sample["luminosity_in_weights"] = "cross_section" not in normalisation
     assert rows(sample, luminosity=2)[0][1] == pytest.approx(expected)
     terms = events({"luminosity": 2, "samples": {"s": sample}}).samples["s"].nominal["terms"]
     assert terms.sum() == pytest.approx(expected / 2)

@@ -41,6 +41,8 @@ class Recipe:
     """Whether a data-driven sample shows how many collision events a cut rejects."""
     effects: tuple[Effect, ...]
     request: Request
+    observed: tuple[str, ...]
+    """What the observables are computed from: expressions, and the objects of networks."""
     files_key: Key
 
     @classmethod
@@ -61,6 +63,7 @@ class Recipe:
             inverted=sample.is_collisions and any(each.data_driven for each in config.samples.values()),
             effects=tuple(effect for effect in config.effects(name) if effect.systematic.normalization is None),
             request=Request(tuple(unique.values()), request.inputs),
+            observed=_observed(config),
             files_key=("samples", name, "files"),
         )
 
@@ -141,9 +144,17 @@ def _meaning(definition: _objects.Definition) -> str | Python:
 
 
 def blind_regions(config: Config, *, unblind: bool) -> tuple[str, ...]:
-    if unblind or config.inference is None:
-        return ()
-    return tuple(name for name, region in config.regions.items() if region.blind)
+    by_default = config.inference is not None
+    blind = [name for name, region in config.regions.items() if (by_default if region.blind is None else region.blind)]
+    return () if unblind else tuple(blind)
+
+
+def _observed(config: Config) -> tuple[str, ...]:
+    texts: set[str | None] = set()
+    for each in config.observables.values():
+        texts |= {each.expression, *each.inputs, *each.event_features}
+        texts |= {text for declared in each.object_features.values() for text in declared}
+    return tuple(sorted(text for text in texts if text))
 
 
 def side(sides: Any, direction: str, strength: float) -> tuple[str, float]:

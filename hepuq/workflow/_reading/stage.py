@@ -14,6 +14,7 @@ from hepuq.workflow._reading.layout import find_layout
 from hepuq.workflow._reading.piece import probed_maps
 from hepuq.workflow._reading.recipe import Recipe, blind_regions
 from hepuq.workflow._reading.sample import ReadSample, is_probed, read_samples
+from hepuq.workflow._reading.statements import check_parities, check_samples
 from hepuq.workflow._reading.summary import summarise
 from hepuq.workflow._reading.varied_sample import stored_variations, varied_tables
 from hepuq.workflow._run import Run
@@ -25,6 +26,8 @@ from hepuq.workflow.config import Config
 def read(run: Run, request: Request) -> Events:
     """Select the events of every sample, reading only those that the run folder does not hold yet."""
     config = run.config
+    check_samples(config)
+    check_parities(config)
     recipes = {name: Recipe.of(config, name, request, unblind=run.unblind) for name in config.samples}
     folders = _stored(run, recipes)
     notes = {name: read_json(folder / "sample.json") for name, folder in folders.items()}
@@ -132,6 +135,5 @@ def _charged(by_sample: Mapping[str, Mapping[str, bool]]) -> dict[str, bool]:
 
 
 def _parities(config: Config) -> dict[str, Literal["odd", "even"]]:
-    if unstated := [name for name in config.coefficients if name not in config.parities]:
-        warn(f"No sample states the CP `parity` of {', '.join(unstated)}. Taken to be even.")
+    """Where none is stated, nothing depends on it."""
     return {name: config.parities.get(name, "even") for name in config.coefficients}

@@ -20,8 +20,8 @@ class Region(Strict):
 
     where: Expression = "true"
     """The cut that defines it."""
-    blind: bool = True
-    """Whether its collision data is withheld until `--unblind`."""
+    blind: bool | None = None
+    """Whether its collision data is withheld until `--unblind`. Default: yes, if the config has `inference`."""
     observable: str | None = None
     """The observable that is fitted here, as in a control region. Default: the one whose interval is computed."""
 
@@ -47,7 +47,9 @@ class Effect:
 
 class EventsConfig(Strict):
     luminosity: Positive | None = None
-    """In fb^-1. Needed only when a sample gives a cross section."""
+    """In fb^-1. It scales the samples that give a cross section."""
+    luminosity_in_weights: bool = False
+    """True if the weights of all samples without a `cross_section` are expected events at that luminosity."""
     samples: dict[str, Sample] = Field(min_length=1)
     """Simulation and collision data, by name."""
     objects: Objects = {}
@@ -59,7 +61,7 @@ class EventsConfig(Strict):
     selection: dict[str, Expression] = {}
     """Named cuts, in order."""
     regions: dict[str, Annotated[Region, shorthand("where")]] = Field({"signal": Region()}, min_length=1)
-    """Disjoint categories that are fitted together. Default: one blind region with every selected event."""
+    """Disjoint categories that are fitted together. Default: one region with every selected event."""
     systematics: dict[str, Systematic] = {}
     """Systematic uncertainties, by name."""
 

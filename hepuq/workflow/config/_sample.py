@@ -93,7 +93,8 @@ class Eft(Strict):
     terms: dict[str, Expression] | None = None
     """Ready terms of the weight, as in `{sm: w0, cW: w1, cW^2: w2, cW*cWtil: w3}`."""
     parity: dict[str, Literal["odd", "even"]] = {}
-    """The CP parity of each coefficient. Coefficients are matched by name across samples."""
+    """The CP parity of each coefficient, which odd observables and symmetric networks need. Coefficients are matched
+    by name across samples."""
     tolerance: float = Field(DEFAULT_TOLERANCE, gt=0)
     """The largest mean relative misfit that is accepted at any point."""
 
@@ -104,6 +105,11 @@ class Eft(Strict):
     @property
     def monomials(self) -> tuple[Monomial, ...]:
         return self.basis.monomials if self.terms is None else in_order(map(parse_monomial, self.terms))
+
+    @property
+    def lacks_sm(self) -> bool:
+        """Whether the Standard Model term is given as 0, as for a pure signal or interference."""
+        return any(not parse_monomial(name) and not text.strip("0. ") for name, text in (self.terms or {}).items())
 
     @property
     def coefficients(self) -> list[str]:
@@ -151,6 +157,8 @@ class Sample(Strict):
     Required with a number for `cross_section`."""
     luminosity: Positive | None = None
     """In fb^-1, where it differs from that of the analysis, as it does for one year of several."""
+    luminosity_in_weights: bool = False
+    """True if the weights are expected events at the stated `luminosity`, so that no `cross_section` is needed."""
     period: Word | None = None
     """The year or run period, for systematics with a `correlation`."""
     units: Literal["GeV", "MeV"] | None = None
