@@ -27,7 +27,7 @@ class Interval:
 
 @dataclass(frozen=True)
 class SignTest:
-    """The asymmetry (N+ - N-) / (N+ + N-), its Clopper-Pearson interval, and the test of its being zero."""
+    """The asymmetry (N+ - N-) / (N+ + N-), its Clopper-Pearson interval, and its test against no signal."""
 
     positive: int
     negative: int
@@ -36,9 +36,13 @@ class SignTest:
     upper: float
     cl: float
     p_value: float
-    """Exact and two-sided."""
+    """Two-sided, and exact unless the asymmetry without a signal is uncertain."""
     significance: float
     """The number of Gaussian standard deviations with the same two-sided p-value."""
+    expected: float = 0.0
+    """The asymmetry without a signal."""
+    uncertainty: float = 0.0
+    """The standard deviation of `expected`."""
 
 
 def check_cl(cl: float) -> None:
@@ -116,33 +120,49 @@ def weighted_clopper_pearson(passed: ArrayLike, failed: ArrayLike, *, cl: float 
     return _interval(*_beta_quantiles(np.asarray(fraction * trials), np.asarray(trials), cl), cl, "approximate")
 
 
-def sign_test(positive: int, negative: int, *, cl: float = 0.6827) -> SignTest:
+def sign_test(
+    positive: int, negative: int, *, cl: float = 0.6827, expected: float = 0.0, uncertainty: float = 0.0
+) -> SignTest:
     """Test whether an odd observable is positive as often as negative. Leave out events where it is zero.
 
     If the null hypothesis is symmetric, N+ is binomial with p = 1/2 whatever the observable, so no simulation
-    enters: the p-value is min(1, 2 P(N <= min(N+, N-))).
+    enters: the p-value is min(1, 2 P(N <= min(N+, N-))). Where the detector or the selection gives an asymmetry
+    `expected` +- `uncertainty` of its own, that variance is added to the binomial one, in the normal approximation.
 
     >>> result = sign_test(9, 1)
     >>> result.asymmetry, round(result.p_value, 5)
     (0.8, 0.02148)
+    >>> round(sign_test(51_000, 49_000, uncertainty=0.02).significance, 2)
+    0.99
     """
-    if min(positive, negative) < 0 or positive + negative == 0:
+    if min(positive, negative) < 0 or max(positive, negative) == 0:
         raise InputError(f"A sign test needs at least one event and no negative count, not {positive} and {negative}.")
+    if not (abs(expected) <= 1 and uncertainty >= 0):
+        raise InputError(f"An asymmetry of {expected:g} ± {uncertainty:g} is impossible. Give fractions, not percent.")
+    fraction = clopper_pearson(positive, float(positive) + float(negative), cl=cl)
+    positive, negative = int(positive), int(negative)
     total, fewer = positive + negative, min(positive, negative)
-    fraction = clopper_pearson(positive, total, cl=cl)
-    p_value = min(1.0, 2 * float(special.betainc(total - fewer, fewer + 1, 0.5)))
-    # Beyond 37 standard deviations the p-value underflows; the likelihood ratio then gives the significance.
-    deviance = 2 * special.kl_div([positive, negative], total / 2).sum()
-    significance = abs(special.ndtri(p_value / 2)) if p_value > 1e-300 else np.sqrt(deviance)
+    asymmetry = (positive - negative) / total
+    if expected or uncertainty:
+        error = np.sqrt(max(1 - expected**2, 1 / total) / total + uncertainty**2)
+        significance = max(abs(asymmetry - expected) - 1 / total, 0) / error  # half a count nearer, as counts are whole
+        p_value = 2 * float(special.ndtr(-significance))
+    else:
+        p_value = min(1.0, 2 * float(special.betainc(total - fewer, fewer + 1, 0.5)))
+        # Beyond 37 standard deviations the p-value underflows; the likelihood ratio then gives the significance.
+        deviance = 2 * special.kl_div([positive, negative], total / 2).sum()
+        significance = abs(special.ndtri(p_value / 2)) if p_value > 1e-300 else np.sqrt(deviance)
     return SignTest(
-        positive=int(positive),
-        negative=int(negative),
-        asymmetry=float((positive - negative) / total),
+        positive=positive,
+        negative=negative,
+        asymmetry=asymmetry,
         lower=2 * fraction.lower - 1,
         upper=2 * fraction.upper - 1,
-        cl=cl,
+        cl=float(cl),
         p_value=p_value,
         significance=float(significance),
+        expected=float(expected),
+        uncertainty=float(uncertainty),
     )
 
 

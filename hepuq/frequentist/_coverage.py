@@ -1,7 +1,7 @@
 """How often an interval method holds the true value, measured on fresh pseudo-experiments."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -25,7 +25,8 @@ MAX_TRIALS = 1_000_000
 MAX_NESTED_CL = 0.9973
 BLOCK = 500  # pseudo-experiments in a task
 EXCEEDANCES = 20
-FALSE_ALARM = 0.0027  # the chance that a method with exactly nominal coverage fails a verdict
+FALSE_ALARM = 0.0027  # the chance that exactly nominal coverage falls short at some point, and again for a repeat
+REPEAT = 4  # a point that falls short is measured again with this many times the trials
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class CoveragePoint:
     upper: float
     allowance: float = 0.0
     """How far below `cl` the coverage may be because the generator itself is only known so well."""
+    repeat_covered: int = 0
+    repeat_trials: int = 0
+    """Fresh experiments, which are drawn only if the first ones fall short."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ class Verdict:
 
     passed: bool
     p_value: float
-    """The chance of a shortfall as large as the worst one at any of this many points (Bonferroni's bound)."""
+    """The chance of a shortfall as large as the worst one at any of this many points (Bonferroni's bound). A point
+    that was repeated counts with the larger of its two chances."""
     overcovers: bool
     worst: CoveragePoint
     points: int
@@ -81,9 +86,12 @@ def coverage_study(
     seed: int,
     displaced: Mapping[str, float] | None = None,
     source: Model | None = None,
+    allowance: Callable[[float, float], float] | None = None,
     executor: Executor | None = None,
 ) -> list[CoveragePoint]:
     """Draw `trials` experiments at each true value, and count those in which each method's interval holds it.
+
+    A point that would fail `coverage_verdict` is repeated with fresh experiments.
 
     Args:
         model: The likelihood that the methods use.
@@ -96,6 +104,7 @@ def coverage_study(
         seed: The result depends on this, and not on the executor.
         displaced: True values of other parameters. The rest are at their initial values.
         source: A model with the same bins from which the counts are drawn instead.
+        allowance: For a true value and a level, the coverage that may be missing because `source` is inexact.
         executor: Runs the blocks of experiments.
     """
     if not 1 <= trials <= MAX_TRIALS:
@@ -104,37 +113,57 @@ def coverage_study(
         check_cl(cl)
     methods = methods or {"feldman_cousins": feldman_cousins_covers, "wilks": wilks_covers}
     displaced = dict(displaced or {})
-    sizes = np.diff([*range(0, trials, BLOCK), trials]).tolist()
-    tasks = []
-    for value in true_values:
-        truth = {**displaced, parameter: value}
-        mean = model.asimov(model.point(truth))
-        if source is not None:
-            mean = Data(model.observe(source.asimov(source.point(truth)).counts).counts, mean.auxiliary)
-        stream = (seed, *map(stream_key, truth.values()))
-        tasks += [
-            _Trials(model, {parameter: value}, mean, methods, cls, size, (*stream, block))
-            for block, size in enumerate(sizes)
-        ]
-    counts = np.array(list((executor or Serial()).map(_count, tasks, label="coverage")))
-    counts = counts.reshape(len(true_values), len(sizes), len(methods), len(cls), 2).sum(axis=1)
+
+    def measure(values: Sequence[float], chosen: Mapping[str, Covers], size: int, *purpose: int) -> NDArray[np.int64]:
+        """(values, methods, levels, 2)"""
+        sizes, tasks = np.diff([*range(0, size, BLOCK), size]).tolist(), []
+        for value in values:
+            truth = {**displaced, parameter: value}
+            mean = model.asimov(model.point(truth))
+            if source is not None:
+                mean = Data(model.observe(source.asimov(source.point(truth)).counts).counts, mean.auxiliary)
+            stream = (seed, *map(stream_key, truth.values()))
+            tasks += [
+                _Trials(model, {parameter: value}, mean, chosen, cls, part, (*stream, block, *purpose))
+                for block, part in enumerate(sizes)
+            ]
+        counts = np.array(list((executor or Serial()).map(_count, tasks, label="coverage")))
+        return counts.reshape(len(values), len(sizes), len(chosen), len(cls), 2).sum(axis=1)
+
+    counts, more = measure(true_values, methods, trials), min(REPEAT * trials, MAX_TRIALS)
     points = []
-    for (v, value), (m, method), (c, cl) in product(enumerate(true_values), enumerate(methods), enumerate(cls)):
-        covered, failed = counts[v, m, c].tolist()
-        error = clopper_pearson(covered, trials)
-        points.append(CoveragePoint(method, cl, value, displaced, covered, trials, failed, error.lower, error.upper))
+    for (v, value), (m, method) in product(enumerate(true_values), enumerate(methods)):
+        own = []
+        for cl, (covered, failed) in zip(cls, counts[v, m].tolist(), strict=True):
+            error, allowed = clopper_pearson(covered, trials), allowance(value, cl) if allowance else 0.0
+            own.append(
+                CoveragePoint(method, cl, value, displaced, covered, trials, failed, error.lower, error.upper, allowed)
+            )
+        if len(true_values) * len(cls) * min(map(_shortfall, own)) < FALSE_ALARM:
+            again = measure([value], {method: methods[method]}, more, 2)[0, 0, :, 0].tolist()
+            own = [replace(p, repeat_covered=n, repeat_trials=more) for p, n in zip(own, again, strict=True)]
+        points += own
     return points
 
 
 def coverage_verdict(points: Sequence[CoveragePoint]) -> Verdict:
-    """Test that the coverage is at least nominal at all `points`. Discrete data overcover, so that is no failure."""
-    covered, trials, cl, allowance = np.array([(p.covered, p.trials, p.cl, p.allowance) for p in points]).T
-    shortfall = stats.binom.cdf(covered, trials, cl - allowance)
+    """Test that the coverage is at least nominal at all `points`. Discrete data overcover, so that is no failure.
+
+    A point fails if its repeat falls short too, so exact coverage fails with a chance below 0.0027^2.
+    """
+    covered, trials, cl = np.array([(p.covered, p.trials, p.cl) for p in points]).T
+    shortfall = np.array([_shortfall(point) for point in points])
     excess = stats.binom.sf(covered - 1, trials, cl)
     p_value = min(1.0, len(points) * float(shortfall.min()))
     overcovers = bool(len(points) * excess.min() < FALSE_ALARM)
     worst = points[int(np.lexsort((covered / trials - cl, shortfall))[0])]
     return Verdict(p_value >= FALSE_ALARM, p_value, overcovers, worst, len(points))
+
+
+def _shortfall(point: CoveragePoint) -> float:
+    """The chance of so few covered experiments, in the first trials or in their repeat, whichever is larger."""
+    rounds = [(point.covered, point.trials), (point.repeat_covered, point.repeat_trials)]
+    return max(float(stats.binom.cdf(k, n, point.cl - point.allowance)) for k, n in rounds if n)
 
 
 def wilks_covers(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -39,7 +40,8 @@ def eft_model(
         parameters: The coefficients that vary, which come first in the model. Any others are 0.
         terms: `linear` leaves out the products of coefficients.
         bounds: The allowed range of a coefficient. The default reaches 200 expected errors and any second minimum.
-        asymmetry: The uncertainty on a detector-induced (N+ - N-) / (N+ + N-) of an odd observable.
+        asymmetry: The uncertainty on a detector-induced (N+ - N-) / (N+ + N-) of an odd observable. It can take
+            the shape of the signal.
         bins: What messages call each bin.
     """
     known = {name for channel in channels for monomial in channel.monomials for name in monomial}
@@ -48,11 +50,13 @@ def eft_model(
             raise InputError(f"No template depends on {name!r}.{suggest(name, known)}")
     labels = bins or [f"bin {i + 1} of {channel.name!r}" for channel in channels for i in range(len(channel.signs))]
     samples: list[Sample] = []
-    first_bin = 0
-    for channel in channels:
-        _check_total(channel, labels[first_bin:])
-        samples += _samples(channel, kept_monomials(channel, parameters, terms), asymmetry, first_bin)
-        first_bin += len(channel.signs)
+    starts = np.cumsum([0, *(len(channel.signs) for channel in channels)]).tolist()
+    for channel, start in zip(channels, starts, strict=False):
+        _check_total(channel, labels[start:])
+    distortions = _distortions(channels, parameters, asymmetry) if asymmetry else {}
+    for channel, (start, stop) in zip(channels, pairwise(starts), strict=True):
+        own = {name: change[start:stop] for name, change in distortions.items() if change[start:stop].any()}
+        samples += _samples(channel, kept_monomials(channel, parameters, terms), own, start)
     varied = (m.parameter for sample in samples for m in sample.modifiers if isinstance(m, Rate | Shape))
     nuisances = [_nuisance(name) for name in sorted(set(varied), key=lambda name: (is_simulation(name), name))]
     trial = Model([*(Parameter(name) for name in parameters), *nuisances], samples, labels)
@@ -90,13 +94,38 @@ def _check_total(channel: Channel, labels: Sequence[str]) -> None:
         )
 
 
-def _samples(channel: Channel, monomials: list[Monomial], asymmetry: float, first_bin: int) -> Iterator[Sample]:
+def _distortions(channels: Sequence[Channel], parameters: Sequence[str], asymmetry: float) -> dict[str, Floats]:
+    """By nuisance, the relative change of every bin under a detector asymmetry of unknown shape.
+
+    One of another shape than the signal's would be fitted away and protect nothing, so each odd coupling gets one in
+    its own shape. What those leave of an asymmetry that is equal in all bins is a further nuisance.
+    """
+    signs = np.concatenate([channel.signs for channel in channels]).astype(float)
+    total = np.concatenate([channel.total() for channel in channels])
+    found = {}
+    for name in parameters:
+        linear = np.abs(signs) * np.concatenate([channel.total((name,)) for channel in channels])
+        odd = any((name,) in channel.odd for channel in channels) or abs(linear @ signs) > abs(linear.sum())
+        if odd and linear.any():
+            size = np.copysign(total @ np.abs(signs) / np.abs(linear).sum(), linear @ signs)
+            found[f"{ASYMMETRY}_{name}" if found else ASYMMETRY] = size * linear / total
+    rest = signs
+    if found:
+        shapes, metric = np.array(list(found.values())).T, np.sqrt(total)
+        rest = signs - shapes @ np.linalg.lstsq(shapes * metric[:, None], signs * metric)[0]
+    if np.abs(rest).max() > 1e-6:
+        found[f"{ASYMMETRY}_shape" if found else ASYMMETRY] = rest
+    return {name: asymmetry * change for name, change in found.items()}
+
+
+def _samples(
+    channel: Channel, monomials: list[Monomial], distortions: Mapping[str, Floats], first_bin: int
+) -> Iterator[Sample]:
     templates = [template for template in channel.templates if template.monomial in monomials]
     errors = list(_simulation_errors(channel, monomials))
     for template in templates:
         modifiers = _modifiers(template)
-        if asymmetry and channel.signs.any():
-            modifiers.append(_shift(ASYMMETRY, template, asymmetry * channel.signs * template.yields))
+        modifiers += [_shift(name, template, change * template.yields) for name, change in distortions.items()]
         # The error of a sum over processes rides on the largest of them, and is scaled with it.
         rivals = (other for other in templates if other.monomial == template.monomial)
         if template is max(rivals, key=lambda other: np.abs(other.yields).sum()):
@@ -141,7 +170,7 @@ def _simulation_errors(channel: Channel, monomials: list[Monomial]) -> Iterator[
 
 def _nuisance(name: str) -> Parameter:
     # A systematic is extrapolated from +-1, so it stops where HistFactory's does. A Gaussian error needs no such end.
-    reach = 50.0 if is_simulation(name) or name == ASYMMETRY else 5.0
+    reach = 50.0 if is_simulation(name) or name.startswith(ASYMMETRY) else 5.0
     return Parameter(name, 0.0, (-reach, reach), NormalConstraint())
 
 

@@ -12,6 +12,9 @@ from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import Data
 from hepuq.frequentist._toys import TIE, Order, fill_orders
 
+POOR_FIT = 1e-3  # a smaller p-value rejects the model
+PLAUSIBLE = 0.02  # a rough p-value above this needs no closer look
+
 
 @dataclass(frozen=True)
 class GoodnessOfFit:
@@ -59,3 +62,24 @@ def goodness_of_fit(
         failed_toys=int(drawn.failed.sum()),
         valid=best.valid,
     )
+
+
+def poor_fit(model: Model, data: Data, *, seed: int = 1, executor: Executor | None = None) -> GoodnessOfFit | None:
+    """The test of a model that the data reject with p < 0.001, or None. A right model is rejected that rarely.
+
+    Only toys reject. They are not drawn if the deviance is plausible for a chi-squared in which a bin that expects less
+    than one event counts as that fraction of a degree of freedom, which errs towards drawing them.
+    """
+    best = fit(model, data)
+    if not best.valid:
+        return None
+    unconstrained = sum(
+        bool(varies) and not p.constraint for p, varies in zip(model.parameters, model.free(), strict=True)
+    )
+    freedom = max(np.clip(model.expected(best.values), 0, 1).sum() - unconstrained, 0.1)
+    if special.chdtrc(freedom, max(best.deviance, 0.0)) > PLAUSIBLE:
+        return None
+    if goodness_of_fit(model, data, toys=200, seed=seed + 1, executor=executor).p_value > PLAUSIBLE:
+        return None
+    test = goodness_of_fit(model, data, seed=seed, executor=executor)
+    return test if test.p_value < POOR_FIT else None
