@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 # The spellings of each field, in lower case. Members of split ROOT vector classes come last.
 _SPELLINGS = {
@@ -11,44 +11,63 @@ _SPELLINGS = {
     "eta": "eta fcoordinates.feta",
     "phi": "phi fcoordinates.fphi",
     "mass": "mass m fcoordinates.fm",
-    "energy": "energy e en fe fcoordinates.fe fcoordinates.ft",
-    "px": "px fp.fx fp.px fx fcoordinates.fx",
-    "py": "py fp.fy fp.py fy fcoordinates.fy",
-    "pz": "pz fp.fz fp.pz fz fcoordinates.fz",
+    "energy": "energy e en pe fe fcoordinates.fe fcoordinates.ft",
+    "px": "px fp.fx fp.px fx fcoordinates.fx momentum.x",
+    "py": "py fp.fy fp.py fy fcoordinates.fy momentum.y",
+    "pz": "pz fp.fz fp.pz fz fcoordinates.fz momentum.z",
     "charge": "charge q ch",
     "pdgId": "pdgid pid pdg_id pdg",
 }
 _MISSING_SPELLINGS = {"pt": "met et", "px": "mpx metx x", "py": "mpy mety y"}
-_MISSING = re.compile(r"(?<![a-z])met|MET|Met(?![a-z])|[Mm]iss")
+_MISSING = re.compile(r"(?<![a-z])met|MET|Met(?![a-z])|[Mm]iss(?!ion)")
 _FOUR_VECTOR = r"(p4|tlv|lv)"
 
 MOMENTUM = ("pt", "eta", "phi", "mass", "energy", "px", "py", "pz")
-ENERGIES = re.compile(r"(pt|px|py|pz|p|mass|energy|et|sumet|(pt|et)_?(syst|err)|(topo)?(pt|et)(var)?cone\d+\w*)", re.I)
+ENERGIES = re.compile(
+    r"((true?|truth|gen|mc|raw|reco|calo|track|trk)_?)?(p[txyze]?|p_[exyz]|e|et|energy|m|mm|mt|mass|sumet|sumpt)"
+    r"(_?(syst|err|error|nosys|nom|raw|true|truth|gen))?|(topo)?(pt|et)(var)?cone\d+\w*",
+    re.I,
+)
 """The fields that `units` applies to."""
 
-_EVENT_IDS = [
-    ("run", "luminosityblock", "event"),
-    ("run", "lumi", "event"),
-    ("run", "lumi", "evt"),
-    ("run", "event"),
-    ("run", "evt"),
-    ("runnumber", "eventnumber"),
-    ("eventinfoauxdyn.runnumber", "eventinfoauxdyn.eventnumber"),
-    ("event.number",),
-    ("eventnumber",),
-    ("event_number",),
-    ("event",),
-]
+# The parts of an event's ID, each with its spellings in lower case.
+_RUN = "run runnumber run_number runnum runno run_id runid __run__ eventinfoauxdyn.runnumber eventheader.runnumber"
+_EVENT = (
+    "event evt eventnumber event_number eventnum evtnum eventno evtno event_id eventid __event__ "
+    "eventinfoauxdyn.eventnumber eventheader.eventnumber"
+)
+_ID_PARTS = ("__experiment__", _RUN, "luminosityblock lumi subrun", _EVENT, "__production__")
+_WITHOUT_RUN = "event.number eventnumber event_number event"
 
 
 def is_missing_momentum(name: str) -> bool:
     return bool(_MISSING.search(name)) and "jet" not in name.lower()
 
 
-def event_id_branches(names: Iterable[str]) -> tuple[str, ...]:
+def is_transverse(collection: str, fields: Mapping[str, str]) -> bool:
+    """Whether a collection is missing momentum without a pz. Delphes's `MET` is, whatever `Eta` stands beside it."""
+    spelt_pt = any(canonical_field(field) == "pt" and branch.endswith(field) for field, branch in fields.items())
+    return is_missing_momentum(collection) and "pz" not in fields and not (spelt_pt and "eta" in fields)
+
+
+def _spelt(parts: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
     by_lower = {name.lower(): name for name in names}
-    found = next((ids for ids in _EVENT_IDS if all(name in by_lower for name in ids)), ())
-    return tuple(by_lower[name] for name in found)
+    found = ([by_lower[spelling] for spelling in part.split() if spelling in by_lower] for part in parts)
+    return tuple(spellings[0] for spellings in found if spellings)
+
+
+def event_id_branches(names: Collection[str]) -> tuple[str, ...]:
+    """
+    >>> event_id_branches(["x", "__event__", "__run__", "__experiment__"])
+    ('__experiment__', '__run__', '__event__')
+    """
+    return _spelt(_ID_PARTS if len(_spelt([_RUN, _EVENT], names)) == 2 else [_WITHOUT_RUN], names)
+
+
+def run_branch(names: Collection[str]) -> str | None:
+    """The run number, where it is a part of the event's ID."""
+    found = _spelt([_RUN, _EVENT], names)
+    return found[0] if len(found) == 2 else None
 
 
 def canonical_field(suffix: str, *, missing: bool = False) -> str | None:
@@ -84,14 +103,15 @@ def collection_fields(collection: str, names: Collection[str]) -> dict[str, str]
         if missing and collection in names and "phi" in fields:
             fields.setdefault("pt", collection)
         if "pt" in fields or {"px", "py"} <= set(fields):
-            return fields
+            beside = _fields_after(f"{stem}_", names, missing) | _fields_after(f"{stem}.", names, missing)
+            return {f: b for f, b in beside.items() if canonical_field(f, missing=missing) not in MOMENTUM} | fields
     return {}
 
 
 def find_collections(names: Collection[str]) -> list[str]:
     """The collections with a direction. A lone `Electron_sumPt` is none, unless the file has nothing better."""
     ending = re.compile(
-        rf"[_.]?({_FOUR_VECTOR}\.)?(pt|px|phi|fp\.fx|fx|fcoordinates\.(fpt|fx))(_nosys)?$",
+        rf"[_.]?({_FOUR_VECTOR}\.)?(pt|px|phi|fp\.fx|fx|fcoordinates\.(fpt|fx)|momentum\.x)(_nosys)?$",
         re.I,
     )
     stems = dict.fromkeys(name[: match.start()] for name in names if (match := ending.search(name)))

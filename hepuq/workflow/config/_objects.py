@@ -50,7 +50,7 @@ class Object(Strict):
     @model_validator(mode="after")
     def _has_momentum(self) -> Self:
         for name in self.fields:
-            if (usual := canonical_field(name)) not in (None, name):
+            if (usual := canonical_field(name)) not in (None, name) and name.lower() != "pe":  # also photoelectrons
                 raise InputError(f"Call this field '{usual}'.", ("fields", name))
         if not self.sources and "pt" not in self.fields and not {"px", "py"} <= set(self.fields):
             raise ValueError("Give `from`, or `fields` with at least pt, or px and py.")
