@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import glob
 import gzip
+import shutil
+import tempfile
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol, cast
@@ -15,11 +18,14 @@ import uproot
 
 from hepuq._errors import InputError, require, suggest
 from hepuq.events._lhe import Lhe
+from hepuq.events._listing import REMOTE_MAGIC, local_matches, remote_matches
 from hepuq.events._parquet import Parquet
 from hepuq.events._root import RootFile
 from hepuq.events._source import Source, Unreadable, reading
 
 TIMEOUT = 60
+# The seconds to wait before each further try, since servers fail and recover.
+RETRY_AFTER = (0.5, 2.0)
 # Plain reads: a memory map would count the whole file as resident, and fsspec hands each basket to a thread.
 _LOCAL = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
 _CLIENTS = {"http": ("aiohttp", "http"), "https": ("aiohttp", "http"), "root": ("fsspec_xrootd", "xrootd")}
@@ -62,19 +68,34 @@ def _file_system(url: str) -> tuple[Any, str]:
     return fsspec.core.url_to_fs(url, **_options(url))
 
 
+def _whole_copy(url: str, stack: ExitStack) -> str | None:
+    """A temporary copy, if the web server answers a request for a few bytes with the whole file."""
+    system, inner = _file_system(url)
+    with system.open(inner, "rb", block_size=0, headers={"Range": "bytes=0-3"}) as answer:
+        start = answer.read(4)
+        if not (more := answer.read(1)):
+            return None
+        copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
+        copy.write(start + more)
+        shutil.copyfileobj(answer, copy)
+    copy.flush()
+    return copy.name
+
+
 @contextmanager
 def open_events(path: str) -> Iterator[EventFile]:
     """A ROOT, Parquet or Les Houches file, local or remote."""
     with ExitStack() as stack:
         with reading(path):
-            system, inner = _file_system(path) if is_remote(path) else (None, path)
+            copy = _whole_copy(path, stack) if path.startswith(("http://", "https://")) else None
+            system, inner = _file_system(path) if is_remote(path) and not copy else (None, copy or path)
             start = b"root"
             if not path.endswith(".root"):
-                file = stack.enter_context(system.open(inner, "rb") if system else Path(path).open("rb"))  # noqa: SIM115
-                start = file.read(1024)
+                file = stack.enter_context(system.open(inner, "rb") if system else Path(inner).open("rb"))  # noqa: SIM115
+                start = file.read(1 << 16)
                 file.seek(0)
         if start.startswith(b"root"):
-            yield stack.enter_context(closing(RootFile(path, _options(path) if is_remote(path) else _LOCAL)))
+            yield stack.enter_context(closing(RootFile(path, _options(path) if system else _LOCAL, copy)))
         elif start.startswith(b"PAR1"):
             yield OneTable(Parquet(path, file))
         elif start.startswith(b"\x1f\x8b"):
@@ -86,16 +107,24 @@ def open_events(path: str) -> Iterator[EventFile]:
 
 
 def _matches(pattern: str) -> list[str]:
-    if is_remote(pattern):
-        if "*" not in pattern.partition("?")[0]:
-            return [pattern]
-        with reading(pattern):
-            system, inner = _file_system(pattern)
-            found = sorted(system.glob(inner))
-        return [name if is_remote(name) else pattern.removesuffix(inner) + name for name in found]
-    if Path(pattern).exists() or not glob.has_magic(pattern):
+    if not is_remote(pattern):
+        return [pattern] if Path(pattern).exists() or not glob.has_magic(pattern) else local_matches(pattern)
+    url, mark, query = pattern.partition("?")
+    if not REMOTE_MAGIC.search(url.rpartition("://")[2].partition("/")[2]):
         return [pattern]
-    return sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
+    for pause in RETRY_AFTER:
+        with suppress(Unreadable):
+            return [match + mark + query for match in _listed(url)]
+        time.sleep(pause)
+    return [match + mark + query for match in _listed(url)]
+
+
+def _listed(url: str) -> list[str]:
+    with reading(url):
+        system, inner = _file_system(url)
+        if "*" not in url and system.exists(inner):
+            return [url]
+        return [name if is_remote(name) else url.removesuffix(inner) + name for name in remote_matches(system, inner)]
 
 
 def find_files(patterns: Sequence[str], *, must_exist: bool = True) -> list[str]:

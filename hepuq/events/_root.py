@@ -16,7 +16,11 @@ from hepuq._errors import InputError, suggest
 from hepuq.events._source import BlockSource, Source, Unreadable, reading
 
 # Trees that describe a file or a run, and hold no events.
-_BOOKKEEPING = {"runs", "luminosityblocks", "metadata", "parametersets", "sumweights", "poolcontainer", "##params"}
+_BOOKKEEPING = re.compile(
+    r"runs|luminosityblocks|(podio_)?metadata(hdr\w*)?|parametersets|parentage|sumweights|pool(container|collection)\w*"
+    r"|dataheader\w*|eventtag|triggerlist|##\w+",
+    re.I,
+)
 _USUAL = ("Events", "Delphes", "nominal", "CollectionTree", "reco")
 
 # Delphes stores these once per event, but as lists.
@@ -135,10 +139,11 @@ def _plain_fields(record: Any, prefix: str = "") -> Iterator[str]:
 class RootFile:
     """An open file. All its trees are read through one handle."""
 
-    def __init__(self, path: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, path: str, options: Mapping[str, Any], copy: str | None = None) -> None:
+        """`copy` is a local file to read in the place of a URL."""
         self.path = path
         with reading(path):
-            target = {path: None} if "://" in path else Path(path)
+            target = {path: None} if "://" in path and not copy else Path(copy or path)
             self._file = uproot.open(target, array_cache=None, **options)
 
     def close(self) -> None:
@@ -153,9 +158,13 @@ class RootFile:
             classes = self._file.classnames(cycle=False)
         return {name: kind for name, kind in classes.items() if re.search("TTree|TNtuple|RNTuple", kind)}
 
+    def candidates(self) -> list[str]:
+        """All trees but those that are known to describe the file or its runs."""
+        return [name for name in self.trees if not _BOOKKEEPING.fullmatch(name)]
+
     def event_trees(self) -> list[str]:
         """The trees that may hold the events: one with a usual name if there is one, or else all that could."""
-        events = [name for name in self.trees if name.lower() not in _BOOKKEEPING]
+        events = self.candidates()
         return [name for name in events if name in _USUAL] or events
 
     def main_tree(self) -> str:
