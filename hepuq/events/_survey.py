@@ -13,12 +13,12 @@ import numpy as np
 from hepuq._errors import InputError
 from hepuq.events import _conventions as conventions
 from hepuq.events._branches import Chunk, Repairs
-from hepuq.events._column import Column
+from hepuq.events._column import Array, Column
 from hepuq.events._files import EventFile
 from hepuq.events._frame import Frame
 from hepuq.events._lhe import Lhe
 from hepuq.events._operators import objects
-from hepuq.events._reweighting import Point, lhe_points, named_points
+from hepuq.events._reweighting import Point, Reweighting, named_points
 from hepuq.events._root import RootFile, Tree
 from hepuq.events._source import Share, Unreadable
 from hepuq.events._vocabulary import Declaration, Vocabulary
@@ -29,6 +29,12 @@ _WEIGHTS = (
     *("genweight", "event.weight", "mcweight", "weight_mc", "weight_mc_nosys", "mceventweight", "eventweight"),
     *("event_weight", "evtweight", "evt_weight", "totalweight", "weight", "wgt"),
 )
+# Any other name that says no more than "the weight of the event", such as `GenEvtInfo.weight`.
+_PLAIN = r"(gen(erator)?|mc|ev(en)?t?|info|header|aux(dyn)?|nom(inal)?|nosys|central|tot(al)?|final|[._])*"
+_PLAIN_WEIGHT = re.compile(rf"{_PLAIN}(weights?|wgts?|wght|wt){_PLAIN}", re.I)
+_ANY_WEIGHT = re.compile(r"weight|wgt|wght|^w$|scale_?factor", re.I)
+_NOMINAL_TREE = re.compile(r"(^|/)(events?|eventdata|delphes|collectiontree|reco)$|nominal|nosys|central", re.I)
+_SIDE_TREE = re.compile(r"(?i:truth|particle_?level|(^|/)gen|[\d_](up|down|dn)$)|(Up|Down)$")
 _RECONSTRUCTED = re.compile(
     r"(analysis)?(lep(ton)?|mu(on)?|el(e|ec|ectron)?|jet|ph(o|oton)?|met|missinget)s?(auxdyn)?", re.I
 )
@@ -56,18 +62,28 @@ class Survey:
     def __init__(self, file: EventFile) -> None:
         self.file = file
         self.trees = {name: file.source(name).entries for name in file.trees} if isinstance(file, RootFile) else {}
-        self.tree = self._main_tree()
+        self.tree = next(iter(self.candidates), None)
         self.source = file.source(self.tree)
         self.entries = self.source.entries
         first = next(self.source.ranges(Share()))
         self._chunk = Chunk(self.source, first if isinstance(self.source, Lhe) else first[:FIRST_EVENTS], Repairs())
 
-    def _main_tree(self) -> str | None:
+    @cached_property
+    def candidates(self) -> list[str]:
+        """The trees that may hold the events, with the likeliest first. Bookkeeping can have the most entries."""
         if not isinstance(self.file, RootFile):
-            return None
-        if len(candidates := self.file.event_trees()) > 1:
-            return max(candidates, key=self.trees.__getitem__)
-        return self.file.main_tree()
+            return []
+        if len(names := self.file.candidates()) < 2:
+            return [self.file.main_tree()]
+        usual = self.file.event_trees()
+
+        def likelihood(name: str) -> tuple[int, ...]:
+            branches, entries = self.file.source(name).names, self.trees[name]
+            central, nominal = not _SIDE_TREE.search(name), bool(_NOMINAL_TREE.search(name))
+            has_objects = bool(conventions.find_collections(branches))
+            return name in usual, central, nominal, has_objects, min(entries, 2), len(branches), entries, -len(name)
+
+        return sorted(names, key=likelihood, reverse=True)
 
     @property
     def kind(self) -> str:
@@ -95,26 +111,54 @@ class Survey:
         return int(counts[0]) if len(counts) == 1 else 0
 
     @cached_property
+    def _weight_like(self) -> dict[str, Column]:
+        """The branches named like weights that every event has a value of. NaN is left for reading to refuse."""
+        chunk = Chunk(self.source, self._chunk.entries, Repairs(sentinels={"*": ["nan"]}))
+        of_objects = tuple(f"{collection}{mark}" for collection in self.collections for mark in "._")
+        columns = {}
+        for name in self.source.names:
+            if (_ANY_WEIGHT.search(name) or _PLAIN_WEIGHT.fullmatch(name)) and not name.startswith(of_objects):
+                with suppress(InputError):
+                    columns[name] = chunk[name]
+        filled = {name: column for name, column in columns.items() if not column.lists or column.lists.counts.all()}
+        return {name: column for name, column in filled.items() if column.values.dtype.kind != "U"}
+
+    @cached_property
     def weight_branch(self) -> str | None:
-        by_lower = {name.lower(): name for name in self.source.names}
-        usable = (by_lower[name] for name in _WEIGHTS if name in by_lower)
-        return next((name for name in usable if (c := self.column(name)) and (not c.lists or self.length(name))), None)
+        by_lower = {name.lower(): name for name in self._weight_like}
+        known = [by_lower[name] for name in _WEIGHTS if name in by_lower]
+        return next(iter(known or filter(_PLAIN_WEIGHT.fullmatch, self._weight_like)), None)
+
+    @property
+    def other_weights(self) -> list[str]:
+        """Further numbers for each event that are named like weights."""
+        taken = {self.weight_branch, *self.points}
+        plain = [name for name, column in self._weight_like.items() if not column.lists]
+        return [name for name in plain if name not in taken and not name.startswith(("nLHE", "nPS"))]
 
     @property
     def weight(self) -> str | None:
-        """The nominal weight, as an expression."""
+        """The nominal weight, as an expression. In a list of weights it comes first."""
         if self.weight_branch is None or self.is_data:
             return None
-        return quoted(self.weight_branch) + ("[0]" if self.length(self.weight_branch) else "")
+        return quoted(self.weight_branch) + ("[0]" if self._weight_like[self.weight_branch].lists else "")
+
+    @property
+    def weight_values(self) -> Array:
+        if self.weight_branch is None:
+            return np.ones(len(self._chunk.entries))
+        column = self._weight_like[self.weight_branch]
+        return column.reals[column.lists.offsets[:-1]] if column.lists else column.reals
 
     @cached_property
     def is_data(self) -> bool:
         """Collision data has weights that are all zero, or no weights but real run numbers and no generator record."""
         if self.weight_branch is not None:
-            weights = self._chunk[self.weight_branch].values
-            return len(weights) > 0 and not weights.any()
-        runs = self.column(self.event_id[0]) if len(self.event_id) > 1 else None
-        generated = any(_GENERATED.match(name) for name in conventions.find_collections(self.source.names))
+            return len(self.weight_values) > 0 and not self.weight_values.any()
+        runs = self.column(conventions.run_branch(self.source.names) or "")
+        channels = (self.column(name) for name in self.source.names if name.lower().endswith("channelnumber"))
+        generated = any(map(_GENERATED.match, [*self.collections, *self._weight_like])) or bool(self.points)
+        generated = generated or any(column and column.values.any() for column in channels)
         return bool(runs and runs.values.min(initial=2) > 1 and len(runs.values) and not generated)
 
     @property
@@ -124,7 +168,7 @@ class Survey:
     @cached_property
     def points(self) -> dict[str, Point]:
         """The reweighting points, by the branch that holds the weight at each."""
-        stated = lhe_points(self.source.header) if isinstance(self.source, Lhe) else {}
+        stated = Reweighting.of(self.source.header).listed if isinstance(self.source, Lhe) else {}
         return stated or {name: point for name, point in named_points(self.source.names).items() if self.column(name)}
 
     @cached_property

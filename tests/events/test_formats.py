@@ -166,17 +166,19 @@ def lhe_text(samples):
     return gzip.decompress((samples / "ttbar_dilepton_300.lhe.gz").read_bytes())
 
 
-@pytest.mark.parametrize(("norm", "expected"), [(b"average", 23.5143), (b"sum", 300 * 23.5143), (b"unity", 20.0)])
-def test_event_norm_decides_the_cross_section(lhe_text, tmp_path, rows, norm, expected):
+@pytest.mark.parametrize(
+    ("norm", "stated", "expected"), [(b"average", 23.4, 23.5143), (b"sum", 7000, 300 * 23.5143), (b"unity", 20, 20.0)]
+)
+def test_event_norm_decides_the_cross_section(lhe_text, tmp_path, rows, norm, stated, expected):
     text = lhe_text.replace(b"average\t= event_norm", norm + b" = event_norm & <not xml")
-    (tmp_path / "events.lhe").write_bytes(text.replace(b"\n2.351430e+01 1.44", b"\n2.0e+01 1.44"))
+    (tmp_path / "events.lhe").write_bytes(text.replace(b"\n2.351430e+01 1.44", b"\n%g 1.44" % stated))
     for fraction, count in [(1, 300), (0.1, 30)]:
         sample = {"files": tmp_path / "events.lhe", "cross_section": "file", "fraction": fraction}
         assert rows(sample, luminosity=1e-3) == [(count, pytest.approx(expected))]
 
 
 def test_lhe_weights_beside_a_luminosity_need_a_cross_section(samples, rows):
-    with pytest.warns(HepuqWarning, match="cross_section: file"):
+    with pytest.raises(InputError, match="cross_section: file"):
         rows({"files": samples / "ttbar_dilepton_300.lhe.gz"}, luminosity=138)
 
 

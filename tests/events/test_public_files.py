@@ -146,10 +146,9 @@ def test_mev_taken_for_gev_is_noticed(public_files, rows):
 
 
 def test_nlo_les_houches_events(public_files, events):
-    sample = {"files": public_files / FXFX, "cross_section": "file"}
-    read = events({"luminosity": 1e-3, "samples": {"s": sample}, "objects": {"lep": "Lepton"}}, "sum(lep).mass")
+    read = events({"samples": {"s": {"files": public_files / FXFX}}, "objects": {"lep": "Lepton"}}, "sum(lep).mass")
     table = read.samples["s"].nominal
-    assert (len(table), (table["terms"] < 0).sum(), table["terms"].sum()) == (10_000, 1852, close(3396.3334))
+    assert (len(table), (table["terms"] < 0).sum(), table["terms"].mean()) == (10_000, 1852, close(3396.3334))
     assert table["value/sum(lep).mass"].mean() == close(83.63705)
 
 

@@ -5,9 +5,11 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
+from hepuq._errors import InputError
 from hepuq.events._conventions import collection_fields
 from hepuq.events._files import is_remote, open_events
 from hepuq.events._lhe import Lhe
+from hepuq.events._source import Unreadable
 from hepuq.events._survey import Survey
 from hepuq.workflow._inspect.starter import starter_lines
 
@@ -51,12 +53,21 @@ def _weights(survey: Survey) -> Iterator[tuple[str, str]]:
     if (generated := survey.file.generated_weight()) is not None:
         yield "Sum of weights", f"{generated:.12g} according to Runs, which may describe more events than are here"
     if isinstance(survey.source, Lhe):
-        yield "Cross section", f"{survey.source.cross_section():.6g} pb, from the first events"
+        yield "Cross section", _cross_section(survey.source)
     lists = {name: survey.length(name) for name in survey.source.names if "weight" in name.lower().split(".")[-1]}
     if any(lists.values()):
         yield "Weight lists", ", ".join(f"{name} ({length})" for name, length in lists.items() if length)
     if survey.points:
         yield "EFT points", ", ".join(f"{name} {point}" for name, point in survey.points.items())
+
+
+def _cross_section(source: Lhe) -> str:
+    try:
+        return f"{source.cross_section().value:.6g} pb, from the first events"
+    except Unreadable:
+        raise
+    except InputError as error:
+        return error.message
 
 
 def _contents(survey: Survey) -> Iterator[tuple[str, str]]:

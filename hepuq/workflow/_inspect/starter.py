@@ -1,18 +1,16 @@
 """`hepuq inspect --config`: a starter config. What the file cannot tell is left as a comment, and never guessed."""
 
-import re
 from collections.abc import Iterator
 
-import numpy as np
-
 from hepuq._errors import InputError
-from hepuq.events._eft import DEFAULT_TOLERANCE, EftBasis
 from hepuq.events._lhe import Lhe
+from hepuq.events._source import Unreadable
 from hepuq.events._survey import Found, Survey, quoted
+from hepuq.workflow._inspect.eft import eft_lines
 from hepuq.workflow._inspect.quoting import yaml_list, yaml_text
 from hepuq.workflow._inspect.systematics import systematics_lines
 
-_CP_ODD = re.compile(r"[tT]il|(im|Im|I)$")
+_MOST_NAMES = 12
 
 
 def starter_lines(survey: Survey) -> Iterator[str]:
@@ -30,58 +28,40 @@ def starter_lines(survey: Survey) -> Iterator[str]:
 def _sample(survey: Survey) -> Iterator[str]:
     yield f"files: {yaml_text(survey.source.path)}  # a path, glob, URL or list"
     if survey.tree:
-        yield f"tree: {yaml_text(survey.tree)}"
+        others = survey.candidates[1:]
+        yield f"tree: {yaml_text(survey.tree)}" + f"  # or: {_some(others)}" * bool(others)
     if survey.units != "GeV":
         yield f"units: {survey.units}  # judging by the median pT"
     if survey.is_data:
         yield "data: true  # it has no generator weights"
         return
     yield f"weight: {yaml_text(survey.weight)}" if survey.weight else "# data: true  # if this is collision data"
-    if isinstance(survey.source, Lhe):
-        yield f"# cross_section: file  # about {survey.source.cross_section():.4g} pb; normalises to the luminosity"
+    if others := survey.other_weights:
+        yield f"# Not used, but named like weights: {_some(others)}. Factors go under `scale_factors`."
+    yield from _lhe_cross_section(survey.source) if isinstance(survey.source, Lhe) else _cross_section(survey)
+    yield from eft_lines(survey)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(yaml_text, names[:_MOST_NAMES])) + " and more" * (len(names) > _MOST_NAMES)
+
+
+def _cross_section(survey: Survey) -> Iterator[str]:
+    yield "# cross_section: 1.0  # pb; without it, weights are used as they stand"
+    if survey.file.generated_weight() is None:
+        yield "# sum_of_weights: events  # right if nothing was cut before; otherwise give the number"
     else:
-        yield "# cross_section: 1.0  # pb; without it, weights are used as they stand"
-        if survey.file.generated_weight() is None:
-            yield "# sum_of_weights: events  # right if nothing was cut before; otherwise give the number"
-        else:
-            yield "# sum_of_weights: runs  # right for a skim; for a truncated copy use events"
-    yield from _eft(survey)
+        yield "# sum_of_weights: runs  # right for a skim; for a truncated copy use events"
 
 
-def _eft(survey: Survey) -> Iterator[str]:
-    if survey.points:
-        yield from _known_points(survey)
-        return
-    for form, branch in (("ratios", "LHEReweightingWeight"), ("weights", "WeightLHEF.Weight")):
-        if length := survey.length(branch):
-            yield f"# eft:  # the file does not say at which {length} points these are: list them in order"
-            yield f"#   {form}: {branch}"
-            yield "#   points: [{}, {cOdd: 1}, {cOdd: -1}]"
-            yield "#   parity: {cOdd: odd}"
-
-
-def _known_points(survey: Survey) -> Iterator[str]:
-    points = list(survey.points.values())
-    names = sorted({name for point in points for name in point})
-    parities = ", ".join(f"{name}: {'odd' if _CP_ODD.search(name) else 'even'}" for name in names)
-    lines = ["eft:", f"  weights: {yaml_list(survey.points)}", "  points:"]
-    lines += [f"    - {{{', '.join(f'{name}: {value!r}' for name, value in point.items())}}}" for point in points]
-    lines += [f"  parity: {{{parities}}}  # under CP, going by the names: check it"]
-    problem = _why_not_polynomial(survey)
-    yield from lines if problem is None else [f"# {line}" for line in [problem, *lines]]
-
-
-def _why_not_polynomial(survey: Survey) -> str | None:
+def _lhe_cross_section(source: Lhe) -> Iterator[str]:
     try:
-        basis = EftBasis.from_points(list(survey.points.values()))
-    except InputError as error:
-        return error.message
-    columns = [column.reals for name in survey.points if (column := survey.column(name)) and not column.lists]
-    if len(columns) < len(survey.points):
-        return "Some of these weights are missing or not finite."
-    weights = np.stack(columns, axis=1)
-    closes = (basis.misfit(weights) <= DEFAULT_TOLERANCE / 2 * len(weights)).all()
-    return None if closes else "The weights are not quadratic in these parameters."
+        yield f"# cross_section: file  # about {source.cross_section().value:.4g} pb; normalises to the luminosity"
+    except Unreadable:
+        raise
+    except InputError:
+        why = "after jet merging" if source.header.merging else "the file has none that can be trusted"
+        yield from (f"# cross_section: 1.0  # pb; {why}", "# sum_of_weights: events")
 
 
 def _objects(survey: Survey) -> Iterator[str]:

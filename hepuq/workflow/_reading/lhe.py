@@ -1,29 +1,80 @@
 """What the headers of a sample's LHE files say of it."""
 
+import re
 from collections.abc import Sequence
 
-import numpy as np
-
 from hepuq._errors import InputError
+from hepuq.events._cross_section import common_cross_section
 from hepuq.events._lhe import Lhe
+from hepuq.events._reweighting import Reweighting
 from hepuq.events._source import Source
+from hepuq.events._vocabulary import blamed
 from hepuq.workflow._reading.recipe import Recipe
 from hepuq.workflow._reading.tally import Tally
+
+_SHOWN_POINTS = 12
 
 
 def check_header(source: Source, recipe: Recipe) -> None:
     """Before a file's events are read."""
-    if recipe.sample.cross_section == "file" and not isinstance(source, Lhe):
+    if isinstance(source, Lhe):
+        _check_points(source, recipe)
+    elif recipe.sample.cross_section == "file":
         raise InputError(f"Only LHE files state one. Give it in pb for {source.path}.", recipe.key("cross_section"))
+
+
+def _check_points(source: Lhe, recipe: Recipe) -> None:
+    eft = recipe.sample.eft
+    if eft is None or eft.points is None:
+        return
+    stated, given = Reweighting.of(source.header), eft.ratios or eft.weights or []
+    ids = [each for text in ([given] if isinstance(given, str) else given) for each in _weight_ids(source, text)]
+    if len(ids) != len(eft.points):
+        return
+    known = [(name, point) for name, point in zip(ids, eft.points, strict=True) if name in stated.points]
+    if any(point for _, point in known) and stated.contradicts([name for name, _ in known], [p for _, p in known]):
+        listed = stated.listed
+        points = "; ".join(f"{name} at {listed[name]}".replace("'", "") for name, _ in known[:_SHOWN_POINTS])
+        raise InputError(
+            f"These points contradict the header of {source.path}, which has {points}"
+            f"{' and so on' * (len(known) > _SHOWN_POINTS)}. List its values, as `hepuq inspect --config` does. A "
+            "coefficient with another normalisation needs a name of its own.",
+            recipe.key("eft", "points"),
+        )
+
+
+def _weight_ids(source: Lhe, text: str) -> list[str]:
+    """The weights that an expression stands for. One that mixes several, or has none, stands for an unknown one."""
+    lists = {"LHEReweightingWeight": source.header.reweighted, "LHEWeights": source.weight_ids}
+    found = []
+    for quoted, plain, index in re.findall(r"(?:`([^`]*)`|\b([^\W\d]\w*))(?:\[([^\]]*)\])?", text):
+        name = quoted or plain
+        if name in lists and (ends := re.fullmatch(r"(?:(\d+)|(\d*):(\d*))?", index.replace(" ", ""))):
+            start, stop = ends[1] or ends[2], int(ends[1]) + 1 if ends[1] else ends[3]
+            found.append(lists[name][int(start or 0) : int(stop) if stop else None])
+        elif name in source.weight_ids:
+            found.append([name])
+    # In a ratio, the weight that it is taken to comes last.
+    return found[0] if len(found) == 1 or (len(found) == 2 and re.fullmatch(r"[^-+*/]+/[^-+*/]+", text)) else [""]
 
 
 def note_header(source: Source, recipe: Recipe, tally: Tally) -> None:
     """After a file's events are read."""
-    if isinstance(source, Lhe) and recipe.sample.cross_section == "file":
-        tally.notes["cross_section"] = source.cross_section()
+    if not isinstance(source, Lhe) or recipe.sample.cross_section != "file":
+        return
+    with blamed(recipe.key("cross_section")):
+        stated = tally.notes["cross_section"] = source.cross_section()
+    name, total = (recipe.sample.weight or "").strip("` "), tally.sums["cuts",][0, 1]
+    if name in source.weight_ids and abs(total - source.sums.total) > 1e-3 * source.sums.sizes:
+        raise InputError(
+            f"{source.path} states {stated.value:.6g} pb for its event weights, which add up to "
+            f"{source.sums.total:.6g}, but the weights '{name}' add up to {total:.6g}. Give the `cross_section` that "
+            "you mean in pb, with `sum_of_weights: events`.",
+            recipe.key("cross_section"),
+        )
 
 
 def stated_cross_section(recipe: Recipe, tallies: Sequence[Tally]) -> float:
     """That of all files together, in pb."""
-    sizes = [tally.sums["cuts",][0, 0] for tally in tallies]
-    return float(np.average([tally.notes["cross_section"] for tally in tallies], weights=np.maximum(sizes, 1e-9)))
+    with blamed(recipe.key("cross_section")):
+        return common_cross_section([tally.notes["cross_section"] for tally in tallies])
