@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from hepuq._commands._options import Json, Output, RunFolder, Scheduler, Seed, Workers
+from hepuq._commands._options import NOT_VALID, Json, Output, RunFolder, RunHooks, Scheduler, Seed, Workers
+from hepuq._errors import InputError
 
 interval = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Exact intervals for a single measurement.")
 
@@ -35,10 +36,10 @@ def fit(
     poi: Annotated[str | None, typer.Option(help="The parameter of interest. Default: the measurement's.")] = None,
     asimov: Annotated[float | None, typer.Option(metavar="MU", help="Fit the Asimov data for this value.")] = None,
     at: Annotated[float | None, typer.Option(metavar="MU", help="Test this value with toys, two-sided.")] = None,
-    scan: Annotated[bool, _switch("scan", "The likelihood scan, and its intervals by Wilks' theorem.")] = False,
+    scan: Annotated[bool, _switch("scan", "The likelihood scan and its intervals: Wilks' if they hold.")] = False,
     feldman_cousins: Annotated[bool, _switch("feldman-cousins", "Feldman-Cousins intervals from toys.")] = False,
     coverage: Annotated[bool, _switch("coverage", "Measure the coverage of each kind of interval.")] = False,
-    limit: Annotated[bool, _switch("limit", "CLs upper limits: asymptotic and, with --toys, from toys.")] = False,
+    limit: Annotated[bool, _switch("limit", "CLs upper limits: asymptotic, or from toys for few events.")] = False,
     significance: Annotated[bool, _switch("significance", "The discovery significance, likewise.")] = False,
     goodness_of_fit: Annotated[bool, _switch("goodness-of-fit", "Test the fit against the saturated model.")] = False,
     impacts: Annotated[bool, _switch("impacts", "Rank the nuisances, and split the uncertainty.")] = False,
@@ -84,6 +85,8 @@ def fit(
     print(dumps(results) if json else summary(results))
     if output and not json:
         print(f"\nReport: {Path(output, 'fit.html').absolute()}")
+    if not results["valid"]:
+        raise typer.Exit(NOT_VALID)
 
 
 def export(
@@ -93,11 +96,16 @@ def export(
     observable: Annotated[
         str | None, typer.Option(help="Only this fitted observable. A single workspace or datacard holds the first.")
     ] = None,
+    linear: Annotated[bool, _switch("linear", "For pyhf: leave out the products of couplings.")] = False,
+    run_hooks: RunHooks = False,
 ) -> None:
     """Hand the results of a run to other tools."""
     from hepuq.workflow.export import export
 
-    for path in export(folder, format.value, output, observable):
+    if linear and format != Format.pyhf:
+        raise InputError("--linear is for --format pyhf.")
+    options = {"linear": True} if linear else {}
+    for path in export(folder, format.value, output, observable, run_hooks=run_hooks, **options):
         print(path)
 
 

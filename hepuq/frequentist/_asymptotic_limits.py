@@ -6,6 +6,7 @@ strength: zero means background only, and negative values are not allowed, whate
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,14 +17,14 @@ from scipy import optimize, special
 
 from hepuq._errors import InputError, warn
 from hepuq.frequentist._binomial import check_cl
-from hepuq.frequentist._fit import Fit, fit
-from hepuq.frequentist._model import Model
+from hepuq.frequentist._few_events import effective_events, events_near
+from hepuq.frequentist._fit import Fit, fit, on_bounds
+from hepuq.frequentist._model import FURTHEST, Model
 from hepuq.frequentist._profile import best_fit
-from hepuq.frequentist._specification import Data
+from hepuq.frequentist._specification import Data, DefaultBounds
 
 BANDS = np.arange(-2.0, 3.0)
 """The fluctuations of the background, in standard deviations, at which expected results are given."""
-_WIDENINGS = 4
 _NOTHING = 1e-20
 """The fitter keeps a factor just off zero, so a smaller count stands for none."""
 
@@ -53,8 +54,10 @@ class Limit:
     expected: tuple[float, ...]
     """For background alone, at -2, -1, 0, +1 and +2 standard deviations."""
     valid: bool
-    """Whether the fits converged, and the observed and the median limit were found."""
+    """Whether the method holds, the fits converged, and the observed and the median limit were found."""
     scan: tuple[CLs, ...]
+    effective_events: float
+    """The number of events on which the test rests. Asymptotic formulae need several."""
     errors: tuple[float, ...] = (0.0,) * 6
     """The toy errors of `observed` and `expected`."""
 
@@ -70,6 +73,10 @@ class Significance:
     expected: float
     """The median significance for a signal strength of 1. Infinite if a bin has signal and no background."""
     valid: bool
+    effective_events: float
+    """The number of background events on which the test rests. Asymptotic formulae need several."""
+    at_bound: tuple[str, ...]
+    """The parameters that a bound other than zero holds in one of the two fits to the data."""
     toys: int = 0
     failed_toys: int = 0
     p_error: float = 0.0
@@ -88,13 +95,21 @@ class SignalFits:
                 "cannot be positive. Choose a normfactor that is not fixed."
             )
         self.top = max(declared.bounds[1], reach)
-        self.model = model.with_parameter(parameter, bounds=(0.0, self.top), initial=max(declared.initial, 0.0))
+        self.bounded = not isinstance(declared.bounds, DefaultBounds)
+        bounds = (0.0, self.top) if self.bounded else DefaultBounds(0.0, self.top)
+        self.model = model.with_parameter(parameter, bounds=bounds, initial=max(declared.initial, 0.0))
         self.data, self.parameter = data, parameter
         self.background = self.at(0.0)
         self.best = best_fit(self.model, data, [parameter])
 
     def at(self, value: float, data: Data | None = None) -> Fit:
-        return fit(self.model, self.data if data is None else data, fixed={self.parameter: value})
+        model = self.model.with_parameter(self.parameter, bounds=(0.0, value)) if value > self.top else self.model
+        return fit(model, self.data if data is None else data, fixed={self.parameter: value})
+
+    @functools.cached_property
+    def events(self) -> float:
+        """The effective number of events behind a limit."""
+        return events_near(self.model, self.background.values, self.parameter)
 
     def t(self, conditional: Fit) -> tuple[float, bool]:
         """The likelihood-ratio statistic of a fit to the data, and whether it can be trusted."""
@@ -123,10 +138,8 @@ def asymptotic_limit(model: Model, data: Data, parameter: str, cl: float) -> Lim
     """The signal strengths at which CLs falls to 1 - cl. The upper bound is raised if they lie beyond it."""
     check_cl(cl)
     fits = SignalFits(model, data, parameter)
-    declared = fits.top
-    for _ in range(_WIDENINGS):
-        if max(curves(fits.cls(fits.top))) < 1 - cl:
-            break
+    declared = fits.top if fits.bounded else math.inf
+    while 10 * fits.top <= FURTHEST and not max(curves(fits.cls(fits.top))) < 1 - cl:
         fits = SignalFits(model, data, parameter, reach=10 * fits.top)
     cls = functools.cache(fits.cls)
     limits = [_crossing(cls, curve, 1 - cl, fits.top) for curve in range(6)]
@@ -138,7 +151,7 @@ def asymptotic_limit(model: Model, data: Data, parameter: str, cl: float) -> Lim
     end = min(1.2 * max(found, default=math.inf), fits.top)
     scan = tuple(map(cls, np.linspace(end / 24, end, 24).tolist()))
     valid = math.isfinite(limits[0] + limits[3]) and all(cls(limit).valid for limit in found)
-    return Limit("asymptotic", cl, limits[0], tuple(limits[1:]), valid, scan)
+    return Limit("asymptotic", cl, limits[0], tuple(limits[1:]), valid, scan, fits.events)
 
 
 def asymptotic_significance(fits: SignalFits) -> Significance:
@@ -157,7 +170,14 @@ def asymptotic_significance(fits: SignalFits) -> Significance:
         asimov = fits.at(0.0, mean)
         expected, valid = math.sqrt(max(asimov.deviance, 0.0)), valid and asimov.valid
     z = math.sqrt(q0)
-    return Significance("asymptotic", q0, float(special.ndtr(-z)), z, expected, valid and signal.valid)
+    events = effective_events(
+        fits.model, fits.model.point({fits.parameter: 0.0}, fits.background.values), fits.parameter
+    )
+    held = [f.free & on_bounds(fits.model, f.values) & (np.abs(f.values) > 1e-6) for f in (fits.best, fits.background)]
+    at_bound = tuple(itertools.compress(fits.model.names, held[0] | held[1]))
+    return Significance(
+        "asymptotic", q0, float(special.ndtr(-z)), z, expected, valid and signal.valid, events, at_bound
+    )
 
 
 def curves(point: CLs) -> tuple[float, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hepuq.frequentist._fit import Fit, covariance, fit_many
+from hepuq.frequentist._fit import Fit, covariance, fit_many, on_bounds
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._profile import Scan, best_fit
 from hepuq.frequentist._specification import Data, Floats
@@ -77,7 +77,7 @@ def diagnose(model: Model, data: Data) -> Diagnostics:
     best = best_fit(model, data, [])
     matrix = covariance(model, data, best)
     errors, (centres, widths) = np.sqrt(np.diag(matrix)), constraints(model, data)
-    at_bound = np.abs(best.values[:, None] - model.bounds).min(axis=1) < 1e-8 * np.ptp(model.bounds, axis=1)
+    at_bound = on_bounds(model, best.values)
     columns = best.values, errors, (best.values - centres) / widths, errors / widths, at_bound
     rows = zip(model.names, *(column.tolist() for column in columns), strict=True)
     return Diagnostics(best, tuple(Estimate(*row) for row, free in zip(rows, best.free, strict=True) if free), matrix)
@@ -103,7 +103,7 @@ def impacts(model: Model, data: Data, parameter: str, diagnostics: Diagnostics |
         index = model.index(estimate.name)
         steps = np.outer([estimate.error, widths[index]], [1, -1]).ravel()
         starts = np.tile(best.values, (4, 1))
-        starts[:, index] = np.clip(estimate.value + np.nan_to_num(steps), *model.bounds[index])
+        starts[:, index] = np.clip(estimate.value + np.nan_to_num(steps), *model.limits[index])
         fits = fit_many(model, data[None][np.zeros(4, int)], starts, fixed=[estimate.name])
         shifts = np.where(
             fits.valid & np.isfinite(steps), fits.values[:, target] - best.values[target], np.nan
@@ -140,11 +140,25 @@ def breakdown(model: Model, data: Data, parameter: str, groups: Mapping[str, Seq
 
     statistical = holding([p.name for p in model.parameters if p.constraint])
     parts = {label: removed(holding(names)) for label, names in (groups or {}).items()}
-    down, up = np.isclose(best[parameter] + total * [-1, 1], scan.bounds, rtol=0, atol=1e-9 * np.ptp(scan.bounds))
-    valid = all(each.valid for each in scans)
+    index = model.index(parameter)
+    tolerance = 1e-9 * np.ptp(model.bounds[index])
+    down, up = ends = np.isclose(best[parameter] + total * [-1, 1], scan.limits, rtol=1e-12, atol=tolerance)
+    valid = all(each.valid for each in scans) and not (ends & model.open[index]).any()
     return Breakdown(
         best[parameter], _pair(total), _pair(statistical), removed(statistical), parts, (bool(down), bool(up)), valid
     )
+
+
+def with_room(model: Model, data: Data, parameter: str) -> Model:
+    """The model with its default bounds moved to where the likelihood is negligible, for methods that integrate it."""
+    diagnostics = diagnose(model, data)
+    # A free factor has a Poisson tail, which reaches further than a constraint's.
+    sigmas = np.where(np.isnan(constraints(model, data)[1]), 10.0, 5.0)
+    steps = sigmas * np.nan_to_num(np.sqrt(np.diag(diagnostics.covariance)))
+    lows, highs = diagnostics.best.values - steps, diagnostics.best.values + steps
+    if model.open[index := model.index(parameter)].any():
+        lows[index], highs[index] = np.ravel(Scan(model, data, parameter).below(25.0))[[0, -1]]
+    return model.reaching(lows, highs)
 
 
 def yield_errors(model: Model, values: Floats, matrix: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Maximum-likelihood fits, of one experiment or of many at once."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -101,16 +101,22 @@ def solve(
 
 def check_bounds(model: Model, values: Floats) -> None:
     """Refuse values outside the bounds, which the compiled fit would move to the nearest one."""
-    outside = np.argwhere(~((model.bounds[:, 0] <= values) & (values <= model.bounds[:, 1])))
+    outside = np.argwhere(~((model.limits[:, 0] <= values) & (values <= model.limits[:, 1])))
     if outside.size:
-        parameter, value = model.parameters[outside[0, -1]], values[tuple(outside[0])]
-        low, high = parameter.bounds
-        raise InputError(f"{parameter.name} = {value:g} is outside its bounds [{low:g}, {high:g}]. Widen them.")
+        name, value = model.names[outside[0, -1]], values[tuple(outside[0])]
+        low, high = model.limits[outside[0, -1]]
+        raise InputError(f"{name} = {value:g} is outside its bounds [{low:g}, {high:g}]. Widen them.")
+
+
+def on_bounds(model: Model, values: Floats) -> NDArray[np.bool_]:
+    """Which parameters lie on a bound that holds them."""
+    return np.asarray(np.abs(values[:, None] - model.limits).min(axis=1) < 1e-8 * np.ptp(model.bounds, axis=1))
 
 
 def hessian(model: Model, data: Data, values: ArrayLike, free: NDArray[np.bool_] | None = None) -> Floats:
     """The second derivatives of `twice_nll` among the free parameters, by differences of the analytic gradient."""
     point = np.asarray(values, dtype=float)
+    model = model.around(point)
     chosen = np.flatnonzero(np.ones(len(point), bool) if free is None else free)
     steps = 1e-4 / np.sqrt(np.diag(model.information(point)) + (100 / (np.ptp(model.bounds, axis=1) + 1e-9)) ** 2)
     matrix = np.zeros((len(point), len(point)))
@@ -175,7 +181,24 @@ def _compiled(
 def _solve_each(
     model: Model, data: Data, starts: Floats, free: NDArray[np.bool_], jumps: Floats, tolerance: float
 ) -> Fits:
-    """A row for every pair of experiment and jump. Fits that fail and could matter are retried."""
+    """A row for every pair of experiment and jump. A fit that ends on a default bound goes on in a wider model."""
+    model = model.around(starts)
+    fits = _solve_within_bounds(model, data, starts, free, jumps, tolerance)
+    chosen, side = np.nonzero(model.open & free[:, None])
+    stopped = np.flatnonzero((fits.values[:, chosen] / model.bounds[chosen, side] > 1 - 1e-6).any(axis=1))
+    fits.valid[stopped] = False
+    if stopped.size and model.wider:
+        stay = np.full((1, len(free)), np.nan)
+        further = _solve_each(model.wider, data[stopped // len(jumps)], fits.values[stopped], free, stay, tolerance)
+        for field in fields(Fits):
+            getattr(fits, field.name)[stopped] = getattr(further, field.name)
+    return fits
+
+
+def _solve_within_bounds(
+    model: Model, data: Data, starts: Floats, free: NDArray[np.bool_], jumps: Floats, tolerance: float
+) -> Fits:
+    """Fits that fail and could matter are retried."""
     fits = _compiled(model, data, starts, free, jumps, tolerance)
     for job in np.flatnonzero(~fits.valid).tolist():
         row = job // len(jumps)

@@ -6,10 +6,12 @@ measurements are drawn too. A toy whose fit failed is counted on the side that w
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
+from hepuq._arrays import as_number
 from hepuq._errors import InputError, warn
 from hepuq._parallel import Executor
 from hepuq.frequentist._asymptotic_limits import (
@@ -22,6 +24,7 @@ from hepuq.frequentist._asymptotic_limits import (
     asymptotic_significance,
     curves,
 )
+from hepuq.frequentist._few_events import MANY_EVENTS, asymptotics_hold, effective_events, is_small
 from hepuq.frequentist._fit import Fit
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import Data, Floats
@@ -34,6 +37,10 @@ _FAILING = 0.01
 """A result with a larger fraction of failed toys is not valid."""
 _FEWEST_TOYS = 10
 """A limit needs this many toys with signal beyond its threshold."""
+_TOYS = 20_000
+_MOST_TOYS = 2_000_000
+"""The most that a significance gets by default, which resolve 4.5 standard deviations with about 7 of them."""
+_LIMIT_PRECISION = 0.025
 
 
 def cls_test(
@@ -46,11 +53,16 @@ def cls_test(
     seed: int = 1,
     executor: Executor | None = None,
 ) -> CLs:
-    """The CLs of one signal strength: asymptotic, or from `toys` pseudo-experiments under each hypothesis."""
+    """The CLs of one signal strength. `toys` chooses the method, as for `upper_limit`."""
     if not 0 < value < math.inf:
         raise InputError(f"CLs tests a positive signal strength, not {value:g}.")
+    value = as_number(value, "value")
     fits = SignalFits(model, data, parameter, reach=value)
-    return fits.cls(value) if toys is None else _toy_scan(fits, [value], toys, seed, executor)[0]
+    holds = asymptotics_hold(model, fits.events)
+    if toys == 0 or (toys is None and holds):
+        result = fits.cls(value)
+        return replace(result, valid=result.valid and holds)
+    return _toy_scan(fits, [value], int(toys or _TOYS), seed, executor)[0]
 
 
 def upper_limit(
@@ -65,19 +77,36 @@ def upper_limit(
 ) -> Limit:
     """The observed and expected CLs limits on a signal strength, with the statistic q-tilde.
 
-    They are asymptotic unless `toys` gives the number of pseudo-experiments for each hypothesis and scanned value.
+    By default they are asymptotic where the test rests on enough events, and from toys elsewhere. `toys` sets the
+    number of pseudo-experiments for each hypothesis and scanned value. With 0 the result is asymptotic, and not `valid`
+    for few events.
 
     >>> from hepuq.frequentist._specification import Parameter, Sample, Scale
     >>> model = Model([Parameter("s", 1, (0, 100))], [Sample("signal", [1], [Scale("s")]), Sample("rest", [100])])
     >>> round(upper_limit(model, model.observe([100]), "s").observed, 1)
     20.9
     """
-    guess = asymptotic_limit(model, data, parameter, cl)
-    ends = np.array([guess.observed, *guess.expected])
-    if toys is None:
-        return guess
+    guess = asymptotic_limit(model, data, parameter, as_number(cl, "cl"))
+    holds = asymptotics_hold(model, guess.effective_events)
+    if toys == 0 or (toys is None and holds):
+        return replace(guess, valid=guess.valid and holds)
+    drawn = int(toys or min(_TOYS * max(0.05 / (1 - guess.cl), 1), _MOST_TOYS))
+    limit = _toy_limit(model, data, parameter, guess, drawn, seed, executor)
+    # After a deficit, few toys of background alone reach the data.
+    if toys is None and is_small(model) and not limit.errors[0] < _LIMIT_PRECISION * limit.observed:
+        limit = _toy_limit(model, data, parameter, guess, drawn := 10 * drawn, seed, executor)
+    if limit.scan and not np.isfinite([limit.observed, *limit.expected]).all():
+        more = max(500 / (1 - guess.cl), 4 * drawn)
+        warn(f"{drawn} toys do not resolve every CLs limit on {parameter}. Use {more:.0f} or more.")
+    return limit
+
+
+def _toy_limit(
+    model: Model, data: Data, parameter: str, guess: Limit, toys: int, seed: int, executor: Executor | None
+) -> Limit:
+    cl, ends = guess.cl, np.array([guess.observed, *guess.expected])
     if not np.isfinite(ends).all():
-        return Limit("toys", cl, math.nan, (math.nan,) * 5, False, ())
+        return Limit("toys", cl, math.nan, (math.nan,) * 5, False, (), guess.effective_events)
     fits = SignalFits(model, data, parameter, reach=ends.max() * _STEP ** (_EXTRA_STEPS + 1))
     steps = np.arange(-0.5, math.log(ends.max() / ends.min(), _STEP) + 1)
     scan = _toy_scan(fits, (ends.min() * _STEP**steps).tolist(), toys, seed, executor)
@@ -86,10 +115,8 @@ def upper_limit(
         higher = [scan[-1].value * _STEP] if max(scan[-1].observed, scan[-1].expected[-1]) > 1 - cl else []
         scan = sorted(scan + _toy_scan(fits, lower + higher, toys, seed, executor), key=lambda point: point.value)
     limits, errors = zip(*(_limit(scan, curve, 1 - cl) for curve in range(6)), strict=True)
-    if not np.isfinite(limits).all():
-        warn(f"{toys} toys do not resolve every CLs limit on {parameter}. Use {500 / (1 - cl):.0f} or more.")
     valid = math.isfinite(limits[0] + limits[3]) and all(point.valid for point in scan)
-    return Limit("toys", cl, limits[0], limits[1:], valid, tuple(scan), errors)
+    return Limit("toys", cl, limits[0], limits[1:], valid, tuple(scan), guess.effective_events, errors)
 
 
 def discovery_significance(
@@ -101,25 +128,30 @@ def discovery_significance(
     seed: int = 1,
     executor: Executor | None = None,
 ) -> Significance:
-    """The test of background alone with the statistic q0: asymptotic, or from `toys` pseudo-experiments."""
-    fits = SignalFits(model, data, parameter, reach=1.0)
+    """The test of background alone with the statistic q0. `toys` chooses the method, as for `upper_limit`."""
+    fits = SignalFits(model, data, parameter)
     asymptotic = asymptotic_significance(fits)
-    if toys is None:
-        return asymptotic
-    truths = (fits.background, fits.at(1.0))
-    orders = [Order({parameter: 0.0}, truth.values, toys, (seed, i)) for i, truth in enumerate(truths)]
+    # For a large excess of many events over few, which no toys reach, sqrt(q0) is within 0.2 of the exact value.
+    large = asymptotic.significance > 4.5 and effective_events(model, fits.best.values, parameter) >= MANY_EVENTS
+    holds = large or asymptotics_hold(model, asymptotic.effective_events)
+    if toys == 0 or (toys is None and holds):
+        return replace(asymptotic, valid=asymptotic.valid and holds)
+    most = _MOST_TOYS if is_small(model) else _TOYS
+    sizes = [int(toys)] * 2 if toys else [int(np.clip(200 / max(asymptotic.p_value, 1e-300), _TOYS, most)), _TOYS]
+    toys, truths = sizes[0], (fits.background, fits.at(1.0))
+    orders = [Order({parameter: 0.0}, truth.values, sizes[i], (seed, i)) for i, truth in enumerate(truths)]
     null, signal = (drawn.t for drawn in fill_orders(fits.model, orders, executor, "Toys for the significance"))
     thresholds = np.array([asymptotic.q0, np.median(np.nan_to_num(signal, nan=0.0))])
     reached = _reaching(np.nan_to_num(null, nan=np.inf), thresholds)
     p_values = (1 + reached) / (1 + toys)
     observed, expected = np.maximum(-special.ndtri(p_values), 0.0).tolist()
     failed = int(np.isnan(null).sum() + np.isnan(signal).sum())
-    return Significance(
+    return replace(
+        asymptotic,
         method="toys",
-        q0=asymptotic.q0,
         p_value=float(p_values[0]),
         significance=observed,
-        expected=expected,
+        expected=expected if math.isfinite(asymptotic.expected) else math.inf,
         valid=asymptotic.valid and failed <= _FAILING * toys,
         toys=toys,
         failed_toys=failed,

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
 
+from hepuq._arrays import as_floats, as_vector
 from hepuq._errors import InputError, suggest
 from hepuq.frequentist._specification import (
     BinScale,
     Data,
+    DefaultBounds,
     Floats,
     NormalConstraint,
     Parameter,
@@ -29,6 +31,8 @@ from hepuq.frequentist._tables import DEGREE, owners, tabulate
 # A product's derivative is the product times f'/f. Moving a parameter this far off zero keeps that finite.
 NUDGE = 1e-30
 MAX_PARAMETERS = 5000
+FURTHEST = 1e10
+"""How far a fit follows a parameter beyond its default bounds."""
 
 
 class Model:
@@ -48,6 +52,7 @@ class Model:
     def __init__(
         self, parameters: Sequence[Parameter], samples: Sequence[Sample], bins: Sequence[str] | None = None
     ) -> None:
+        parameters = [_holding(p, p.initial, p.initial) for p in parameters]
         self.parameters, self.samples = tuple(parameters), tuple(samples)
         self.names = tuple(p.name for p in parameters)
         self._index = {name: i for i, name in enumerate(self.names)}
@@ -61,6 +66,9 @@ class Model:
 
         self.initial = np.array([p.initial for p in parameters], dtype=float)
         self.bounds = np.array([p.bounds for p in parameters], dtype=float)
+        # Which bounds are only defaults, and the range that each parameter can therefore take.
+        self.open = np.array([[isinstance(p.bounds, DefaultBounds)] for p in parameters]) & (self.bounds * [-1, 1] > 0)
+        self.limits = np.where(self.open, [-FURTHEST, FURTHEST], self.bounds)
         self.fixed = np.array([p.fixed for p in parameters], dtype=bool)
         constraints = [p.constraint for p in parameters]
         self.auxiliary = np.array([c.observed if c else 0.0 for c in constraints], dtype=float)
@@ -89,6 +97,22 @@ class Model:
     def _declaration(self) -> bytes:
         return pickle.dumps((self.parameters, self.samples, self.bins))
 
+    @cached_property
+    def wider(self) -> "Model | None":
+        """This model with its default bounds a hundred times as far out. None if there is no more room."""
+        bounds = np.where(self.open, np.clip(100 * self.bounds, -FURTHEST, FURTHEST), self.bounds)
+        return None if np.array_equal(bounds, self.bounds) else self.reaching(*bounds.T)
+
+    def reaching(self, lows: Floats, highs: Floats) -> "Model":
+        """This model with its default bounds moved out as far as these values of its parameters."""
+        ends = zip(self.parameters, lows.tolist(), highs.tolist(), strict=True)
+        return Model([_holding(*row) for row in ends], self.samples, self.bins)
+
+    def around(self, values: Floats) -> "Model":
+        """This model, or a wider one, in whose bounds the values lie."""
+        beyond = (self.open[:, 0] & (values < self.bounds[:, 0])) | (self.open[:, 1] & (values > self.bounds[:, 1]))
+        return self.wider.around(values) if beyond.any() and self.wider else self
+
     def with_parameter(self, name: str, **changes: Any) -> "Model":
         """This model with some fields of one `Parameter` replaced, such as `bounds`."""
         parameters = list(self.parameters)
@@ -98,14 +122,14 @@ class Model:
     def index(self, name: str) -> int:
         """The position of a parameter."""
         if name not in self._index:
-            raise InputError(f"The model has no parameter {name!r}.{suggest(name, self.names)}")
+            raise InputError(f"The model has no parameter {name!r}.{suggest(str(name), self.names)}")
         return self._index[name]
 
     def point(self, values: Mapping[str, ArrayLike] | None = None, base: ArrayLike | None = None) -> Floats:
         """A copy of `base` (default: the initial values) with the named parameters set."""
-        point = np.array(self.initial if base is None else base, dtype=float)
+        point = as_floats(self.initial if base is None else base, "values").copy()
         for name, value in (values or {}).items():
-            point[..., self.index(name)] = value
+            point[..., self.index(name)] = as_floats(value, name)
         return point
 
     def free(self, fixed: Iterable[str] = ()) -> NDArray[np.bool_]:
@@ -116,7 +140,7 @@ class Model:
 
     def expected(self, values: ArrayLike) -> Floats:
         """The total count in each bin."""
-        theta = np.asarray(values, dtype=float)
+        theta = as_floats(values, "values")
         multiplier, base = self._cells(theta.reshape(-1, len(self.names)))
         return np.asarray(self._to_bins @ (multiplier * base).T).T.reshape(*theta.shape[:-1], -1)
 
@@ -142,7 +166,8 @@ class Model:
 
     def observe(self, counts: ArrayLike) -> Data:
         """These bin counts, with the auxiliary measurements as declared."""
-        n = np.asarray(counts, dtype=float)
+        n = as_floats(counts, "counts")
+        n = as_vector(n) if len(self.bins) > 1 else n
         if n.shape[-1:] != (len(self.bins),):
             raise InputError(f"The model has {len(self.bins)} bins, but the counts have shape {n.shape}.")
         if (bad := np.argwhere(~(np.isfinite(n) & (n >= 0)))).size:
@@ -236,6 +261,11 @@ def _rebuilt(declaration: bytes) -> Model:
     return Model(*pickle.loads(declaration))
 
 
+def _holding(parameter: Parameter, low: float, high: float) -> Parameter:
+    bounds = parameter.bounds
+    return replace(parameter, bounds=bounds.holding(low, high)) if isinstance(bounds, DefaultBounds) else parameter
+
+
 def _smooth_abs(x: Floats) -> Floats:
     square = x * x
     return np.where(square < 1, square * (15 + square * (3 * square - 10)) / 8, np.abs(x))
@@ -279,7 +309,10 @@ def _check_sample(sample: Sample, index: Mapping[str, int]) -> None:
         if isinstance(m, Scale) and m.power not in range(1, DEGREE + 1):
             raise InputError(f"{where} raises {m.parameter!r} to the power {m.power}. Use 1 to {DEGREE}.")
         if isinstance(m, Rate) and not (0 < m.up < np.inf and 0 < m.down < np.inf):
-            raise InputError(f"{where}: the factors of {m.parameter!r} must be positive, not {m.up} and {m.down}.")
+            raise InputError(
+                f"{where}: the factors of {m.parameter!r} must be positive, not {m.up} and {m.down}. For a variation "
+                "that removes the sample, give a tiny one such as 1e-9."
+            )
         if isinstance(m, Shape) and not all(np.shape(v) == shape and np.isfinite(v).all() for v in (m.up, m.down)):
             raise InputError(f"{where}: the variations of {m.parameter!r} need {shape[0]} finite counts each.")
         if isinstance(m, BinScale) and len(m.parameters) != shape[0]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hepuq._arrays import as_array, as_floats, as_number, as_vector
 from hepuq._errors import InputError
 from hepuq.frequentist._binomial import check_cl
 
@@ -39,7 +40,7 @@ class BeltInterval:
 
     def contains(self, value: ArrayLike) -> Any:
         """Whether `value` lies in a segment, ends included."""
-        points = np.asarray(value, dtype=float)
+        points = as_floats(value, "value")
         inside = np.zeros(points.shape, dtype=bool)
         for low, high in self.segments:
             inside |= (low <= points) & (points <= high)
@@ -63,7 +64,7 @@ class Belt:
 
     def interval(self, observed: float) -> BeltInterval:
         """The values whose acceptance region holds `observed`. Edges are interpolated, and good to one grid step."""
-        excess = self._column(observed) - (1 - self.cl)
+        excess = self._column(as_number(observed, "observed")) - (1 - self.cl)
         inside = excess > 0
         flips = np.flatnonzero(inside[1:] != inside[:-1])
         crossings = self.values[flips] + np.diff(self.values)[flips] * excess[flips] / -np.diff(excess)[flips]
@@ -111,10 +112,10 @@ def neyman_belt(
     >>> round(belt.interval(0).upper, 2)
     2.3
     """
-    check_cl(cl)
+    check_cl(cl := as_number(cl, "cl"))
     if ordering not in get_args(Ordering):
         raise InputError(f"There is no ordering {ordering!r}. Choose from {', '.join(get_args(Ordering))}.")
-    thetas, xs = _grid(np.asarray(values, dtype=float), "values"), _grid(np.asarray(outcomes), "outcomes")
+    thetas, xs = _grid(as_floats(values, "values"), "values"), _grid(outcomes, "outcomes")
     densities = _densities(density, thetas, xs)
     masses = _masses(densities, thetas, xs, tolerance=0.01 * (1 - cl))
     # A continuous outcome sits in the middle of its cell, so half of that cell is less extreme than it is.
@@ -149,7 +150,7 @@ def exact_coverage(
     >>> exact_coverage(lambda n: (n - n**0.5, n + n**0.5), poisson.pmf, [0.5], range(30)).round(4)
     array([0.3033])
     """
-    thetas, xs = np.atleast_1d(np.asarray(values, dtype=float)), _grid(np.asarray(outcomes), "outcomes")
+    thetas, xs = np.ravel(as_floats(values, "values")), _grid(outcomes, "outcomes")
     if not _is_discrete(xs):
         raise InputError("An exact sum needs a discrete model: give the outcomes as integers.")
     masses = _masses(_densities(probability, thetas, xs), thetas, xs, tolerance=1e-9)
@@ -168,7 +169,10 @@ def _is_discrete(outcomes: NDArray[Any]) -> bool:
     return bool(np.issubdtype(outcomes.dtype, np.integer))
 
 
-def _grid(points: NDArray[Any], name: str) -> NDArray[Any]:
+def _grid(given: ArrayLike, name: str) -> NDArray[Any]:
+    """As int64 or float64, so that the arithmetic of a user's density neither wraps round nor loses digits."""
+    points = as_vector(as_array(given, name))
+    points = points.astype(np.int64) if _is_discrete(points) else as_floats(points, name)
     if points.ndim != 1 or len(points) < 2 or not np.all(np.isfinite(points)) or np.any(points[1:] <= points[:-1]):
         raise InputError(f"`{name}` must be at least two finite numbers in increasing order.")
     return points

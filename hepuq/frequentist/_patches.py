@@ -1,9 +1,12 @@
 """Reading a workspace's JSON, and changing it with JSON patches (RFC 6902) and pyhf patchsets."""
 
+import gzip
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,11 @@ import jsonpatch
 from hepuq._errors import InputError, suggest
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | list[Any]
-"""A JSON file, or its parsed content."""
+"""A JSON file, gzipped if its name ends in .gz, or its parsed content."""
+MAX_BYTES = 256 * 2**20
+"""The most JSON in one file, unpacked."""
+MAX_COPIED = 4 * 2**20
+"""The most JSON that patches may copy. Each `copy` can double a document."""
 
 
 def label(source: Source, default: str) -> str:
@@ -24,13 +31,34 @@ def load(source: Source) -> Any:
     if not isinstance(source, str | os.PathLike):
         return source
     try:
-        return json.loads(Path(source).read_bytes())
-    except OSError as error:
-        raise InputError(f"{source}: cannot be read: {error.strerror}.") from None
+        with (gzip.open if Path(source).suffix == ".gz" else open)(source, "rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{source}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{source}: holds more than the limit of {MAX_BYTES >> 20} MiB of JSON. Split the patchset.")
+    with shallow(os.fspath(source)):
+        return _parsed(text, os.fspath(source))
+
+
+@contextmanager
+def shallow(where: str) -> Iterator[None]:
+    """Refuse JSON that is nested too deeply to be read, copied or checked."""
+    try:
+        yield
+    except RecursionError:
+        raise InputError(f"{where}: the JSON is nested too deeply. A workspace needs about 10 levels.") from None
+
+
+def _parsed(text: bytes, source: str) -> Any:
+    try:
+        return json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{source}:{error.lineno}: not valid JSON: {error.msg} at column {error.colno}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{source}: not a JSON text file. Unpack it, or convert it with `pyhf xml2json`.") from None
+    except ValueError:
+        raise InputError(f"{source}: holds an integer with thousands of digits. Correct that number.") from None
 
 
 def patched(workspace: Any, patches: Sequence[Source], name: str | None) -> Any:
@@ -38,19 +66,28 @@ def patched(workspace: Any, patches: Sequence[Source], name: str | None) -> Any:
     documents = [load(patch) for patch in patches]
     if name is not None and not any(isinstance(document, Mapping) for document in documents):
         raise InputError(f"The patch name {name!r} needs a patchset to choose from. Give one with --patch.")
-    result = workspace
+    result, copied = workspace, 0
     for source, document in zip(patches, documents, strict=True):
         where = label(source, "patch")
         operations = document if isinstance(document, list) else _choose(document, name, workspace, where)
         for number, operation in enumerate(operations, start=1):
             try:
+                copied += _copied_size(result, operation)
                 result = jsonpatch.apply_patch(result, [operation], in_place=number > 1)
-            except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError) as error:
+            except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, ValueError) as error:
                 raise InputError(
                     f"{where}: operation {number} does not fit this workspace: {str(error)[:120]}. "
                     "Check that the patch was made for it."
                 ) from None
+            if copied > MAX_COPIED:
+                raise InputError(f"{where}: copies more than {MAX_COPIED >> 20} MiB by operation {number}. Use `add`.")
     return result
+
+
+def _copied_size(document: Any, operation: Any) -> int:
+    if isinstance(operation, Mapping) and operation.get("op") == "copy" and isinstance(operation.get("from"), str):
+        return len(json.dumps(jsonpatch.JsonPointer(operation["from"]).resolve(document)))
+    return 0
 
 
 def digest(workspace: Any, algorithm: str = "sha256") -> str:

@@ -1,14 +1,16 @@
 """The profile likelihood ratio of one experiment, and the intervals that Wilks' theorem gives from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from hepuq._arrays import as_floats, as_number
 from hepuq._errors import InputError
 from hepuq.frequentist._binomial import check_cl
+from hepuq.frequentist._few_events import asymptotics_hold, events_near
 from hepuq.frequentist._fit import TOLERANCE, Fit, check_bounds, fit, local_minima, solve
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import Data, Floats
@@ -50,7 +52,7 @@ class ConfidenceSet:
 def profile(model: Model, data: Data, name: str | Sequence[str], values: ArrayLike, best: Fit | None = None) -> Profile:
     """Scan one parameter over `values`, or several over its rows. `best` saves repeating the free fit."""
     names = [name] if isinstance(name, str) else list(name)
-    tested = np.asarray(values, dtype=float)
+    tested = as_floats(values, "values")
     best = best or best_fit(model, data, names)
     starts = np.tile(best.values, (len(tested), 1))
     starts[:, [model.index(name) for name in names]] = tested.reshape(len(tested), len(names))
@@ -86,12 +88,15 @@ class Scan:
     def __init__(self, model: Model, data: Data, name: str, limits: tuple[float, float] | None = None) -> None:
         self.model, self.data, self.name = model, data, name
         index = model.index(name)
-        low, high = self.bounds = model.parameters[index].bounds
-        self.limits = (max(limits[0], low), min(limits[1], high)) if limits else self.bounds
+        low, high = model.limits[index].tolist()
+        self.bounds = (-np.inf if model.open[index, 0] else low, np.inf if model.open[index, 1] else high)
+        self.limits = (max(limits[0], low), min(limits[1], high)) if limits else (low, high)
         if not self.limits[0] < self.limits[1]:
             raise InputError(f"The scan range {limits} of {name} holds nothing of its bounds [{low:g}, {high:g}].")
         self.best = best_fit(model, data, [name])
-        self.width = min(quartic(model, self.best.values, index, model.free()).width, (high - low) / 10)
+        span = float(np.ptp(model.around(self.best.values).bounds[index]))
+        self._shape = quartic(model, self.best.values, index, model.free())
+        self.width = min(self._shape.width, span / 10)
         self.valid = self.best.valid
         self._deviance: dict[float, float] = {}
         minima = local_minima(model, data, self.best.values, model.free())
@@ -136,9 +141,14 @@ class Scan:
 
     def wilks(self, cl: float) -> ConfidenceSet:
         """The values at which t is below the quantile `cl` of chi-squared with one degree of freedom."""
-        check_cl(cl)
+        check_cl(cl := as_number(cl, "cl"))
         segments = self.below(chi_squared(cl))
         return self.confidence_set(cl, segments, [(0.0, 0.0)] * len(segments), valid=True)
+
+    @property
+    def asymptotic(self) -> bool:
+        """Whether Wilks' theorem applies: there are enough events, and the parameter's square hardly matters."""
+        return self._shape.convex and asymptotics_hold(self.model, events_near(self.model, self.best.values, self.name))
 
     def _walk(self, centre: float, limit: float, level: float) -> None:
         """Scan from a minimum towards a limit in growing steps, until t has passed `level`."""
@@ -159,14 +169,17 @@ class Scan:
 def wilks(model: Model, data: Data, parameter: str, *, cl: float = 0.6827) -> ConfidenceSet:
     """The likelihood-scan interval: t below a chi-squared quantile (Wilks, Ann. Math. Statist. 9 (1938) 60).
 
-    It is asymptotic, and can undercover near a bound, for few events and for a coupling that enters squared.
+    It is asymptotic, and not `valid` for few events or for a coupling whose square matters, where it undercovers.
+    `feldman_cousins` holds there too.
 
     >>> from hepuq.frequentist import Parameter, Sample, Scale
     >>> model = Model([Parameter("mu", 1.0, (0, 10))], [Sample("s", [1e4], [Scale("mu")])])
     >>> np.round(wilks(model, model.observe([1e4]), "mu").segments, 3)
     array([[0.99, 1.01]])
     """
-    return Scan(model, data, parameter).wilks(cl)
+    scan = Scan(model, data, parameter)
+    interval = scan.wilks(cl)
+    return replace(interval, valid=interval.valid and scan.asymptotic)
 
 
 def chi_squared(cl: float, degrees: int = 1) -> float:

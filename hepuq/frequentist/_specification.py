@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from hepuq._arrays import as_floats, as_vector
 
 Floats = NDArray[np.float64]
 
@@ -25,13 +28,31 @@ class PoissonConstraint:
     tau: float
 
 
+class DefaultBounds(NamedTuple):
+    """Bounds that nobody chose. Fits start within them and go beyond when the data ask for it.
+
+    A lower end that is not negative is physical, and stays.
+    """
+
+    low: float
+    high: float
+
+    def holding(self, low: float, high: float) -> "DefaultBounds":
+        """These bounds, moved out as far as `low` and `high`."""
+        return DefaultBounds(min(self.low, low) if self.low < 0 else self.low, max(self.high, high))
+
+
+NUISANCE_BOUNDS = DefaultBounds(-5.0, 5.0)
+
+
 @dataclass(frozen=True)
 class Parameter:
     """One number in the likelihood. Without a constraint only the bin counts determine it."""
 
     name: str
     initial: float = 0.0
-    bounds: tuple[float, float] = (-5.0, 5.0)
+    bounds: tuple[float, float] = NUISANCE_BOUNDS
+    """Given bounds are kept. By default there are none."""
     constraint: NormalConstraint | PoissonConstraint | None = None
     fixed: bool = False
 
@@ -52,6 +73,9 @@ class Rate:
     up: float
     down: float
 
+    def __post_init__(self) -> None:
+        vars(self).update(up=float(self.up), down=float(self.down))
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -60,6 +84,10 @@ class Shape:
     parameter: str
     up: ArrayLike
     down: ArrayLike
+
+    def __post_init__(self) -> None:
+        name = f"A variation of {self.parameter!r}"
+        vars(self).update(up=as_vector(as_floats(self.up, name)), down=as_vector(as_floats(self.down, name)))
 
 
 @dataclass(frozen=True)
@@ -84,6 +112,9 @@ class Sample:
     modifiers: Sequence[Modifier] = ()
     first_bin: int = 0
 
+    def __post_init__(self) -> None:
+        vars(self).update(nominal=as_vector(as_floats(self.nominal, f"Sample {self.name!r}")))
+
 
 @dataclass(frozen=True)
 class Data:
@@ -94,6 +125,9 @@ class Data:
 
     counts: Floats
     auxiliary: Floats
+
+    def __post_init__(self) -> None:
+        vars(self).update(counts=as_floats(self.counts, "counts"), auxiliary=as_floats(self.auxiliary, "auxiliary"))
 
     def __getitem__(self, index: int | slice | NDArray[np.integer] | NDArray[np.bool_] | None) -> "Data":
         return Data(self.counts[index], self.auxiliary[index])

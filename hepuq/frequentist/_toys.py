@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hepuq._arrays import as_number
 from hepuq._errors import InputError
 from hepuq._parallel import Executor, Serial
 from hepuq.frequentist._fit import check_bounds, solve
@@ -133,6 +134,7 @@ def hypothesis_test(
 
     This is the profile construction (Cranmer, physics/0511028), with the ordering of Feldman and Cousins.
     """
+    tested, toys = {name: as_number(value, name) for name, value in tested.items()}, int(toys)
     observed = profile(model, data, list(tested), [list(tested.values())])
     t = float(observed.t[0])
     if np.isinf(t):

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 from scipy.optimize import elementwise
 
+from hepuq._arrays import as_number
 from hepuq._errors import InputError
 from hepuq.frequentist._binomial import check_cl
 from hepuq.frequentist._neyman import BeltInterval
@@ -44,12 +45,12 @@ def feldman_cousins_poisson(observed: int, background: float = 0.0, *, cl: float
     >>> round(result.upper, 3), round(result.upper_monotone, 3)
     (0.953, 1.078)
     """
-    check_cl(cl)
-    if not (0 <= observed <= _LARGEST_COUNT and observed == int(observed)):
+    check_cl(cl := as_number(cl, "cl"))
+    n, b, alpha = as_number(observed, "observed"), as_number(background, "background"), 1 - cl
+    if not (0 <= n <= _LARGEST_COUNT and n.is_integer()):
         raise InputError(f"The observed count must be a whole number from 0 to {_LARGEST_COUNT:g}, not {observed}.")
-    if not 0 <= background <= _LARGEST_COUNT:
+    if not 0 <= b <= _LARGEST_COUNT:
         raise InputError(f"The background must be a number from 0 to {_LARGEST_COUNT:g}, not {background}.")
-    n, b, alpha = float(observed), float(background), 1 - cl
     start, stop, first, last = _accepted_pieces(n, b, alpha)
     gaps = np.flatnonzero(start[1:] > stop[:-1])
     segments = list(zip(start[np.r_[0, gaps + 1]].tolist(), stop[np.r_[gaps, -1]].tolist(), strict=True))
@@ -63,7 +64,8 @@ def feldman_cousins_gaussian(observed: float, sigma: float = 1.0, *, cl: float =
     >>> round(feldman_cousins_gaussian(-1.0, cl=0.9).upper, 2)
     0.81
     """
-    check_cl(cl)
+    check_cl(cl := as_number(cl, "cl"))
+    observed, sigma = as_number(observed, "observed"), as_number(sigma, "sigma")
     if not (math.isfinite(observed) and 0 < sigma < math.inf):
         raise InputError(f"The measurement must be finite and its width positive, not {observed} and {sigma}.")
     x, alpha = observed / sigma, 1 - cl

@@ -1,14 +1,16 @@
 """From a HistFactory JSON workspace to a `Model` and its data."""
 
+import difflib
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hepuq._errors import InputError, suggest, warn
 from hepuq.frequentist._model import Model
-from hepuq.frequentist._patches import Source, label, load, patched
+from hepuq.frequentist._patches import Source, label, load, patched, shallow
 from hepuq.frequentist._specification import BinScale, Data, Modifier, Parameter, Rate, Sample, Scale, Shape
 from hepuq.frequentist._workspace_parameters import Use, bin_parameters, declare
 from hepuq.frequentist._workspace_schema import (
@@ -22,6 +24,9 @@ from hepuq.frequentist._workspace_schema import (
     validate,
 )
 
+_LEAST_FACTOR = 1e-9
+"""Stands for a normsys factor of 0. The interpolation holds f, f ln f and f ln^2 f, which all vanish with f."""
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -30,13 +35,18 @@ class Workspace:
     model: Model
     data: Data
     poi: str | None
-    """The parameter of interest, if the measurement names one."""
+    """The parameter of interest, if the measurement names one that a sample has."""
     channels: Mapping[str, slice]
     """The bins of each channel, in the order of their names."""
 
 
 def read_workspace(
-    source: Source, *, measurement: str | None = None, patches: Sequence[Source] = (), patch_name: str | None = None
+    source: Source,
+    *,
+    measurement: str | None = None,
+    patches: Sequence[Source] = (),
+    patch_name: str | None = None,
+    poi: str | None = None,
 ) -> Workspace:
     """Read HistFactory JSON with pyhf's conventions and parameter names (Heinrich et al., JOSS 6 (2021) 2823).
 
@@ -45,13 +55,16 @@ def read_workspace(
         measurement: The name of a measurement. The default is the first.
         patches: JSON patches and patchsets, applied in order.
         patch_name: Which patch of a patchset to apply.
+        poi: The parameter of interest, in place of the measurement's.
     """
-    document = patched(load(source), patches, patch_name)
-    try:
-        spec = validate(document)
-        return _build(spec, _measurement(spec, measurement))
-    except InputError as error:
-        raise InputError(f"{label(source, 'workspace')}{' (patched)' if patches else ''}: {error}") from None
+    where = f"{label(source, 'workspace')}{' (patched)' if patches else ''}"
+    with shallow(where):
+        document = patched(load(source), patches, patch_name)
+        try:
+            spec = validate(document)
+            return _build(spec, _measurement(spec, measurement), poi)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
 
 
 def _measurement(spec: WorkspaceSpec, name: str | None) -> Measurement:
@@ -61,7 +74,7 @@ def _measurement(spec: WorkspaceSpec, name: str | None) -> Measurement:
     return spec.measurements[0] if name is None else options[name]
 
 
-def _build(spec: WorkspaceSpec, measurement: Measurement) -> Workspace:
+def _build(spec: WorkspaceSpec, measurement: Measurement, poi: str | None) -> Workspace:
     channels = sorted(spec.channels, key=lambda channel: channel.name)
     listed = [(channel, sample, _uses(channel, sample)) for channel in channels for sample in channel.samples]
     by_name = defaultdict(list)
@@ -85,15 +98,22 @@ def _build(spec: WorkspaceSpec, measurement: Measurement) -> Workspace:
     ]
     model = Model([parameter for group in parameters.values() for parameter in group], samples, bins)
     data = model.observe(np.concatenate([observed[name] for name in spans]))
-    return Workspace(model, data, _poi(measurement, parameters), spans)
+    poi = _poi(measurement, parameters) if poi is None else model.names[model.index(poi)]
+    return Workspace(model, data, poi, spans)
 
 
 def _uses(channel: ChannelSpec, sample: SampleSpec) -> list[Use]:
-    uses = {}
+    uses: dict[tuple[str, str], Use] = {}
     for modifier in sample.modifiers:
-        if (modifier.name, modifier.type) in uses:
-            warn(f"{place(channel, sample, modifier)}: listed more than once; as in pyhf, only the last applies.")
-        uses[modifier.name, modifier.type] = Use(channel, sample, modifier)
+        use = Use(channel, sample, modifier)
+        earlier = uses.setdefault((modifier.name, modifier.type), use)
+        if earlier.modifier != modifier:
+            raise InputError(
+                f"{place(*use)}: listed twice with different data, of which pyhf would apply only the last. Remove "
+                "one, or give each its own name."
+            )
+        if earlier is not use:
+            warn(f"{place(*use)}: listed more than once. It applies once, as in pyhf.")
     return list(uses.values())
 
 
@@ -103,21 +123,33 @@ def _parameters(by_name: Mapping[str, list[Use]], measurement: Measurement) -> d
     settings = {entry.name: entry for entry in measurement.config.parameters}
     # Conversion from XML writes settings for lumi whether or not a sample uses it.
     if unused := sorted(settings.keys() - by_name.keys() - {"lumi", measurement.config.poi}):
+        for name in unused:
+            _check_spelling(name, by_name.keys() - settings.keys(), measurement)
         warn(
             f"measurement {measurement.name!r}: no modifier is named {' or '.join(map(repr, unused))}, so those "
-            f"settings have no effect.{suggest(unused[0], by_name)}"
+            "settings have no effect."
         )
     return {name: declare(uses, settings.get(name)) for name, uses in by_name.items()}
+
+
+def _check_spelling(name: str, unset: Iterable[str], measurement: Measurement) -> None:
+    """Settings are often left over from samples that were taken out. Refuse those that a modifier just misses."""
+    # A name with another number is another member of a family. ROOT puts `alpha_` before a systematic's name.
+    family = {other.lower(): other for other in sorted(unset) if re.findall(r"\d+", other) == re.findall(r"\d+", name)}
+    for close in difflib.get_close_matches(name.lower().removeprefix("alpha_"), family, n=1, cutoff=0.86):
+        raise InputError(
+            f"measurement {measurement.name!r} has settings for {name!r}, which is no modifier. Did you mean "
+            f"{family[close]!r}? Correct the name, or remove the entry."
+        )
 
 
 def _poi(measurement: Measurement, parameters: Mapping[str, list[Parameter]]) -> str | None:
     name = measurement.config.poi
     where = f"measurement {measurement.name!r}: the poi {name!r}"
-    if not name:
-        return None
     if name not in parameters:
-        hint = suggest(name, parameters) or " A background-only workspace needs its signal added with --patch."
-        raise InputError(f"{where} is no modifier of any sample.{hint}")
+        if alike := [other for other in parameters if other.lower() == name.lower()]:
+            raise InputError(f"{where} is no modifier of any sample.{suggest(name, alike)}")
+        return None
     if len(parameters[name]) > 1:
         raise InputError(f"{where} has a parameter for each bin. Choose a single one, such as a normfactor.")
     return parameters[name][0].name
@@ -126,7 +158,12 @@ def _poi(measurement: Measurement, parameters: Mapping[str, list[Parameter]]) ->
 def _modifier(use: Use, uses: Sequence[Use]) -> Modifier:
     spec = use.modifier
     if isinstance(spec, Normsys):
-        return Rate(spec.name, spec.data.hi, spec.data.lo)
+        if (least := min(spec.data.hi, spec.data.lo)) < 0:
+            raise InputError(
+                f"{place(*use)}: a factor must be 0 or more, but is {least:g}. Give 0 for a variation that removes "
+                "the sample, or use a histosys for one that turns it negative."
+            )
+        return Rate(spec.name, spec.data.hi or _LEAST_FACTOR, spec.data.lo or _LEAST_FACTOR)
     if isinstance(spec, Histosys):
         return Shape(spec.name, spec.data.hi_data, spec.data.lo_data)
     return Scale(spec.name) if spec.type in ("lumi", "normfactor") else BinScale(bin_parameters(use, uses))

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepuq._errors import InputError, warn
-from hepuq.frequentist._specification import NormalConstraint, Parameter, PoissonConstraint
+from hepuq._errors import InputError
+from hepuq.frequentist._specification import DefaultBounds, NormalConstraint, Parameter, PoissonConstraint
 from hepuq.frequentist._workspace_schema import ChannelSpec, ModifierSpec, SampleSpec, Settings, place
 
-_FREE, _GAMMA = (0.0, 10.0), (1e-10, 10.0)
+_FREE, _GAMMA = DefaultBounds(0.0, 10.0), DefaultBounds(1e-10, 10.0)
 _CONSTRAINT_KEYS = {
     "histosys": ("auxdata",),
     "normsys": ("auxdata",),
@@ -44,7 +44,7 @@ def declare(uses: Sequence[Use], settings: Settings | None) -> list[Parameter]:
     elif kind == "staterror":
         parameters = _staterror(uses)
     else:
-        parameters = [Parameter(name, 0.0, (-5.0, 5.0), NormalConstraint())]
+        parameters = [Parameter(name, constraint=NormalConstraint())]
     return _configured(parameters, first, settings) if settings else parameters
 
 
@@ -72,16 +72,17 @@ def _check_sharing(uses: Sequence[Use]) -> None:
 
 
 def _errors(use: Use) -> np.ndarray:
-    errors = np.array(use.modifier.data, dtype=float)
-    if (errors < 0).any():
-        effect = "its sign is ignored" if use.modifier.type == "staterror" else "that bin is given none"
-        warn(f"{place(*use)}: an uncertainty is negative; as in pyhf, {effect}.")
-    return errors
+    return np.array(use.modifier.data, dtype=float)
 
 
 def _shapesys(use: Use) -> list[Parameter]:
     parameters = []
     for i, (count, error) in enumerate(zip(use.sample.data, _errors(use).tolist(), strict=True)):
+        if count > 0 > error:
+            raise InputError(
+                f"{place(*use)}: the uncertainty of bin {i} is negative, which pyhf takes for none. Give {-error:g} "
+                "for its size, or 0 for none."
+            )
         usable = count > 0 and error > 0
         tau = (count / error) ** 2 if usable else 1.0
         parameters.append(Parameter(f"{use.modifier.name}[{i}]", 1.0, _GAMMA, PoissonConstraint(tau, tau), not usable))
@@ -127,7 +128,7 @@ def _configured(parameters: list[Parameter], use: Use, settings: Settings) -> li
 
 
 def _with_settings(parameter: Parameter, i: int, use: Use, settings: Settings) -> Parameter:
-    low, high = settings.bounds[i] if settings.bounds else parameter.bounds
+    low, high = bounds = settings.bounds[i] if settings.bounds else parameter.bounds
     initial = settings.inits[i] if settings.inits else min(max(parameter.initial, low), high)
     if not low <= initial <= high:
         raise InputError(
@@ -142,4 +143,4 @@ def _with_settings(parameter: Parameter, i: int, use: Use, settings: Settings) -
     if isinstance(constraint, PoissonConstraint) and settings.factors:
         constraint = replace(constraint, tau=settings.factors[i])
     fixed = parameter.fixed if settings.fixed is None else settings.fixed
-    return Parameter(parameter.name, initial, (low, high), constraint, fixed)
+    return Parameter(parameter.name, initial, bounds, constraint, fixed)

@@ -36,8 +36,8 @@ class BinErrors(Named):
 
 
 class NormsysData(Part):
-    hi: Positive
-    lo: Positive
+    hi: Number
+    lo: Number
 
 
 class Normsys(Named):

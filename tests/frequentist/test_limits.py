@@ -50,7 +50,9 @@ def test_toy_limits_are_the_exact_poisson_ones_where_asymptotics_are_not():
     assert limit.valid
     assert np.all(np.abs(np.array([limit.observed, *limit.expected]) - wanted) < 4 * np.array(limit.errors))
     assert max(limit.errors) < 0.25
-    assert abs(upper_limit(*counting(0, 1.3)).observed - exact(0)) > 4 * limit.errors[0]
+    asymptotic = upper_limit(*counting(0, 1.3), toys=0)
+    assert abs(asymptotic.observed - exact(0)) > 4 * limit.errors[0]
+    assert not asymptotic.valid
 
 
 def test_too_few_toys_give_no_limit():
@@ -73,7 +75,7 @@ def test_no_signal_gives_no_limit():
 
 def test_significance_of_a_count():
     problem = counting(9, 3.2, signal=4.0)
-    asymptotic, toys = discovery_significance(*problem), discovery_significance(*problem, toys=40_000)
+    asymptotic, toys = discovery_significance(*problem, toys=0), discovery_significance(*problem, toys=40_000)
     assert asymptotic.significance == pytest.approx(np.sqrt(2 * (9 * np.log(9 / 3.2) - 5.8)))
     assert asymptotic.expected == pytest.approx(np.sqrt(2 * (7.2 * np.log(7.2 / 3.2) - 4)))
     assert toys.p_value == pytest.approx(stats.poisson.sf(8, 3.2), abs=4 * toys.p_error)

@@ -77,7 +77,7 @@ def settings(**entry):
     [
         (lambda s: background(s)["modifiers"][1]["data"]["hi_data"].pop(), "bkg_shape", "'hi_data' has 9 entries"),
         (lambda s: background(s)["modifiers"][0]["data"].pop("lo"), "bkg_norm", "'data.lo' is missing"),
-        (lambda s: background(s)["modifiers"][0]["data"].update(lo=-0.1), "bkg_norm", "greater than 0, but is -0.1"),
+        (lambda s: background(s)["modifiers"][0]["data"].update(lo=-0.1), "bkg_norm", "0 or more, but is -0.1. Give 0"),
         (lambda s: background(s)["modifiers"][0].update(type="normsis"), "bkg_norm", "Did you mean 'normsys'"),
         (lambda s: background(s)["modifiers"][0].pop("type"), "bkg_norm", "'type' must be one of"),
         (lambda s: background(s)["modifiers"][0].update(data=1.1), "bkg_norm", "should be an object"),
@@ -86,6 +86,8 @@ def settings(**entry):
         (add("staterror", "x", [1.0]), "x", "has 1 entries"),
         (add("shapesys", "x", [1.0] * 9 + [float("nan")]), "x", "'data[9]' should be a finite number"),
         (add("normsys", "mu", {"hi": 1.1, "lo": 0.9}), "mu", "taken by channel 'SR', sample 'signal'"),
+        (add("normsys", "bkg_norm", {"hi": 1.2, "lo": 0.8}), "bkg_norm", "twice with different data"),
+        (add("shapesys", "x", [-1.0] + [1.0] * 9), "x", "bin 0 is negative"),
         (add("lumi", "lumi"), "lumi", "must give its auxdata"),
         (add("lumi", "luminosity"), "luminosity", "must be named 'lumi'"),
         (settings(name="bkg_norm", sigmas=[2]), "bkg_norm", "does not take"),
@@ -119,6 +121,8 @@ def empty_first_bin(spec):
         (lambda s: s["observations"][0].update(data=[-1] * 10), "observation 'SR': 'data[0]' should be greater"),
         (lambda s: s["measurements"][0]["config"].update(poi="Mu"), "Did you mean 'mu'"),
         (settings(name="bkg_norm", bounds=[[1]]), "parameter 'bkg_norm': 'bounds[0][1]' is missing"),
+        (settings(name="bkg_nrom", fixed=True), "Did you mean 'bkg_norm'"),
+        (settings(name="alpha_bkg_shape", fixed=True), "Did you mean 'bkg_shape'"),
         (lambda s: s.update(version="2"), "'version' should be '1.0.0'"),
         (lambda s: s.update(patches=[]), "no workspace"),
         (empty_first_bin, "channel 'SR', bin 0: 102 events are observed where no sample predicts any"),
@@ -153,12 +157,11 @@ def test_any_value_replaced_by_junk_is_read_or_refused_with_a_message(small):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (add("normsys", "bkg_norm", {"hi": 1.2, "lo": 0.8}), "only the last applies"),
-        (settings(name="bkg_nrom", fixed=True), "Did you mean 'bkg_norm'"),
-        (add("shapesys", "x", [-1.0] + [1.0] * 9), "negative"),
+        (lambda s: background(s)["modifiers"].append(background(s)["modifiers"][0]), "applies once"),
+        (settings(name="bkg_norm_2", fixed=True), "have no effect"),
     ],
 )
-def test_what_pyhf_passes_in_silence_gets_its_value_and_a_warning(small, change, words):
+def test_what_is_superfluous_gets_pyhfs_value_and_a_warning(small, change, words):
     change(small)
     with pytest.warns(HepuqWarning, match=words):
         ours = read_workspace(small)
@@ -204,7 +207,6 @@ def test_patches_and_patchsets_apply_as_in_pyhf(published):
 def test_patch_mistakes_are_explained(published):
     workspace, patchset = published
     for changes, options, words in [
-        ({}, {}, "needs its signal added with --patch"),
         ({}, {"patches": [patchset]}, "times_1, times_2"),
         ({}, {"patches": [patchset], "patch_name": "times_3"}, "no patch 'times_3'"),
         ({}, {"patch_name": "times_1"}, "needs a patchset"),

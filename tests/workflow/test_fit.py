@@ -20,7 +20,7 @@ def known(reference):
 
 def test_the_default_is_pyhfs_best_fit(fit, known):
     result = fit()
-    assert (result["format_version"], result["valid"]) == (1, True)
+    assert (result["format_version"], result["valid"]) == (2, True)
     assert result["best_fit"] == pytest.approx(known["best_fit"], abs=1e-4)
     assert result["twice_nll"] == pytest.approx(known["twice_nll_best_fit"], abs=1e-6)
 
@@ -82,7 +82,7 @@ def test_the_scan_of_another_parameter_ends_where_its_error_says(fit):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (("--at", 11), "outside its bounds"),
+        (("--at", -1), "outside its bounds"),
         (("--at", "nan"), "outside its bounds"),
         (("--toys", 5), "--toys needs"),
         (("--scan", "--cl", 95), "give 0.95"),

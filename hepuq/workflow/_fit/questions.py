@@ -1,6 +1,6 @@
 """`hepuq fit`: the questions that can be put to a HistFactory workspace."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -11,11 +11,13 @@ import numpy as np
 from hepuq._errors import InputError, collected_warnings, warn
 from hepuq._parallel import Executor
 from hepuq._version import __version__
+from hepuq.frequentist._asymptotic_limits import Limit, Significance
 from hepuq.frequentist._binomial import check_cl
 from hepuq.frequentist._coverage import Covers, coverage_study, feldman_cousins_covers, wilks_covers
-from hepuq.frequentist._diagnostics import Diagnostics, breakdown, diagnose, impacts
+from hepuq.frequentist._diagnostics import Diagnostics, breakdown, diagnose, impacts, with_room
+from hepuq.frequentist._few_events import MANY_EVENTS
 from hepuq.frequentist._fit import fit
-from hepuq.frequentist._goodness import goodness_of_fit
+from hepuq.frequentist._goodness import POOR_FIT, goodness_of_fit, poor_fit
 from hepuq.frequentist._intervals import feldman_cousins
 from hepuq.frequentist._limits import discovery_significance, upper_limit
 from hepuq.frequentist._profile import Scan, chi_squared
@@ -24,10 +26,18 @@ from hepuq.frequentist._workspace import Workspace, read_workspace
 from hepuq.workflow._cluster import opened_executor
 from hepuq.workflow._files import jsonable, write_json
 from hepuq.workflow._fit.details import Region, Term, correlation, yields
+from hepuq.workflow._fit.verdict import judged
 from hepuq.workflow._folder import claimed, published
-from hepuq.workflow._inference.records import Record, coverage_records, interval_records, scan_record, verdict_records
+from hepuq.workflow._inference.records import (
+    Record,
+    coverage_records,
+    interval_records,
+    matching,
+    scan_record,
+    verdict_records,
+)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TOYS = 10_000
 SCAN_POINTS = 61
 
@@ -56,9 +66,18 @@ class Questions:
     def __post_init__(self) -> None:
         for cl in self.cls:
             check_cl(cl)
-        draws = self.at is not None, self.feldman_cousins, self.limit, self.significance, self.goodness_of_fit
+        draws = (
+            self.at is not None,
+            self.scan,
+            self.feldman_cousins,
+            self.limit,
+            self.significance,
+            self.goodness_of_fit,
+        )
         if self.toys is not None and not any(draws):
-            raise InputError("--toys needs one of --at, --feldman-cousins, --limit, --significance, --goodness-of-fit.")
+            raise InputError(
+                "--toys needs one of --at, --scan, --feldman-cousins, --limit, --significance, --goodness-of-fit."
+            )
 
 
 def fit_workspace(
@@ -69,13 +88,13 @@ def fit_workspace(
     `source` holds the arguments of `read_workspace`.
     """
     with collected_warnings() as messages, ExitStack() as stack:
-        workspace = read_workspace(**source)
+        workspace = read_workspace(**source, poi=questions.poi)
         if output:
             stack.enter_context(claimed(output))
         executor = stack.enter_context(opened_executor(workers, scheduler))
         answers = _Fitter.of(workspace, questions, executor).answers(details=output is not None)
         heading = {"format_version": FORMAT_VERSION, "hepuq": __version__, "workspace": source, "options": questions}
-        results = jsonable({**heading, **answers, "warnings": messages})
+        results = judged(jsonable({**heading, **answers, "warnings": messages}))
         if output:
             _publish(results, output, executor)
     warn(*messages)
@@ -103,8 +122,6 @@ class _Fitter:
     @classmethod
     def of(cls, workspace: Workspace, asked: Questions, executor: Executor) -> "_Fitter":
         model = workspace.model
-        if asked.poi is not None:
-            workspace = replace(workspace, poi=model.names[model.index(asked.poi)])
         if asked.asimov is not None:
             values = fit(model, workspace.data, fixed={_poi(workspace): asked.asimov}).values
             workspace = replace(workspace, data=model.asimov(values))
@@ -123,33 +140,29 @@ class _Fitter:
         asked, workspace = self.asked, self.workspace
         diagnostics = diagnose(workspace.model, workspace.data)
         best = diagnostics.best
-        if not best.valid:
-            warn("The fit did not converge. Check for parameters that the data do not determine, and for tight bounds.")
         found: Record = {
             "poi": workspace.poi,
             "data": "observed" if asked.asimov is None else "asimov",
             "best_fit": dict(zip(best.names, best.values, strict=True)),
             "twice_nll": best.twice_nll,
-            "valid": best.valid,
+            "converged": best.valid,
             "estimates": diagnostics.estimates,
         }
         if asked.at is not None:
-            found |= self._test(asked.at, best.valid)
+            test = self._test(asked.at)
+            found |= test | {"converged": best.valid and test["converged"]}
         if asked.scan or asked.feldman_cousins:
-            found |= self._feldman_cousins() if asked.feldman_cousins else self._scan()
+            found |= self._intervals()
         if asked.posterior:
             found["posterior"] = self._posterior()
             found["intervals"] = [*found.get("intervals", []), *found["posterior"].pop("intervals")]
         if asked.coverage:
-            found |= self._coverage(diagnostics)
-        methods = [None, asked.toys] if asked.toys else [None]
+            found |= self._coverage(diagnostics, found.get("intervals", []))
         if asked.limit:
-            found["limits"] = [upper_limit(*self.problem, cl=asked.cls[-1], toys=n, **self.drawing) for n in methods]
+            found["limits"] = self._by_method(upper_limit, cl=asked.cls[-1])
         if asked.significance:
-            found["significances"] = [discovery_significance(*self.problem, toys=n, **self.drawing) for n in methods]
-        if asked.goodness_of_fit:
-            toys = asked.toys or TOYS
-            found["goodness_of_fit"] = goodness_of_fit(workspace.model, workspace.data, toys=toys, **self.drawing)
+            found["significances"] = self._by_method(discovery_significance)
+        found |= self._goodness()
         if asked.impacts:
             found |= self._impacts(diagnostics)
         if asked.impacts or details:
@@ -157,15 +170,39 @@ class _Fitter:
             found["channels"] = yields(workspace.model, workspace.data, diagnostics, list(_regions(workspace)))
         return found
 
-    def _test(self, value: float, valid: bool) -> Record:
+    def _test(self, value: float) -> Record:
         model, data, poi = self.problem
         test = asdict(hypothesis_test(model, data, {poi: value}, toys=self.asked.toys or TOYS, **self.drawing))
         if test["failed_toys"]:
             warn(f"{test['failed_toys']} toys at {poi} = {value:g} failed. They count towards the p-value.")
-        return {"at": value, "p_error": test.pop("error"), **test, "valid": valid and test["valid"]}
+        return {"at": value, "p_error": test.pop("error"), "converged": test.pop("valid"), **test}
 
-    def _scan(self) -> Record:
+    def _by_method(self, test: Callable[..., Limit | Significance], **options: float) -> list[Limit | Significance]:
+        """The answer comes first. With --toys both methods are given, and toys lead where events are few."""
+        counts = [0, self.asked.toys] if self.asked.toys else [None]
+        rows = [test(*self.problem, toys=n, **options, **self.drawing) for n in counts]
+        return rows[::-1] if rows[0].effective_events < MANY_EVENTS else rows
+
+    def _goodness(self) -> Record:
+        """The test if it was asked for, or if it rejects the model."""
+        problem, test = (self.workspace.model, self.workspace.data), None
+        if self.asked.goodness_of_fit:
+            test = goodness_of_fit(*problem, toys=self.asked.toys or TOYS, **self.drawing)
+        if self.asked.asimov is None and (test is None or test.toys * POOR_FIT < 2):
+            test = poor_fit(*problem, **self.drawing) or test
+        return {"goodness_of_fit": test} if test else {}
+
+    def _intervals(self) -> Record:
+        """Wilks' intervals are the answer of --scan only where his theorem applies."""
         scan = Scan(*self.problem)
+        if (asymptotic := scan.asymptotic) and not self.asked.feldman_cousins:
+            return self._scan(scan)
+        found = self._feldman_cousins()
+        for row in matching(found["intervals"], method="wilks"):
+            row["valid"] &= asymptotic
+        return found
+
+    def _scan(self, scan: Scan) -> Record:
         intervals = [{"method": "wilks", **asdict(scan.wilks(cl))} for cl in self.asked.cls]
         ends = np.ravel(scan.below(1.9 * chi_squared(self.asked.cls[-1])))
         curve = scan.at(np.linspace(ends[0], ends[-1], SCAN_POINTS))
@@ -184,14 +221,17 @@ class _Fitter:
     def _posterior(self) -> Record:
         from hepuq.workflow._bayes.records import workspace_posterior
 
-        return workspace_posterior(*self.problem, cls=self.asked.cls, draws=self.asked.draws, **self.drawing)
+        problem = with_room(*self.problem), *self.problem[1:]
+        return workspace_posterior(*problem, cls=self.asked.cls, draws=self.asked.draws, **self.drawing)
 
-    def _coverage(self, diagnostics: Diagnostics) -> Record:
-        """At five values across the 95% interval. A free factor has no nominal value, so it takes its best fit."""
-        model, _, poi = self.problem
-        ends = np.ravel(Scan(*self.problem).wilks(0.95).segments)
-        rounded = [float(f"{value:.3g}") for value in np.linspace(ends[0], ends[-1], 5)]
-        values = np.unique(np.clip(rounded, *model.bounds[model.index(poi)])).tolist()
+    def _coverage(self, diagnostics: Diagnostics, intervals: Sequence[Record]) -> Record:
+        """At five values across the intervals. A free factor has no nominal value, so it takes its best fit."""
+        model, poi = with_room(*self.problem), self.problem[2]
+        segments = [segment for row in intervals for segment in row["segments"]]
+        ends = np.ravel(segments or Scan(*self.problem).wilks(0.95).segments)
+        digits = 2 - int(np.floor(np.log10(np.ptp(ends) or 1.0)))
+        rounded = np.linspace(ends.min(), ends.max(), 5).round(digits)
+        values = np.unique(np.clip(rounded, *model.limits[model.index(poi)])).tolist()
         for estimate in (e for e in diagnostics.estimates if np.isnan(e.pull)):
             model = model.with_parameter(estimate.name, initial=estimate.value)
         methods: dict[str, Covers] = {"feldman_cousins": feldman_cousins_covers, "wilks": wilks_covers}
@@ -215,7 +255,10 @@ class _Fitter:
 
 def _poi(workspace: Workspace) -> str:
     if workspace.poi is None:
-        raise InputError("The measurement names no parameter of interest. Choose one with --poi.")
+        raise InputError(
+            "No sample has the measurement's parameter of interest. A background-only workspace needs its signal added "
+            "with --patch. To measure another parameter, choose it with --poi."
+        )
     return workspace.poi
 
 

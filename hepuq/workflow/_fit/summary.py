@@ -1,8 +1,11 @@
 """The answers of `hepuq fit` in words, for the terminal and the top of the page."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+from hepuq.frequentist._few_events import MANY_EVENTS
+from hepuq.workflow._fit.verdict import FUNDAMENTAL
 
 Record = Mapping[str, Any]
 
@@ -12,18 +15,35 @@ _METHODS = {"feldman_cousins": "Feldman-Cousins", "wilks": "Wilks", "bayesian": 
 
 
 def summary(results: Record) -> str:
-    return "\n\n".join(["\n".join(_estimates(results)), *answers(results)])
+    best = ["\n".join(_estimates(results))] if has_answers(results) else []
+    return "\n\n".join([*failures(results), *best, *answers(results)])
+
+
+def failures(results: Record) -> list[str]:
+    return [f"NOT VALID: {failure['message']}" for failure in results["failures"]]
+
+
+def has_answers(results: Record) -> bool:
+    """Whether the fit converged and describes the data."""
+    return not any(failure["check"] in FUNDAMENTAL for failure in results["failures"])
 
 
 def answers(results: Record) -> list[str]:
-    """A paragraph for each question beyond the best fit."""
+    """A paragraph for each question beyond the best fit. What is not valid is left out."""
+    if not has_answers(results):
+        return list(_goodness(results))
     parts = (_test, _intervals, _chains, _coverage, _limits, _significances, _goodness, _impacts)
     return [text for part in parts if (text := "\n".join(part(results)))]
 
 
 def headline(results: Record) -> str:
     data = "" if results["data"] == "observed" else f" to the Asimov data for {results['options']['asimov']:g}"
-    return f"Best fit{data}: -2 ln L = {results['twice_nll']:.4f}{_flag(results)}"
+    alone = ", without a parameter of interest" * (results["poi"] is None)
+    return f"Best fit{data}{alone}: -2 ln L = {results['twice_nll']:.4f}"
+
+
+def valid(rows: Iterable[Record]) -> list[Record]:
+    return [row for row in rows if row["valid"]]
 
 
 def breakdown_text(parameter: str, breakdown: Record) -> str:
@@ -47,8 +67,10 @@ def goodness_text(test: Record) -> str:
 
 def _estimates(results: Record) -> Iterator[str]:
     yield headline(results)
-    ordered = sorted(results["estimates"], key=lambda e: (e["name"] != results["poi"], e["name"].endswith("]")))
-    shown = ordered if len(ordered) <= _LISTED else [e for e in ordered if not e["name"].endswith("]")][:_LISTED]
+    ordered = sorted(
+        results["estimates"], key=lambda e: (e["name"] != results["poi"], not e["at_bound"], e["name"].endswith("]"))
+    )
+    shown = [e for e in ordered if len(ordered) <= _LISTED or e["at_bound"] or not e["name"].endswith("]")][:_LISTED]
     width = max((len(estimate["name"]) for estimate in shown), default=0)
     for estimate in shown:
         error = "undetermined" if estimate["error"] is None else f"± {estimate['error']:#.4g}"
@@ -67,12 +89,13 @@ def _test(results: Record) -> Iterator[str]:
 
 
 def _intervals(results: Record) -> Iterator[str]:
-    for interval in sorted(results.get("intervals", ()), key=lambda interval: interval["cl"]):
+    for interval in sorted(valid(results.get("intervals", ())), key=lambda interval: interval["cl"]):
         segments = " ∪ ".join(f"[{low:z.4g}, {high:z.4g}]" for low, high in interval["segments"]) or "empty"
         error = max((error for pair in interval["edge_errors"] for error in pair), default=0.0)
         toy_error = f", ends ± {error:.1g}" if error else ""
+        bound = ", which ends on a bound" * any(any(pair) for pair in interval.get("at_scan_end", ()))
         name = _METHODS[interval["method"]]
-        yield f"{100 * interval['cl']:g}% interval on {results['poi']} ({name}): {segments}{toy_error}{_flag(interval)}"
+        yield f"{100 * interval['cl']:g}% interval on {results['poi']} ({name}): {segments}{toy_error}{bound}"
 
 
 def _chains(results: Record) -> Iterator[str]:
@@ -95,19 +118,19 @@ def _coverage(results: Record) -> Iterator[str]:
 
 
 def _limits(results: Record) -> Iterator[str]:
-    for limit in results.get("limits", ()):
+    for limit in valid(results.get("limits", ())):
         error = f" ± {limit['errors'][0]:.1g}" if limit["errors"][0] else ""
         low2, low1, median, high1, high2 = (_number(value, ".4g") for value in limit["expected"])
         failed = sum(point["failed_toys"] for point in limit["scan"])
         yield (
             f"{100 * limit['cl']:g}% CLs limit ({limit['method']}): {results['poi']} < "
             f"{_number(limit['observed'], '.4g')}{error}; expected {median}, 1σ [{low1}, {high1}], 2σ [{low2}, {high2}]"
-            f"{f'; {failed} toys failed' if failed else ''}{_flag(limit)}"
+            f"{f'; {failed} toys failed' if failed else ''}{_events(limit)}"
         )
 
 
 def _significances(results: Record) -> Iterator[str]:
-    for test in results.get("significances", ()):
+    for test in valid(results.get("significances", ())):
         observed, expected = (
             "at least " * bound + _number(test[key], ".3f")
             for key, bound in zip(("significance", "expected"), test["at_least"], strict=True)
@@ -115,7 +138,8 @@ def _significances(results: Record) -> Iterator[str]:
         toys = f" ± {test['p_error']:.1g} {_toys(test)}" if test["toys"] else ""
         yield (
             f"Significance ({test['method']}): {observed}σ, p = {test['p_value']:.3g}{toys}; "
-            f"expected {expected}σ for {results['poi']} = 1{_flag(test)}"
+            f"expected {expected}σ for {results['poi']} = 1{_events(test)}"
+            + "".join(f"; {name} lies on its bound" for name in test["at_bound"])
         )
 
 
@@ -125,7 +149,7 @@ def _goodness(results: Record) -> Iterator[str]:
 
 
 def _impacts(results: Record) -> Iterator[str]:
-    if "impacts" in results:
+    if "impacts" in results and results["breakdown"]["valid"]:
         yield breakdown_text(results["poi"], results["breakdown"])
         for impact in results["impacts"][:_RANKED]:
             up, down = (_number(shift, "+.3g") for shift in impact["postfit"])
@@ -137,6 +161,11 @@ def _rounded(estimate: Record) -> str:
     if not estimate["error"]:
         return f"{estimate['value']:.4g}"
     return f"{estimate['value']:z.{max(0, 3 - math.floor(math.log10(estimate['error'])))}f}"
+
+
+def _events(record: Record) -> str:
+    events = record["effective_events"]
+    return "" if events is None or events >= MANY_EVENTS else f"; it rests on about {events:.2g} events"
 
 
 def _toys(record: Record) -> str:

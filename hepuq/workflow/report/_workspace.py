@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from hepuq.plots import _diagnostics, _intervals
-from hepuq.workflow._fit.summary import answers, headline
+from hepuq.workflow._fit.summary import answers, failures, has_answers, headline, valid
 from hepuq.workflow._inference.records import matching
 from hepuq.workflow.report._bayes import posterior_blocks
 from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
@@ -13,6 +13,10 @@ from hepuq.workflow.report._diagnostics import nuisance_plots, yield_plots
 
 
 def sections(results: Mapping[str, Any]) -> list[Section]:
+    problems: list[Block] = [Text(message, "warning") for message in (*failures(results), *results["warnings"])]
+    yields = Section("Before and after the fit", list(yield_plots(results, results["data"])))
+    if not has_answers(results):
+        return [Section("Answer", [*problems, *map(Text, answers(results))]), yields]
     estimates = Grid(
         "Errors come from the Hessian. Pulls and constraints are in units of each nuisance's own uncertainty.",
         ["Parameter", "Value", "Error", "Pull", "Constraint", "At bound"],
@@ -20,22 +24,24 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
     )
     best = [f"{e['name']} = {e['value']:.4g}" for e in results["estimates"] if e["name"] == results["poi"]]
     answer: list[Block] = [
+        *problems,
         Text(", at ".join([headline(results), *best]), "good" if results["valid"] else "warning"),
-        *(Text(message, "warning") for message in results["warnings"]),
         *map(Text, answers(results)),
         *_plots(results),
     ]
-    exact = matching(results.get("intervals", []), method="feldman_cousins")
+    exact = matching(results.get("intervals", []), method="feldman_cousins", valid=True)
+    posterior = results.get("posterior")
     return [
         Section("Answer", answer),
-        Section("Posterior", list(posterior_blocks(results["posterior"], exact)) if "posterior" in results else []),
-        Section("Before and after the fit", list(yield_plots(results, results["data"]))),
+        Section("Posterior", list(posterior_blocks(posterior, exact)) if posterior else []),
+        yields,
         Section("Parameters", [*nuisance_plots(results, results["poi"]), estimates]),
     ]
 
 
 def _plots(results: Mapping[str, Any]) -> Iterator[Plot]:
-    poi, scan = results["poi"], results.get("scan")
+    failed = {failure["check"] for failure in results["failures"]}
+    poi, scan = results["poi"], None if failed & {"interval", "coverage"} else results.get("scan")
     if scan and "belt" in scan:
         intervals = matching(results["intervals"], method="feldman_cousins")
         caption = "A value is accepted (bars) where the curve is below the critical value from toys."
@@ -47,6 +53,6 @@ def _plots(results: Mapping[str, Any]) -> Iterator[Plot]:
     if "coverage" in results:
         caption = "Coverage on fresh pseudo-experiments, with 68% Clopper-Pearson errors."
         yield Plot("coverage", caption, partial(_intervals.coverage, {"": results["coverage"]}, poi))
-    for limit in (limit for limit in results.get("limits", ()) if limit["scan"]):
+    for limit in valid(results.get("limits", ())):
         caption = "The limit is where CLs crosses the horizontal line."
         yield Plot(f"cls {limit['method']}", caption, partial(_diagnostics.cls_scan, limit, poi))
