@@ -1,5 +1,6 @@
 """The `hepuq` command."""
 
+import io
 import sys
 import warnings
 from typing import Annotated
@@ -39,6 +40,9 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake, or a file that cannot be written, ends in one message and status 2."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a batch job may have no locale
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     with warnings.catch_warnings():
         show = warnings.showwarning
 

@@ -14,6 +14,8 @@ from hepuq._errors import InputError, Key
 MAX_BYTES = 2_000_000
 MAX_VALUES = 200_000
 MAX_DEPTH = 30
+MAX_CHARACTERS = 10 * MAX_BYTES
+MAX_DIGITS = 100
 
 _HINTS = (
     (r"(^|[:\-\[,])\s*\*", "A value that starts with * is a YAML alias. Put it in single quotes: '*.root'."),
@@ -52,7 +54,7 @@ def read_yaml(path: Path) -> Document:
     try:
         yaml = YAML(typ="safe", pure=True)
         if (root := yaml.compose(text)) is not None:
-            _index(root, document, text.splitlines())
+            _index(root, document, text)
             document.data = yaml.constructor.construct_document(root)
     except InputError:
         raise
@@ -63,25 +65,34 @@ def read_yaml(path: Path) -> Document:
     return document
 
 
-def _index(root: Node, document: Document, lines: list[str]) -> None:
+def _index(root: Node, document: Document, text: str) -> None:
     """Note each key's line. This walk expands aliases, so it also enforces the limits."""
     pending: list[tuple[Key, Node, Node]] = [((), root, root)]
-    seen = 0
+    seen = characters = 0
     while pending:
         key, start, node = pending.pop()
         line = document.lines[key] = start.start_mark.line + 1
         where = f"{document.path}:{line}"
-        if (seen := seen + 1) > MAX_VALUES or len(key) > MAX_DEPTH:
+        seen += 0 if isinstance(node, ScalarNode) else len(node.value)
+        characters += sum(len(each.value) for each in {start, node} if isinstance(each, ScalarNode))
+        if seen > MAX_VALUES or len(key) > MAX_DEPTH or characters > MAX_CHARACTERS:
             raise InputError(
-                f"{where}: With its aliases expanded, a config may have {MAX_VALUES:,} values and {MAX_DEPTH} levels."
+                f"{where}: With its aliases expanded, a config may have {MAX_VALUES:,} values, {MAX_DEPTH} levels and "
+                f"{MAX_CHARACTERS:,} characters."
             )
+        if any(each.tag.endswith(":int") and len(each.value) > MAX_DIGITS for each in (start, node)):
+            raise InputError(f"{where}: A number may have {MAX_DIGITS} digits at most.")
         # `! flag` carries YAML's non-specific tag, which would silently drop the negation.
-        if lines[node.start_mark.line :] and lines[node.start_mark.line][node.start_mark.column :].startswith("!"):
+        if text.startswith("!", node.start_mark.index):
             raise InputError(f"{where}: {_HINTS[1][1]}")
         if isinstance(node, ScalarNode):
             if node.style == '"' and re.search(r"[\x00-\x1f\x85\xa0\u2028\u2029]", node.value):
                 raise InputError(f"{where}: {_HINTS[2][1]}")
         elif isinstance(node, MappingNode):
+            if any(not isinstance(name, ScalarNode) for name, _ in node.value):
+                raise InputError(
+                    f"{where}: A key here is a list or a set of keys. Make it a name, in quotes if need be."
+                )
             pending += [((*key, str(name.value)), name, value) for name, value in node.value]
         else:
             pending += [((*key, index), item, item) for index, item in enumerate(node.value)]
