@@ -9,6 +9,7 @@ import joblib
 from joblib.externals.loky import process_executor
 
 from hepuq._errors import collected_warnings, warn
+from hepuq._reads import Read, collected_reads, note_reads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -59,20 +60,21 @@ def local_executor(workers: int | None = None) -> Executor:
     return Pool(workers) if workers > 1 else Serial()
 
 
-def with_warnings(function: Callable[[Task], Result], task: Task) -> tuple[Result, list[str]]:
-    """Run a task on a worker, and bring its warnings home."""
-    with collected_warnings() as messages:
-        return function(task), messages
+def with_notes(function: Callable[[Task], Result], task: Task) -> tuple[Result, list[str], set[Read]]:
+    """Run a task on a worker, and bring home its warnings and what its hooks read."""
+    with collected_warnings() as messages, collected_reads() as reads:
+        return function(task), messages, reads
 
 
-def _in_pool(function: Callable[[Task], Result], task: Task) -> tuple[Result, list[str]]:
+def _in_pool(function: Callable[[Task], Result], task: Task) -> tuple[Result, list[str], set[Read]]:
     # loky takes a growth of 300 MB for a leak and replaces the worker, but importing torch alone is more than that.
     process_executor._MAX_MEMORY_LEAK_SIZE = 3_000_000_000
-    return with_warnings(function, task)
+    return with_notes(function, task)
 
 
-def reissued(outcome: tuple[Result, list[str]]) -> Result:
-    """Undo `with_warnings`."""
-    result, messages = outcome
+def reissued(outcome: tuple[Result, list[str], set[Read]]) -> Result:
+    """Undo `with_notes`."""
+    result, messages, reads = outcome
+    note_reads(reads)
     warn(*messages)
     return result

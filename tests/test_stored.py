@@ -28,7 +28,9 @@ def test_results_histograms_and_figures(run):
 
 def test_apply_gives_the_same_scores(run, samples, command, tmp_path):
     moved = shutil.copytree(run, tmp_path / "moved")
-    status, _, error = command("apply", moved, samples / "twb_dilepton.root", "-o", tmp_path / "friend.root")
+    status, _, error = command(
+        "apply", moved, samples / "twb_dilepton.root", "-o", tmp_path / "friend.root", "--run-hooks"
+    )
     assert status == 0, error
     with uproot.open(tmp_path / "friend.root") as file:
         for name, expected in json.loads((run / "scores.json").read_text()).items():

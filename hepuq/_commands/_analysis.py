@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from hepuq._commands._options import NOT_VALID, ConfigFile, Json, Output, RunFolder, Scheduler, Seed, Unblind, Workers
+from hepuq._commands._options import (
+    NOT_VALID,
+    ConfigFile,
+    Json,
+    Output,
+    RunFolder,
+    RunHooks,
+    Scheduler,
+    Seed,
+    Unblind,
+    Workers,
+)
 
 
 def run(
@@ -74,7 +85,7 @@ def compare(
     from hepuq.workflow._run_folder import opened_run
     from hepuq.workflow.report._compare import ratios, table
 
-    with opened_run(config, output, workers=workers, seed=seed, scheduler=scheduler) as started:
+    with opened_run(config, output, workers=workers, seed=seed, scheduler=scheduler, replaces_results=False) as started:
         results = compare(started, observable, seeds, epochs)
     print(table(results), ratios(results), sep="\n\n", end="\n\n")
     print(f"Page: {Path(output, 'compare.html').absolute()}")
@@ -84,12 +95,13 @@ def apply(
     folder: RunFolder,
     file: Annotated[str, typer.Argument(metavar="FILE", help="The events to evaluate.")],
     output: Output,
-    sample: Annotated[str | None, typer.Option(help="Whose tree and units to use. Default: the first.")] = None,
+    sample: Annotated[str | None, typer.Option(help="Whose tree and units to use. Default: the file's own.")] = None,
     period: Annotated[str | None, typer.Option(help="An expression for the drift report. Default: the run.")] = None,
     unblind: Unblind = False,
+    run_hooks: RunHooks = False,
 ) -> None:
-    """Evaluate a finished run on another file, as a friend tree. This runs the run's hooks."""
+    """Evaluate a finished run on another file, as a friend tree."""
     from hepuq.workflow._apply import apply
 
-    applied = apply(folder, file, output, sample=sample, period=period, unblind=unblind)
+    applied = apply(folder, file, output, sample=sample, period=period, unblind=unblind, run_hooks=run_hooks)
     print(f"Selected {applied.selected:,} of {applied.entries:,} entries. Wrote {', '.join(map(str, applied.files))}.")

@@ -1,7 +1,6 @@
 """`hepuq apply`: a finished run evaluated on another file, as a friend tree."""
 
 import csv
-import glob
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,16 +11,20 @@ import numpy as np
 import uproot
 from threadpoolctl import threadpool_limits
 
-from hepuq._errors import InputError, suggest
-from hepuq.events._conventions import event_id_branches
+from hepuq._errors import InputError
+from hepuq.events._conventions import run_branch
 from hepuq.events._files import open_events
 from hepuq.workflow._chain.drift import DriftMonitor
-from hepuq.workflow._files import atomic, write_json
+from hepuq.workflow._file_sample import sample_of
+from hepuq.workflow._files import atomic, partial_beside, write_json
+from hepuq.workflow._inputs import Inputs, is_same_file
+from hepuq.workflow._overwriting import Destination
 from hepuq.workflow._pipeline import request
 from hepuq.workflow._reading.single_file import read_file
 from hepuq.workflow._scorer import Columns, Scorer
 from hepuq.workflow._selected import Request, Wanted
 from hepuq.workflow._stored import read_results
+from hepuq.workflow._stored_hooks import allow_hooks
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._loading import validated
 
@@ -48,20 +51,36 @@ def apply(
     sample: str | None = None,
     period: str | None = None,
     unblind: bool = False,
+    run_hooks: bool = False,
 ) -> Applied:
     """Write the friend tree, and beside it the drift report and the list of gated events."""
     results = read_results(folder)
-    config = validated(results["config"], folder)
-    sample = sample or next(iter(config.samples))
-    if sample not in config.samples:
-        hint = suggest(sample, config.samples) or f" It has: {', '.join(config.samples)}."
-        raise InputError(f"The run has no sample '{sample}'.{hint}")
-    if results["events"]["blind"] and not unblind and _is_collision_data(config, sample, file):
-        raise InputError(f"{file} is collision data, and the run is blind. Add --unblind to see its scores.")
-    _refuse_to_overwrite(output)
+    config, inputs = validated(results["config"], folder, stored=True), Inputs.of_run(folder, results)
+    penalties = [observable.training.penalty for observable in config.observables.values()]  # only training calls them
+    allow_hooks((hook for hook in config.hooks if hook not in penalties), inputs, run_hooks=run_hooks)
+    destination = Destination(output, lambda path: inputs.holds(path) or is_same_file(file, path))
+    destination.check(output)
+    sample = sample_of(file, config, inputs, sample, blind=bool(results["events"]["blind"]) and not unblind)
+    with open_events(file) as opened:
+        names = opened.source(config.samples[sample].tree).names
+    # The IDs decide the folds, so they are those that the run found, whatever else would be recognised.
+    if set(ids := results["events"]["samples"][sample]["event_id"]) <= set(names):
+        config = _with_event_ids(config, sample, ids)
+    if period is None and (branch := run_branch(names)):
+        period = f"`{branch}`"
     scorers = [Scorer.restored(config, name, folder, places) for name, places in results["models"].items()]
+    with partial_beside(output) as staging:
+        staging.mkdir()
+        applied = _write(config, sample, file, scorers, period, staging / output.name)
+        files = {output.with_name(staged.name): staged for staged in applied.files}
+        destination.place(files)
+    return replace(applied, files=list(files))
+
+
+def _write(
+    config: Config, sample: str, file: str, scorers: Sequence[Scorer], period: str | None, output: Path
+) -> Applied:
     monitors = {scorer.name: DriftMonitor(scorer.chain) for scorer in scorers if scorer.chain}
-    period = period or _run_number(config, sample, file)
     applied = Applied(files=[output])
     with atomic(output) as partial, uproot.recreate(partial) as root, threadpool_limits(1):
         for entries, columns in read_file(config, sample, file, _request(config, period)):
@@ -96,31 +115,9 @@ def _request(config: Config, period: str | None) -> Request:
     return Request((*values, *([Wanted(period, ("--period",))] if period else [])), whole.inputs)
 
 
-def _run_number(config: Config, sample: str, file: str) -> str | None:
-    with open_events(file) as opened:
-        ids = event_id_branches(opened.source(config.samples[sample].tree).names)
-    return f"`{ids[0]}`" if len(ids) > 1 else None
-
-
-def _is_collision_data(config: Config, sample: str, file: str) -> bool:
-    def holds(patterns: Sequence[str] | None) -> bool:
-        paths = (path for pattern in patterns or () for path in (pattern, *glob.glob(pattern)))  # noqa: PTH207
-        return Path(file).resolve() in (Path(path).resolve() for path in paths)
-
-    owners = [other for other in config.samples.values() if holds(other.files)]
-    return config.samples[sample].is_collisions or (bool(owners) and all(other.is_collisions for other in owners))
-
-
-def _refuse_to_overwrite(output: Path) -> None:
-    if not output.exists() or (output.is_file() and output.stat().st_size == 0):
-        return
-    try:
-        with uproot.open(output) as existing:
-            if existing.keys(cycle=False) == [TREE]:
-                return
-    except (OSError, ValueError):
-        pass
-    raise InputError(f"{output} exists and is not a friend tree, so it is left alone. Choose another name.")
+def _with_event_ids(config: Config, sample: str, ids: list[str]) -> Config:
+    pinned = config.samples[sample].model_copy(update={"event_id": ids})
+    return config.model_copy(update={"samples": config.samples | {sample: pinned}})
 
 
 def _branches(entries: range, columns: Columns, scorers: Sequence[Scorer], scored: Mapping[str, Columns]) -> Columns:

@@ -12,29 +12,48 @@ from shutil import rmtree
 from typing import Any
 
 import numpy as np
+import xxhash
 from pydantic import BaseModel
+
+from hepuq._errors import InputError
 
 PARTIAL = ".partial-"
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a free path beside `path`, for a file or a new folder, and move it into place on success."""
+def partial_beside(path: Path) -> Iterator[Path]:
+    """Yield a free path beside `path`, for a file or a new folder, and delete whatever is left there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
-        partial.replace(path)
     finally:
         remove(partial)
 
 
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a free path beside `path`, and move it into place on success."""
+    with partial_beside(path) as partial:
+        yield partial
+        partial.replace(path)
+
+
 def remove(path: Path) -> None:
     """Delete a file or a folder, if it is there."""
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def checksum(path: Path) -> str:
+    """A fast hash of a file's content."""
+    hashed = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            hashed.update(block)
+    return hashed.hexdigest()
 
 
 def jsonable(value: Any) -> Any:
@@ -60,8 +79,11 @@ def dumps(value: Any) -> str:
 
 def write_json(path: Path, value: Any) -> None:
     with atomic(path) as partial:
-        partial.write_text(dumps(value) + "\n", encoding="utf-8")
+        partial.write_text(dumps(value) + "\n", encoding="utf-8", errors="backslashreplace")
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or run the analysis into a new folder.") from error

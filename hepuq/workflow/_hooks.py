@@ -1,17 +1,16 @@
 """Python code that a config names as `file.py:name`."""
 
-import functools
 import hashlib
-import sys
 import traceback
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from pydantic import GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
 from hepuq._errors import InputError, suggest
+from hepuq.workflow._hook_modules import HookModule, hook_module
 
 
 class Hook:
@@ -32,12 +31,20 @@ class Hook:
     def __str__(self) -> str:
         return f"{self.stored_path}:{self.name}"
 
+    @cached_property
+    def _loaded(self) -> HookModule:
+        return hook_module(str(self.path), self.source)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            module = _module(str(self.path), self.source)
+            module = self._loaded.module
             if not hasattr(module, self.name):
                 raise InputError(f"{self.path} defines no '{self.name}'.{suggest(self.name, vars(module))}")
-            return getattr(module, self.name)(*args, **kwargs)
+            with self._loaded.watched():
+                return getattr(module, self.name)(*args, **kwargs)
         except InputError:
             raise
         except Exception as error:
@@ -51,11 +58,24 @@ class Hook:
         if not file.endswith(".py") or not name.isidentifier():
             raise ValueError(f"'{text}' is not a hook. Write it as file.py:function.")
         context = info.context or {}
+        if context.get("stored"):
+            return cls._stored(context["base"], file, name, context["hooks"])
         path = context.get("base", Path()) / Path(file).expanduser()
         if not path.is_file():
             raise ValueError(f"There is no file {path}. Paths are relative to the config.")
         hook = cls(path.resolve(), name)
         context.get("hooks", []).append(hook)
+        return hook
+
+    @classmethod
+    def _stored(cls, folder: Path, file: str, name: str, hooks: list["Hook"]) -> "Hook":
+        """The copy in a run folder, whose place there is the hash of its source."""
+        path = (folder / file).resolve()
+        if not path.is_relative_to(folder.resolve() / "hooks") or not path.is_file():
+            raise ValueError(f"The hook {file} is not in {folder / 'hooks'}. Restore it, or run the analysis again.")
+        hooks.append(hook := cls(path, name))
+        if hook.stored_path != file:
+            raise ValueError(f"The hook {path} was altered after the run. Restore it, or run the analysis again.")
         return hook
 
     @classmethod
@@ -65,12 +85,3 @@ class Hook:
             core_schema.str_schema(),
             serialization=core_schema.to_string_ser_schema(when_used="unless-none"),
         )
-
-
-@functools.cache
-def _module(path: str, source: bytes) -> ModuleType:
-    module = ModuleType(f"hepuq_hook_{hashlib.sha256(source).hexdigest()[:20]}")
-    module.__file__ = path
-    sys.modules[module.__name__] = module  # dataclasses look their module up here
-    exec(compile(source, path, "exec"), vars(module))
-    return module

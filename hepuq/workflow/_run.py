@@ -1,6 +1,7 @@
 """What every stage of a run is given."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from hepuq._parallel import Executor
@@ -17,7 +18,7 @@ class Run:
     executor: Executor
     unblind: bool = False
 
-    @property
+    @cached_property
     def cache(self) -> Cache:
         return Cache(self.folder / "cache")
 

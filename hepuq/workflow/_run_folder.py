@@ -9,6 +9,9 @@ from typing import Any
 from hepuq.workflow._cluster import opened_executor
 from hepuq.workflow._files import write_json
 from hepuq.workflow._folder import claimed, published
+from hepuq.workflow._inputs import Inputs
+from hepuq.workflow._reading.recipe import blind_regions
+from hepuq.workflow._residue import note_view, without_residue
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Scorer
 from hepuq.workflow.config import ConfigSource, opened_config
@@ -25,14 +28,18 @@ def opened_run(
     seed: int | None = None,
     unblind: bool = False,
     scheduler: str | None = None,
+    replaces_results: bool = True,
 ) -> Iterator[Run]:
+    """A blind run that `replaces_results` also removes the collision data that earlier runs left in the folder."""
     folder = Path(output).absolute()
-    with (
-        opened_config(config, seed=seed) as analysis,
-        claimed(folder),
-        opened_executor(workers, scheduler, analysis.cluster, folder / "logs") as executor,
-    ):
-        yield Run(analysis, folder, executor, unblind)
+    with opened_config(config, seed=seed) as analysis, claimed(folder):
+        view = note_view(folder, analysis, unblind=unblind)
+        blind = blind_regions(analysis, unblind=unblind) if replaces_results else ()
+        with (
+            without_residue(folder, view, blind),
+            opened_executor(workers, scheduler, analysis.cluster, folder) as executor,
+        ):
+            yield Run(analysis, folder, executor, unblind)
 
 
 def publish(run: Run, results: Mapping[str, Any], scorers: Mapping[str, Scorer]) -> None:
@@ -42,5 +49,7 @@ def publish(run: Run, results: Mapping[str, Any], scorers: Mapping[str, Scorer])
         for hook in run.config.hooks:
             (staging / hook.stored_path).parent.mkdir(parents=True, exist_ok=True)
             (staging / hook.stored_path).write_bytes(hook.source)
+        read = {name: state for (kind, name), state in sorted(run.cache.states.items()) if kind == "file" and state}
+        Inputs.found(run.config, run.folder, read).store(staging)
         write_json(staging / "results.json", results)
         write_page(staging / "report.html", title(results), sections(results), run.executor)

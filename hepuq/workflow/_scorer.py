@@ -9,9 +9,11 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hepuq.workflow._cache import CHECKSUMS
 from hepuq.workflow._chain.stored import Chain
 from hepuq.workflow._selected import Request, Wanted
 from hepuq.workflow._spread.stored import Spread
+from hepuq.workflow._stored_hooks import check_backbone
 from hepuq.workflow._training.trained import Trained
 from hepuq.workflow.config import Config
 
@@ -42,7 +44,10 @@ class Scorer:
     @classmethod
     def restored(cls, config: Config, name: str, folder: Path, places: Mapping[str, str]) -> Self:
         """From a run folder, and what `store` returned."""
-        return cls.of(config, name, **{part: _PARTS[part].load(folder / place) for part, place in places.items()})
+        scorer = cls.of(config, name, **{part: _PARTS[part].load(folder / place) for part, place in places.items()})
+        for part in (scorer.networks, scorer.spread):
+            check_backbone(part, config.observables[name].network.module)
+        return scorer
 
     @property
     def parity(self) -> Literal["odd", "even", "none"]:
@@ -59,7 +64,9 @@ class Scorer:
 
     def store(self, folder: Path) -> None:
         for part, place in self.places.items():
-            shutil.copytree(getattr(self, part).folder, folder / place, dirs_exist_ok=True)
+            shutil.copytree(
+                getattr(self, part).folder, folder / place, ignore=shutil.ignore_patterns(CHECKSUMS), dirs_exist_ok=True
+            )
 
     def __call__(self, columns: Mapping[str, NDArray[Any]]) -> Columns:
         """`outputs` are all that the network gives, `raw` the one to histogram, and `score` that after calibration."""

@@ -9,7 +9,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from hepuq.workflow._cache import source_digest
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Columns, Scorer
 from hepuq.workflow._selected import Events, Variation
@@ -38,10 +37,7 @@ def score(run: Run, events: Events, scorers: Mapping[str, Scorer]) -> Scores:
         for sample in events.samples.values()
         for variation, table in sample.tables.items()
     }
-    code = source_digest("workflow/_scorer.py")
-    inputs = {
-        job: [job, jobs[job][0].expression, jobs[job][0].places, events.samples[job[1]].key, code] for job in jobs
-    }
+    inputs = {job: [job, jobs[job][0].expression, jobs[job][0].places, events.samples[job[1]].key] for job in jobs}
     missing = [jobs[job] for job in jobs if not run.cache.path("scores", inputs[job]).exists()]
     tasks = [(scorer, table, rows) for scorer, table in missing for rows in table.chunks()]
     chunks = run.executor.map(_scored, tasks, label="Scoring events")

@@ -113,13 +113,13 @@ def test_a_cluster_section_submits_jobs(small_analysis, command, tmp_path):
         (tmp_path / name).chmod(0o755)
     options = {
         "queue": "short",
-        "scheduler_options": {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"},
-        "worker_extra_args": ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+        "scheduler_options": {"host": "127.0.0.1"},
+        "worker_extra_args": ["--host", "127.0.0.1"],
     }
     for name, cluster in (("farm", {"kind": "slurm", "jobs": 1, "options": options}), ("local", None)):
         (tmp_path / f"{name}.yaml").write_text(json.dumps(small_analysis(cluster=cluster)))
     environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     with started("hepuq", "cutflow", tmp_path / "farm.yaml", "--json", env=environment, stdout=subprocess.PIPE) as run:
         printed = run.communicate(timeout=PATIENCE)[0].decode()
-    assert "#SBATCH -p short" in (tmp_path / "job").read_text()
+    assert all(text in (tmp_path / "job").read_text() for text in ("#SBATCH -p short", " tls://127.0.0.1:"))
     assert printed == command("cutflow", tmp_path / "local.yaml", "--json", "--workers", 1)[1]

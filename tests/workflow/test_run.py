@@ -14,6 +14,7 @@ import uproot
 import hepuq
 from hepuq.workflow._apply import _request
 from hepuq.workflow._reading.single_file import read_file
+from hepuq.workflow._stored import FORMAT_VERSION
 from hepuq.workflow._training.trained import Trained
 from hepuq.workflow.config._loading import validated
 
@@ -101,7 +102,7 @@ def test_templates_equal_a_plain_script(finished, samples):
 
 def test_results_have_the_documented_keys_and_symmetric_data_fit_zero(finished):
     stored = json.loads((finished.folder / "results.json").read_text())
-    assert (stored["format_version"], stored["seed"], stored["config"]["luminosity"]) == (1, 1, 2)
+    assert (stored["format_version"], stored["seed"], stored["config"]["luminosity"]) == (FORMAT_VERSION, 1, 2)
     keys = {"observable", "parameter", "method", "terms", "cl", "data", "segments", "edge_errors", "valid"}
     assert all(keys <= interval.keys() for interval in stored["intervals"])
     assert {interval["data"] for interval in stored["intervals"]} == {"expected", "observed"}
@@ -142,7 +143,7 @@ def stages(folder):
 
 @pytest.fixture
 def no_page(monkeypatch):
-    monkeypatch.setattr("hepuq.workflow._pipeline.write_page", lambda *arguments: None)
+    monkeypatch.setattr("hepuq.workflow._run_folder.write_page", lambda *arguments: None)
 
 
 @pytest.mark.usefixtures("no_page")
@@ -162,7 +163,7 @@ def test_a_change_redoes_only_what_depends_on_it(analysis, finished, copy, tmp_p
 
 
 def test_a_blind_run_holds_no_observed_yield(analysis, finished, copy, command, tmp_path):
-    shutil.rmtree(copy / "cache")
+    networks = {name for name in stages(copy) if name.startswith("fold-")}
     config = tmp_path / "blind.yaml"
     config.write_text(json.dumps(analysis))
     outputs = [command("run", config, "-o", copy, "--workers", 1), command("cutflow", config, "--workers", 1)]
@@ -180,19 +181,22 @@ def test_a_blind_run_holds_no_observed_yield(analysis, finished, copy, command, 
         return [path.name for path in files if pattern.search(path.read_text())]
 
     assert {"results.json", "report.html"} <= set(leaks(finished.folder))
+    assert {name for name in stages(copy) if name.startswith("fold-")} == networks
     assert leaks(copy, tmp_path / "exports") == []
     assert not pattern.search("".join(out + err for _, out, err in outputs))
     blind = hepuq.load(copy)
     assert all("data" not in list(histogram.axes[0]) for histogram in blind.histograms.values())
     assert {interval["data"] for interval in blind.intervals} == {"expected"}
-    status, _, error = command("apply", copy, analysis["samples"]["collisions"]["files"], "-o", tmp_path / "f.root")
+    status, _, error = command(
+        "apply", copy, analysis["samples"]["collisions"]["files"], "-o", tmp_path / "f.root", "--run-hooks"
+    )
     assert (status, "--unblind" in error) == (2, True)
 
 
 def test_a_friend_tree_lines_up_and_mirrors_and_needs_only_the_run_folder(analysis, finished, copy, command, tmp_path):
     shutil.rmtree(copy / "cache")
     data = analysis["samples"]["collisions"]["files"]
-    assert command("apply", copy, data, "-o", tmp_path / "friend.root")[0] == 0
+    assert command("apply", copy, data, "-o", tmp_path / "friend.root", "--run-hooks")[0] == 0
     with uproot.open(tmp_path / "friend.root") as file, uproot.open(data) as source:
         assert file["Friends"].classname == "TTree"
         friend, events = file["Friends"].arrays(library="np"), source["Events"].arrays()
@@ -211,7 +215,7 @@ def test_a_friend_tree_lines_up_and_mirrors_and_needs_only_the_run_folder(analys
 
 def test_apply_overwrites_no_other_file(finished, samples, command, tmp_path):
     events = shutil.copy(samples / "twb_dilepton.root", tmp_path)
-    status, _, error = command("apply", finished.folder, events, "-o", events)
+    status, _, error = command("apply", finished.folder, events, "-o", events, "--run-hooks")
     assert (status, "left alone" in error) == (2, True)
 
 

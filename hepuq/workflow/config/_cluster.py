@@ -19,4 +19,5 @@ class Cluster(Strict):
     memory: str = "4 GB"
     """Memory per job."""
     options: dict[str, Any] = {}
-    """Further arguments of `HTCondorCluster` or `SLURMCluster`, such as `queue`, `walltime` or `disk`."""
+    """Further arguments of `HTCondorCluster` or `SLURMCluster`, such as `queue`, `walltime` or `disk`. Connections
+    use TLS with a key made for the run, unless this says `security: false`."""

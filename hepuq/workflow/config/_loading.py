@@ -41,12 +41,12 @@ def load_config(source: ConfigSource, *, seed: int | None = None) -> Config:
         return config
 
 
-def validated(data: Mapping[str, Any], base: Path, seed: int | None = None) -> Config:
-    """The config, with its relative paths starting from `base`."""
+def validated(data: Mapping[str, Any], base: Path, seed: int | None = None, *, stored: bool = False) -> Config:
+    """The config, with its relative paths starting from `base`. A `stored` one has only that run folder's hooks."""
     hooks: list[Hook] = []
     given = {**data} if seed is None else {**data, "seed": seed}
     try:
-        config = Config.model_validate(given, context={"base": base, "hooks": hooks})
+        config = Config.model_validate(given, context={"base": base, "hooks": hooks, "stored": stored})
     except ValidationError as error:
         # Of a union's alternatives, the one that got furthest is what the user meant.
         every = error.errors()

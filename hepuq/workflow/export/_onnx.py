@@ -4,15 +4,19 @@ import json
 import logging
 import re
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from hepuq._errors import InputError, require
 from hepuq.workflow._files import atomic
-from hepuq.workflow._stored import read_results
+from hepuq.workflow._inputs import Inputs
+from hepuq.workflow._stored_hooks import allow_hooks, check_backbone
 from hepuq.workflow._training.trained import Trained
+from hepuq.workflow.config._loading import validated
 
 FORMAT_VERSION = 1
 
@@ -33,20 +37,30 @@ class _Folds(nn.Module):
         return outputs.sort(1).values if self.sorted else outputs
 
 
-def export_onnx(folder: Path, path: Path) -> list[Path]:
+def export_onnx(folder: Path, results: Mapping[str, Any], path: Path, inputs: Inputs, *, run_hooks: bool) -> list[Path]:
     """Write `<observable>.onnx` into the folder `path`. With one network, `path` may be the `.onnx` file itself."""
     require("onnxscript", "onnx")
-    stored = {name: parts["networks"] for name, parts in read_results(folder)["models"].items() if "networks" in parts}
+    stored = {
+        name: Trained.load(folder / parts["networks"])
+        for name, parts in results["models"].items()
+        if "networks" in parts
+    }
     if not stored:
         raise InputError(f"The run in {folder} has no learnt observable to export.")
     if path.suffix == ".onnx" and len(stored) > 1:
-        raise InputError(f"The run has several networks ({', '.join(stored)}). Give a folder instead of {path}.")
+        raise InputError(f"The run has several networks ({', '.join(stored)}). Give a folder instead of {path.name}.")
+    if custom := [name for name, trained in stored.items() if trained.backbone]:
+        observables = validated(results["config"], folder, stored=True).observables
+        modules = {name: observables[name].network.module for name in custom}
+        for name, module in modules.items():
+            check_backbone(stored[name], module)
+        allow_hooks(filter(None, modules.values()), inputs, run_hooks=run_hooks)
     stems = [re.sub(r"[^\w-]", "_", name) for name in stored]
     if len(set(map(str.lower, stems))) < len(stems):
         stems = [f"{stem}_{index}" for index, stem in enumerate(stems)]
     files = [path if path.suffix == ".onnx" else path / f"{stem}.onnx" for stem in stems]
-    for (name, place), file in zip(stored.items(), files, strict=True):
-        _export(name, Trained.load(folder / place), file)
+    for (name, trained), file in zip(stored.items(), files, strict=True):
+        _export(name, trained, file)
     return files
 
 

@@ -1,0 +1,106 @@
+"""Which sample of a finished run a file belongs to, and so how it is read and whether it is blind."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any
+
+import awkward as ak
+
+from hepuq._errors import InputError, suggest
+from hepuq.events._files import open_events
+from hepuq.events._lhe import Lhe
+from hepuq.events._source import Share
+from hepuq.workflow._inputs import Inputs, is_named
+from hepuq.workflow.config import Config
+from hepuq.workflow.config._sample import Sample
+
+# What generators leave in NanoAOD, ATLAS, Delphes and EDM4hep files, and in ntuples made from those.
+_GENERATED = re.compile(
+    r"gen_?weight|generator_weight|LHE(Weight_\w+|\w+Weight)|Gen(Part|Jet)[_.]pt|(\w+\.)?mc_?(event)?weights?|weight_mc"
+    r"|Event\.Weight|Particle\.PT|MCParticles?\.PDG",
+    re.I,
+)
+_CONVENTIONS = ("tree", "units", "objects", "define", "selection", "defaults", "sentinels", "event_id")
+_LOOKED_AT = 1000  # entries
+
+
+def sample_of(file: str, config: Config, inputs: Inputs, stated: str | None, *, blind: bool) -> str:
+    """The sample whose conventions the file is read with. If the run is `blind`, collision data is refused."""
+    samples = config.samples
+    if stated is not None and stated not in samples:
+        hint = suggest(stated, samples) or f" It has: {', '.join(samples)}."
+        raise InputError(f"The run has no sample '{stated}'.{hint}")
+    owners = inputs.samples_with(file) or [
+        name for name, sample in samples.items() if any(is_named(file, pattern) for pattern in sample.files or ())
+    ]
+    if blind and any(names and all(samples[n].is_collisions for n in names) for names in (owners, stated and [stated])):
+        raise InputError(f"{file} is collision data, and the run is blind. Add --unblind to see its scores.")
+    if stated is not None:
+        units = _convention(samples[stated], "units")
+        if owners and all(_convention(samples[name], "units") != units for name in owners):
+            raise InputError(
+                f"{file} is a file of '{owners[0]}', whose units are not the {units} of '{stated}'. Leave out --sample."
+            )
+        return stated
+    candidates = owners or _candidates(file, config, inputs, blind=blind)
+    first, *others = [name for name in candidates if not samples[name].data_driven] or candidates
+    for name in others:
+        for key in _CONVENTIONS:
+            if _convention(samples[name], key) != _convention(samples[first], key):
+                raise InputError(
+                    f"{file} could be read like '{first}' or like '{name}', which differ in `{key}`. Say which with "
+                    "--sample."
+                )
+    return first
+
+
+def _convention(sample: Sample, key: str) -> Any:
+    return sample.units or "GeV" if key == "units" else sample.model_dump(mode="json", include={key})
+
+
+def _candidates(file: str, config: Config, inputs: Inputs, *, blind: bool) -> list[str]:
+    if _is_simulation(file, config, inputs):
+        return [name for name, sample in config.samples.items() if not sample.is_collisions] or list(config.samples)
+    if blind:
+        raise InputError(
+            f"The run is blind and did not read {file}, which has no mark of simulation and may be collision data. Say "
+            f"what it is with --sample ({', '.join(config.samples)}). Collision data also needs --unblind."
+        )
+    return list(config.samples)
+
+
+def _is_simulation(file: str, config: Config, inputs: Inputs) -> bool:
+    """Ntuples often give collision data the generator's branches too, filled with a constant."""
+    weights = {sample.weight for sample in config.samples.values() if sample.weight}
+    trees = {sample.tree for sample in config.samples.values()}
+    marks = dict(_marks(file, trees, weights))
+    for name, sample in config.samples.items():
+        if sample.is_collisions and marks:
+            path = next(iter(inputs.samples.get(name, ())), None)
+            try:
+                in_data = dict(_marks(path, [sample.tree], weights)) if path else None
+            except InputError:
+                in_data = None
+            marks = {
+                mark: telling for mark, telling in marks.items() if telling or not (in_data is None or mark in in_data)
+            }
+    return bool(marks)
+
+
+def _marks(path: str, trees: Collection[str | None], weights: Collection[str]) -> Iterator[tuple[str, bool]]:
+    """Each sign of a generator, and whether it holds more than a placeholder would."""
+    with open_events(path) as file:
+        if file.generated_weight():
+            yield "Runs", True
+        for tree in trees:
+            with suppress(InputError):
+                source = file.source(tree)
+                if isinstance(source, Lhe):
+                    yield "LHE", True
+                    return
+                entries = next(source.ranges(Share(chunk=_LOOKED_AT)))
+                for name in (name for name in source.names if name in weights or _GENERATED.fullmatch(name)):
+                    values = set(ak.to_list(ak.flatten(source.read(name, entries), axis=None)))
+                    if any(value > 0 for value in values):
+                        yield name, any(value > 0 and value != 1 for value in values)

@@ -1,0 +1,98 @@
+"""The files that a run read, so that they are known again under any name."""
+
+import glob
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Self
+
+import xxhash
+
+from hepuq._formats import check_version
+from hepuq.events._files import is_remote
+from hepuq.workflow._files import jsonable, read_json, write_json
+
+FORMAT_VERSION = 1
+FILE = "inputs.json"
+_END = 65_536  # bytes
+
+
+def fingerprint(path: str) -> str | None:
+    """A hash of the size and both ends, which hold a ROOT file's UUID and index. None if it is no local file."""
+    with suppress(OSError, ValueError), Path(path).open("rb") as file:
+        start = file.read(_END)
+        size = file.seek(0, 2)
+        file.seek(max(size - _END, 0))
+        return xxhash.xxh3_128_hexdigest(b"%d " % size + start + file.read())
+    return None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """It is stored in the run folder."""
+
+    samples: Mapping[str, Mapping[str, str | None]]
+    """The fingerprint of each local file, by sample and path."""
+    others: Mapping[str, str | None]
+    """Likewise for the files of systematics and corrections."""
+    read_by_hooks: Mapping[str, str]
+    """The `state` of each file."""
+
+    @classmethod
+    def found(cls, config: Any, folder: Path, read_by_hooks: Mapping[str, str]) -> Self:
+        """The files that a config or its dump names at present."""
+        config = jsonable(config)
+        sides = [systematic.get("files") or {} for systematic in config.get("systematics", {}).values()]
+        others = [pattern for side in sides for patterns in side.values() for pattern in patterns or ()]
+        others += [correction["file"] for correction in config.get("corrections", {}).values()]
+
+        def fingerprints(patterns: Iterable[str]) -> dict[str, str | None]:
+            return {path: fingerprint(path) for pattern in patterns for path in _local_files(pattern, folder)}
+
+        samples = {name: fingerprints(sample["files"] or ()) for name, sample in config.get("samples", {}).items()}
+        return cls(samples, fingerprints(others), read_by_hooks)
+
+    @classmethod
+    def of_run(cls, folder: Path, results: Mapping[str, Any]) -> Self:
+        """A run of format 1 has no record, so the files at its paths stand for those that it read."""
+        if not (folder / FILE).exists():
+            return cls.found(results["config"], folder, {})
+        stored = read_json(folder / FILE)
+        check_version(stored, FORMAT_VERSION, folder / FILE)
+        return cls(stored["samples"], stored["others"], stored["read_by_hooks"])
+
+    def store(self, folder: Path) -> None:
+        write_json(folder / FILE, {"format_version": FORMAT_VERSION, **jsonable(self)})
+
+    def samples_with(self, file: str) -> list[str]:
+        """The samples that read this file or a copy of it."""
+        wanted = fingerprint(file)
+        return [name for name, files in self.samples.items() if wanted and wanted in files.values()]
+
+    def holds(self, file: Path) -> bool:
+        """Whether the run read the file at this place."""
+        groups: list[Iterable[str]] = [*self.samples.values(), self.others, self.read_by_hooks]
+        return any(is_same_file(path, file) for paths in groups for path in paths)
+
+
+def is_same_file(path: str, other: str | Path) -> bool:
+    with suppress(OSError, ValueError):
+        return Path(path.removeprefix("file://")).samefile(other)
+    return False
+
+
+def is_named(file: str, pattern: str) -> bool:
+    """Whether a path, glob or URL under `files` names the file. No server is asked."""
+    if is_remote(pattern) and is_remote(file):
+        address, wanted = (url.partition("?")[0] for url in (file, pattern))
+        return file == pattern or ("*" in wanted and fnmatchcase(address, wanted.replace("**/", "*")))
+    return any(is_same_file(file, path) for path in _local_files(pattern, Path()))
+
+
+def _local_files(pattern: str, folder: Path) -> Iterator[str]:
+    pattern = pattern.removeprefix("file://")
+    if not is_remote(pattern):
+        names = [pattern] if (folder / pattern).exists() else glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+        yield from (str(folder / name) for name in sorted(names))
