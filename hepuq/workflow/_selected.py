@@ -74,8 +74,11 @@ class Selected:
     shifted: Mapping[Variation, Table] = field(default_factory=dict)
     """Systematics that rerun the selection, or come from another tree or file. Each has both directions."""
     reweighted: tuple[str, ...] = ()
-    envelopes: Mapping[str, Literal["envelope", "hessian", "replicas"]] = field(default_factory=dict)
-    """Systematics that are combined bin by bin from the column `factors/<systematic>` (events, members)."""
+    envelopes: Mapping[str, Literal["envelope", "hessian"]] = field(default_factory=dict)
+    """Systematics with the column `factors/<systematic>` (events, members). The members bound the variation, or are
+    independent ones of one standard deviation. `with_components` makes nuisances of them."""
+    pdf_sets: Mapping[str, int] = field(default_factory=dict)
+    """The LHAPDF ID behind each of `envelopes`, or 0."""
     normalizations: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """The factors at +1 and -1 standard deviations."""
     images: Mapping[Map, Table] = field(default_factory=dict)

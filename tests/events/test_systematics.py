@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import uproot
 
-from hepuq._errors import HepuqWarning, InputError
+from hepuq._errors import InputError
 
 JETS = {"Jet_pt": {"up": "Jet_pt * 1.1", "down": "Jet_pt * 0.9"}}
 
@@ -115,12 +115,12 @@ def test_systematics_of_different_sizes_can_share_a_nuisance(events):
 @pytest.mark.parametrize(
     ("systematic", "message"),
     [
-        ({"shift": {"MET_pt": "MET_pt * 1.1"}}, "nothing here reads"),
-        ({"weight": "genWeight * 1.1"}, "must be a factor"),
+        ({"shift": {"MET_pt": "MET_pt * 1.1"}}, "varies nothing"),
+        ({"weight": "genWeight * 1.1"}, "must be factors"),
     ],
 )
-def test_doubtful_systematics_warn(dileptons, rows, systematic, message):
-    with pytest.warns(HepuqWarning, match=message):
+def test_doubtful_systematics_are_refused(dileptons, rows, systematic, message):
+    with pytest.raises(InputError, match=message):
         rows({"arrays": dileptons}, systematics={"doubtful": systematic})
 
 
@@ -128,11 +128,3 @@ def test_a_shift_must_fit_its_branch(dileptons, analysis, rows):
     for shift, message in [({"Jet_Pt": "1"}, "Did you mean 'Jet_pt'"), ({"Jet_pt": "jet.pt"}, "do not line up")]:
         with pytest.raises(InputError, match=message):
             rows({"arrays": dileptons}, **analysis, systematics={"scale": {"shift": shift}})
-
-
-def test_a_cut_on_the_stored_threshold_makes_a_shift_one_sided(rows):
-    sample = {"arrays": {"pt": np.linspace(20, 60, 2000)}}
-    systematics = {"scale": {"shift": {"pt": "pt * 1.05"}}}
-    rows(sample, selection={"hard": "pt >= 25"}, systematics=systematics)
-    with pytest.warns(HepuqWarning, match="'scale' is one-sided"):
-        rows(sample, selection={"hard": "pt >= 20"}, systematics=systematics)

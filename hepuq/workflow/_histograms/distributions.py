@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hepuq.symmetry import Layout
 from hepuq.workflow._histograms.binning import LEFT_OUT, Binning, Floats, display_edges
+from hepuq.workflow._histograms.envelopes import with_components
 from hepuq.workflow._histograms.filling import fill, standard_model
 from hepuq.workflow._histograms.view import View
 from hepuq.workflow._selected import Selected, Variation
@@ -91,7 +92,7 @@ def _distribution(view: View, quantity: _Quantity) -> dict[str, Any]:
     processes: dict[str, Floats] = defaultdict(lambda: np.zeros(binning.size))
     shifts: dict[str, Floats] = defaultdict(lambda: np.zeros((2, binning.size)))
     variances: dict[str, Floats] = defaultdict(lambda: np.zeros(binning.size))
-    for sample in view.events.simulation:
+    for sample in with_components(view.events, [(locate, binning.size)], standard_model).simulation:
         filled = fill(sample, locate, binning.size, standard_model)
         nominal = filled.nominal[:, 0]
         processes[sample.process] += nominal

@@ -54,11 +54,6 @@ def fill(sample: Selected, locate: Locate, bins: int, weigh: Weigh = all_terms) 
         for variation, _, moved, weights in varied_events(sample, locate, weigh, index)
     }
     varied = {name: (one_way[name, "up"], one_way[name, "down"]) for name, _ in one_way}
-    for name, rule in sample.envelopes.items():
-        members = histogram(index, terms[:, :1] * sample.nominal[f"factors/{name}"], bins)
-        ratios = np.divide(members, nominal[:, :1], out=np.ones_like(members), where=nominal[:, :1] != 0)
-        up, down = envelope(ratios, rule)
-        varied[name] = nominal * up[:, None], nominal * down[:, None]
     return Filled(nominal, covariance, varied)
 
 
@@ -72,15 +67,3 @@ def varied_events(
             yield (name, direction), sample.nominal, nominal_index, weigh(sample, sample.nominal) * factor[:, None]
     for variation, table in sample.shifted.items():
         yield variation, table, locate(sample, variation), weigh(sample, table)
-
-
-def envelope(ratios: Floats, rule: str) -> tuple[Floats, Floats]:
-    """The factors up and down in each bin, from each member's ratio to nominal (bins, members).
-
-    `envelope` takes the extremes, `hessian` adds the deviations in quadrature, `replicas` takes their standard
-    deviation (the PDF4LHC recommendation, arXiv:1510.03865).
-    """
-    if rule == "envelope":
-        return np.maximum(ratios.max(axis=1), 1), np.minimum(ratios.min(axis=1), 1)
-    spread = np.linalg.norm(ratios - 1, axis=1) if rule == "hessian" else ratios.std(axis=1, ddof=1)
-    return 1 + spread, 1 - spread

@@ -4,18 +4,27 @@ import re
 from collections.abc import Iterator
 
 from hepuq.events._lhe import Lhe
+from hepuq.events._pdf_sets import pdf_ids, pdf_rule
 from hepuq.events._survey import Survey
 from hepuq.workflow._inspect.quoting import yaml_list
+
+# Without the variations in opposite directions. Some samples do not store the nominal weight.
+_SEVEN_POINT = {9: [0, 1, 3, 5, 7, 8], 8: [0, 1, 3, 4, 6, 7]}
+_TOTAL = "cross_section: varies}  # or fixed, for the acceptance alone"
 
 
 def systematics_lines(survey: Survey) -> Iterator[str]:
     if survey.is_data:
         return
     yield from ("", "# systematics:", "#   lumi: {normalization: 1.016}")
-    if survey.length("LHEScaleWeight") == 9:
-        yield "#   scale: {envelope: {factors: LHEScaleWeight, length: 9, members: [0, 1, 3, 5, 7, 8]}}"
-    if length := survey.length("LHEPdfWeight"):
-        yield f"#   pdf: {{envelope: {{factors: LHEPdfWeight, length: {length}, combine: hessian}}}}  # or replicas"
+    if members := _SEVEN_POINT.get(length := survey.length("LHEScaleWeight")):
+        yield f"#   scale: {{envelope: {{factors: LHEScaleWeight, length: {length}, members: {members}}}, {_TOTAL}"
+    if (length := survey.length("LHEPdfWeight")) > 1:
+        rule = pdf_rule(pdf_ids(survey.source, "LHEPdfWeight"))
+        if rule is None:
+            yield "#   # The PDF set is not known. Add `combine: hessian`, `paired` or `replicas`, as its authors say."
+        combine = f", combine: {rule.combine}" if rule else ""
+        yield f"#   pdf: {{envelope: {{factors: LHEPdfWeight, length: {length}{combine}}}, {_TOTAL}"
     if isinstance(survey.source, Lhe) and (scales := _scale_weights(survey.source)):
         yield f"#   scale: {{envelope: {{factors: {yaml_list(scales)}, divide_by: genWeight}}}}"
 

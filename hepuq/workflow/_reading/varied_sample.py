@@ -1,25 +1,46 @@
 """The systematic variations of a whole sample: their tables, and what they do to its yield."""
 
+import filecmp
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from hepuq._errors import warn
+import numpy as np
+
+from hepuq._errors import InputError
 from hepuq.events._column import Array
 from hepuq.workflow._cache import digest
+from hepuq.workflow._reading.factors import reweightings
 from hepuq.workflow._reading.recipe import DIRECTIONS, Recipe, side
 from hepuq.workflow._reading.sample import Read, ReadSample
+from hepuq.workflow._reading.varied_factors import Reweighting, reweighting
+from hepuq.workflow._reading.varied_shifts import lost_side, require_change
 from hepuq.workflow._table import Table
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._events import Effect
 
 
 def varied_tables(sample: ReadSample) -> Iterator[tuple[str, Iterable[dict[str, Array]]]]:
-    """The name and the chunks of the nominal table, and of each variation that has other events."""
-    yield "nominal", sample.nominal.chunks("tree")
-    for effect, direction in _reselections(sample.nominal.recipe):
-        yield digest([effect.nuisance, direction]), _varied(sample, effect, direction)
+    """The name and the chunks of the nominal table, of each variation that has other events, and of the PDF rules."""
+    read = sample.nominal
+    factors = [reweighting(read, effect) for effect in reweightings(read.recipe)]
+    yield "nominal", (_with_factors(chunk, factors) for chunk in read.chunks("tree"))
+    for effect, direction in _reselections(read.recipe):
+        other, table, strength = _source(sample, effect, direction)
+        chunks = other.chunks(*table, times=strength)
+        # Other events cannot be moved part of the way, so they are mixed with the nominal ones in that proportion.
+        mixed = chunks if strength == 1 else chain(chunks, read.chunks("tree", times=1 - strength))
+        yield digest([effect.nuisance, direction]), mixed
+    if rules := [each.rule for each in factors if each.rule]:
+        bounding = [rule.combine == "envelope" for rule in rules]
+        yield "envelopes", [{"bounding": np.array(bounding), "pdf_set": np.array([rule.pdf_set for rule in rules])}]
+
+
+def _with_factors(chunk: dict[str, Array], factors: Iterable[Reweighting]) -> dict[str, Array]:
+    for each in factors:
+        chunk |= each.columns(chunk.pop(f"given/{each.effect.nuisance}"))
+    return chunk
 
 
 def stored_variations(config: Config, recipe: Recipe, folder: Path) -> dict[str, Any]:
@@ -29,18 +50,40 @@ def stored_variations(config: Config, recipe: Recipe, folder: Path) -> dict[str,
         for effect in config.effects(recipe.name)
         if (factor := effect.systematic.normalization)
     }
+    envelopes, pdf_sets = {}, {}
+    for row, name in enumerate(effect.nuisance for effect in recipe.effects if effect.systematic.envelope):
+        rules = Table(folder / "envelopes")
+        envelopes[name], pdf_sets[name] = (
+            "envelope" if rules["bounding"][row] else "hessian",
+            int(rules["pdf_set"][row]),
+        )
     return {
         "shifted": {(e.nuisance, way): Table(folder / digest([e.nuisance, way])) for e, way in _reselections(recipe)},
         "reweighted": tuple(effect.nuisance for effect in recipe.effects if effect.systematic.weight),
-        "envelopes": {e.nuisance: e.systematic.envelope.combine for e in recipe.effects if e.systematic.envelope},
+        "envelopes": envelopes,
+        "pdf_sets": pdf_sets,
         "normalizations": normalizations,
     }
 
 
 def yield_changes(sample: ReadSample) -> dict[str, dict[str, float | None]]:
-    changes = _changes(sample)
-    read = sample.nominal
-    warn(*(f"Sample '{read.recipe.name}': {doubt}" for doubt in _doubtful_systematics(read, changes)))
+    """The selected yield at +1 and -1 standard deviations of each systematic, over the nominal one.
+
+    It refuses a systematic that cannot be what is meant.
+    """
+    read, changes = sample.nominal, {}
+    nominal = read.total("regions")[:, 1].sum()
+    for effect in read.recipe.effects:
+        if effect.systematic.weight or effect.systematic.envelope:
+            ratios = reweighting(read, effect).rates(read.total("yield", effect.nuisance) / (nominal or 1.0))
+        else:
+            if effect.systematic.shift:
+                require_change(read, effect)
+            else:
+                _require_other_events(sample, effect)
+            up, down = (_yield(sample, effect, way) / (nominal * read.scale or 1.0) for way in DIRECTIONS)
+            ratios = up, down
+        changes[effect.nuisance] = dict(zip(DIRECTIONS, ratios if nominal * read.scale else (None, None), strict=True))
     return changes
 
 
@@ -49,62 +92,49 @@ def _reselections(recipe: Recipe) -> list[tuple[Effect, Any]]:
     return [(effect, direction) for effect in effects for direction in DIRECTIONS]
 
 
-def _varied(sample: ReadSample, effect: Effect, direction: str) -> Iterable[dict[str, Array]]:
-    """Other events cannot be moved part of the way, so they are mixed with the nominal ones in that proportion."""
+def _source(sample: ReadSample, effect: Effect, direction: str) -> tuple[Read, tuple[str, ...], float]:
+    """The files and the table that a variation comes from, and its share in the mixture with the nominal events."""
     read, systematic = sample.nominal, effect.systematic
     if systematic.shift:
-        return read.chunks("shift", effect.nuisance, direction)
+        if lost_side(read, effect) == direction:
+            return read, ("shift", effect.nuisance, "down" if direction == "up" else "up"), -1.0
+        return read, ("shift", effect.nuisance, direction), 1.0
     given, strength = side(systematic.tree or systematic.files, direction, effect.strength)
     if systematic.tree:
-        other = read.chunks("tree", effect.name, given, times=strength)
+        return read, ("tree", effect.name, given), strength
+    return sample.alternatives[effect.name, given], ("tree",), strength
+
+
+def _yield(sample: ReadSample, effect: Effect, direction: str) -> float:
+    other, table, strength = _source(sample, effect, direction)
+    varied = other.total("yield", *table) if table[0] == "shift" else other.total("regions", tree=table[1:])[:, 1].sum()
+    nominal = sample.nominal.total("regions")[:, 1].sum() * sample.nominal.scale
+    return float(nominal + strength * (varied * other.scale - nominal))
+
+
+def _require_other_events(sample: ReadSample, effect: Effect) -> None:
+    read, systematic = sample.nominal, effect.systematic
+    recipe, key = read.recipe, ("systematics", effect.name, "tree" if systematic.tree else "files")
+    if systematic.tree:
+        trees = {systematic.tree.up, systematic.tree.down} - {None}
+        same = all(trees == {tally.notes.get("tree")} for tally in read.tallies)
     else:
-        other = sample.alternatives[effect.name, given].chunks("tree", times=strength)
-    return other if strength == 1 else chain(other, read.chunks("tree", times=1 - strength))
+        others = [other.recipe for (name, _), other in sample.alternatives.items() if name == effect.name]
+        same = all(_same_files(sorted(recipe.files), sorted(other.files)) for other in others)
+    if same:
+        raise InputError(f"These are the nominal events of '{recipe.name}', so this varies nothing. Name others.", key)
+    unrelated = systematic.files and recipe.sample.event_id == []
+    if recipe.request.inputs and not read.tallies[0].ids and not unrelated:
+        raise InputError(
+            f"'{recipe.name}' has no event IDs, so a varied event could meet a network that trained on its nominal "
+            "self. Name the ID branches under the sample's `event_id`"
+            + (", or say `event_id: []` if these files hold other events." if systematic.files else "."),
+            key,
+        )
 
 
-def _changes(sample: ReadSample) -> dict[str, dict[str, float | None]]:
-    """The selected yield under each systematic, over the nominal one. For an envelope, of its extreme members."""
-    read, changes = sample.nominal, {}
-    nominal = read.total("regions")[:, 1].sum() * read.scale
-    for effect in read.recipe.effects:
-        systematic, ratios = effect.systematic, {}
-        for direction in DIRECTIONS:
-            strength = 1.0
-            if sides := systematic.tree or systematic.files:
-                given, strength = side(sides, direction, effect.strength)
-                other = sample.alternatives.get((effect.name, given), read)
-                varied = other.total("regions", tree=(effect.name, given) if systematic.tree else ())[:, 1].sum()
-                varied *= other.scale
-            elif systematic.envelope:
-                members = read.total("yield", f"factors/{effect.nuisance}")
-                varied = (members.max() if direction == "up" else members.min()) * read.scale
-            else:
-                kind = "shift" if systematic.shift else "factor"
-                varied = read.total("yield", f"{kind}/{effect.nuisance}/{direction}") * read.scale
-            ratios[direction] = float(1 + strength * (varied / nominal - 1)) if nominal else None
-        changes[effect.nuisance] = ratios
-    return changes
+def _same_files(ours: list[str], theirs: list[str]) -> bool:
+    def same(one: str, other: str) -> bool:
+        return one == other or (Path(one).is_file() and Path(other).is_file() and filecmp.cmp(one, other, False))
 
-
-def _doubtful_systematics(read: Read, changes: dict[str, dict[str, float | None]]) -> Iterator[str]:
-    recipe = read.recipe
-    for effect in recipe.effects:
-        systematic, ratios = effect.systematic, [ratio or 1.0 for ratio in changes[effect.nuisance].values()]
-        if (systematic.weight or systematic.envelope) and not 0.25 < min(ratios) <= max(ratios) < 4:
-            yield f"'{effect.name}' multiplies the yield by {ratios[0]:.3g} and {ratios[1]:.3g}. It must be a factor."
-        if (systematic.tree or systematic.files) and recipe.request.inputs and not read.tallies[0].ids:
-            yield f"without event IDs, the events of '{effect.name}' may meet a network that trained on them."
-        if systematic.shift and not any(read.total("shifted", effect.name, branch) for branch in systematic.shift):
-            yield f"'{effect.name}' shifts only branches that nothing here reads ({', '.join(systematic.shift)})."
-        if systematic.shift and _one_sided(read, effect.nuisance):
-            yield (
-                f"'{effect.name}' is one-sided: it moves events across the cuts in one direction only. A cut may sit "
-                "on the threshold at which the sample was stored; raise that cut."
-            )
-
-
-def _one_sided(read: Read, nuisance: str) -> bool:
-    """One direction changes the number of events by far more than chance, and the other does not undo that."""
-    nominal = read.total("regions")[:, 0].sum()
-    small, large = sorted((read.total("events", nuisance, way) - nominal for way in DIRECTIONS), key=abs)
-    return bool(abs(large) >= max(25, 2e-3 * nominal) and small / large > -0.2)
+    return len(ours) == len(theirs) and all(map(same, ours, theirs))

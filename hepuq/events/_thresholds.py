@@ -1,0 +1,76 @@
+"""Cuts that sit on the threshold at which a sample was stored, so that a shift can move nothing across from below."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from hepuq.events._column import Array, Column, align
+from hepuq.events._evaluate import Scope, _visit
+from hepuq.events._operators import column
+from hepuq.events._syntax import Node
+
+_KEPT = 200
+_FEWEST = 10
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """It holds where `high` exceeds `low`."""
+
+    high: Node
+    low: Node
+    strict: bool
+    text: str
+
+    def margins(self, scope: Scope) -> Column:
+        """By how much it holds, or NaN where a value is missing."""
+        with np.errstate(all="ignore"):
+            high, low = align([column(_visit(node, scope)) for node in (self.high, self.low)])
+            margins = high.reals - low.reals
+        known = np.isfinite(margins)
+        for flaws in (high.flaws, low.flaws):
+            known &= True if flaws is None else flaws == 0
+        return Column(np.where(known, margins, np.nan), high.lists)
+
+    def failed(self, margins: Array) -> Array:
+        return margins <= 0 if self.strict else margins < 0
+
+
+def comparisons(node: Node) -> Iterator[Comparison]:
+    """The links of a comparison. An equality counts as a lower bound, as in `count(lep) == 2`."""
+    for sign, (left, right) in zip(node.value, pairwise(node.operands), strict=True):
+        if sign != "!=":
+            high, low = (right, left) if sign.startswith("<") else (left, right)
+            yield Comparison(high, low, len(sign) == 1, f"{left} {sign} {right}")
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The lowest values of a quantity. Those of several sets of events are joined with `+`."""
+
+    lowest: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "Edge":
+        return cls(np.sort(values[~np.isnan(values)])[:_KEPT].copy())
+
+    def __add__(self, other: "Edge") -> "Edge":
+        return Edge.of(np.concatenate([self.lowest, other.lowest]))
+
+    def __radd__(self, nothing: int) -> "Edge":
+        return self
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether the values are as dense at their lower end as above it. In a natural tail they are far sparser.
+
+        >>> Edge.of(np.linspace(20, 60, 1000)).is_sharp, Edge.of(np.linspace(0, 1, 1000) ** 0.2).is_sharp
+        (True, False)
+        """
+        quarter = len(self.lowest) // 4
+        if quarter < _FEWEST:
+            return False
+        first, inner, last = self.lowest[[0, quarter, -1]]
+        return bool(inner - first <= 2 * (last - inner) / 3)
