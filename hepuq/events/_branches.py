@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from hepuq._errors import InputError
-from hepuq.events._column import ABSENT, Array, Column, Lists, constant, flag, from_awkward, worst
+from hepuq.events._column import ABSENT, STORED, Array, Column, Lists, constant, flag, from_awkward, worst
 from hepuq.events._source import Source
 
 
@@ -36,9 +36,13 @@ class Repairs:
     sentinels: Mapping[str, Sequence[float | Literal["nan"]]] = field(default_factory=dict)
     """By pattern of branch names. "nan" stands for NaN and the infinities."""
 
+    def sentinels_of(self, name: str) -> list[Sequence[float | Literal["nan"]]]:
+        """The list of each pattern that matches a branch."""
+        return [values for pattern, values in self.sentinels.items() if pattern == name or fnmatchcase(name, pattern)]
+
 
 class Chunk:
-    """A range of entries of a source. `masked` counts the sentinels that were met."""
+    """A range of entries of a source. `columns` has the branches read so far, and `masked` counts their sentinels."""
 
     def __init__(self, source: Source, entries: range, repairs: Repairs) -> None:
         self.path = source.path
@@ -47,23 +51,25 @@ class Chunk:
         self.masked: Counter[str] = Counter()
         self._source = source
         self._repairs = repairs
-        self._columns: dict[str, Column] = {}
+        self.columns: dict[str, Column] = {}
         self._lists: list[Lists] = []
 
     def __getitem__(self, name: str) -> Column:
-        if name not in self._columns:
-            self._columns[name] = self._read(name)
-        return self._columns[name]
+        if name not in self.columns:
+            self.columns[name] = self._read(name)
+        return self.columns[name]
 
     def _read(self, name: str) -> Column:
         if name not in self._source.names:
-            return constant(self._repairs.defaults[name], len(self.entries))
+            default = constant(self._repairs.defaults[name], len(self.entries))
+            return Column(default.values, None, self._mask(name, default))
         array = self._source.read(name, self.entries)
         try:
             column = from_awkward(array)
         except InputError as error:
             raise InputError(f"In {self.path}, the branch '{name}' cannot be used: {error.message}.") from None
-        column = Column(column.values, self._shared(column.lists), worst([column.flaws, self._mask(name, column)]))
+        flaws = worst([column.flaws, self._mask(name, column)])
+        column = Column(column.values, self._shared(column.lists), flaws, STORED)
         if column.values.dtype.kind == "f" and not np.isfinite(column.values).all():
             self._refuse_non_finite(name, column)
         return column
@@ -79,11 +85,11 @@ class Chunk:
         return lists
 
     def _mask(self, name: str, column: Column) -> Array | None:
-        patterns = [pattern for pattern in self._repairs.sentinels if pattern == name or fnmatchcase(name, pattern)]
-        if not patterns or column.values.dtype.kind not in "if":
+        declared = self._repairs.sentinels_of(name)
+        if not declared or column.values.dtype.kind not in "if":
             return None
         hit = np.zeros(len(column.values), bool)
-        for sentinel in (sentinel for pattern in patterns for sentinel in self._repairs.sentinels[pattern]):
+        for sentinel in (sentinel for sentinels in declared for sentinel in sentinels):
             if isinstance(sentinel, str):
                 hit |= ~np.isfinite(column.values)
             else:

@@ -11,13 +11,14 @@ import numpy as np
 
 from hepuq._errors import InputError, suggest
 from hepuq.events import _conventions as conventions
-from hepuq.events._column import UNDEFINED, Column, Lists, common_lists, derived
+from hepuq.events._column import ABSENT, UNDEFINED, Array, Column, Lists, common_lists, derived
 from hepuq.events._evaluate import Scope, dotted_name, evaluate, filtered
 from hepuq.events._functions import Function
 from hepuq.events._maps import Map, mapped
 from hepuq.events._objects import Objects, Value, join, merge, sort_by_pt
 from hepuq.events._operators import column, objects
 from hepuq.events._particles import electric_charge
+from hepuq.events._placeholders import NINES
 from hepuq.events._syntax import parse
 from hepuq.events._vocabulary import Declaration, Vocabulary, blamed
 
@@ -68,19 +69,36 @@ def is_stored(name: str, vocabulary: Vocabulary) -> bool:
 
 
 def build(frame: Frame, name: str) -> Objects:
-    """The declared objects: candidates that have a pT and pass the cut, with the hardest first."""
+    """The declared objects: candidates that have a pT, are no padding and pass the cut, with the hardest first."""
     declaration = frame.vocabulary.objects[name]
     found = candidates(frame, name)
     pt = found["pt"]
     if pt.marked(UNDEFINED).any():
-        raise InputError(f"The pT of {pt.marked(UNDEFINED).sum()} of these objects is NaN.", declaration.key)
+        with blamed(declaration.key):
+            frame.refuse_rejected(pt)
+        raise InputError("The pT of some of these objects is NaN.", declaration.key)
+    real = ~pt.marked(ABSENT) & ~padding(frame, name, found)
+    found = objects(filtered(found, Column(real, found.lists), "exists(pt)")) if not real.all() else found
     with blamed((*declaration.key, "where")):
         if declaration.where is not None:
             cut = column(evaluate(declaration.where, Inside(frame, name, found)))
             found = objects(filtered(found, cut, declaration.where))
-    if pt.flaws is not None:
-        found = objects(filtered(found, Column(found["pt"].marked(np.uint8(0)), found.lists), "exists(pt)"))
     return found if found.lists is None else sort_by_pt(found, ("object", name))
+
+
+def padding(frame: Frame, name: str, found: Objects) -> Array:
+    """Which candidates only fill a place: a negative pT, the same placeholder in px and py, or nothing but zeros."""
+    pt = found["pt"].reals
+    if not is_stored(name, frame.vocabulary):
+        return np.zeros(len(pt), bool)
+    empty = pt < 0
+    component = (pt * (frame.vocabulary.units_per_gev / np.sqrt(2))).round(3)
+    if "px" in found.stored and len(rows := np.flatnonzero(np.isin(component, NINES))):
+        empty[rows] = found.take(rows)["px"].reals == found.take(rows)["py"].reals
+    if found.lists is not None and len(rows := np.flatnonzero(pt == 0)):
+        eta = np.abs(found.take(rows)["eta"].reals) if "eta" in found else np.zeros(len(rows))
+        empty[rows] = np.isin(eta, NINES) | ((eta == 0) & (found.take(rows)["mass"].reals <= 0))
+    return np.asarray(empty)
 
 
 def candidates(frame: Frame, name: str) -> Objects:
@@ -116,8 +134,20 @@ def _from_source(frame: Frame, name: str, source: str) -> Objects:
     fields = {field: partial(frame.unmapped.branch, branch) for field, branch in branches.items()}
     lists = fields["pt" if "pt" in fields else "px"]().lists
     fields = _with_basic_fields(frame.unmapped, name, Objects(collection, fields, lists))
-    transverse = conventions.is_missing_momentum(collection) and not _LONGITUDINAL & set(declaration.fields)
+    transverse = conventions.is_transverse(collection, branches) and not _LONGITUDINAL & set(declaration.fields)
     return _finished(frame, collection, _one_system(fields, declaration.fields), lists, transverse)
+
+
+def dropped_branch(frame: Frame, name: str, field: str) -> str | None:
+    """The branch that a field would come from, if the object were not taken for transverse momentum."""
+    declaration = frame.vocabulary.objects[name]
+    usual = conventions.canonical_field(field) or field
+    for source in () if _LONGITUDINAL & set(declaration.fields) else declaration.sources:
+        collection = stored_collection(source, name, frame.vocabulary)
+        branches = conventions.collection_fields(collection, frame.branches.names) if collection else {}
+        if collection and conventions.is_transverse(collection, branches):
+            return branches.get({"eta": "eta", "pz": "eta", "rapidity": "eta", "energy": "energy"}.get(usual, ""))
+    return None
 
 
 def _no_collection(frame: Frame, collection: str) -> str:
@@ -197,11 +227,14 @@ def _finished(frame: Frame, label: str, fields: Fields, lists: Lists | None, tra
         values = per_object(fields[name](), Objects(label, {}, lists), name)
         return _converted(values, name, frame.vocabulary.units_per_gev, frame.map)
 
-    usual = {name: conventions.canonical_field(name, missing=transverse) or name for name in fields}
+    missing = transverse or conventions.is_missing_momentum(label)
+    usual = {name: conventions.canonical_field(name, missing=missing) or name for name in fields}
     stored: Fields = {name: cache(partial(read, name)) for name in fields if usual[name] == name}
     if transverse:
         stored = {name: value for name, value in stored.items() if name not in ("pz", "energy")}
-        stored |= {"eta": zeros, "mass": zeros}
+        stored["eta"] = zeros
+    elif missing and {"px", "py", "pz", "energy"} <= set(stored):
+        stored["energy"] = cache(partial(_filled_energy, Objects(label, dict(stored), lists)))
     if "energy" not in stored:
         stored.setdefault("mass", zeros)
     if "pdgId" in stored and "charge" not in stored:
@@ -209,6 +242,12 @@ def _finished(frame: Frame, label: str, fields: Fields, lists: Lists | None, tra
     plain = Objects(label, stored, lists)
     aliases = {name: partial(plain.__getitem__, usual[name]) for name in fields if name not in stored}
     return Objects(label, {**stored, **{name: alias for name, alias in aliases.items() if usual[name] in plain}}, lists)
+
+
+def _filled_energy(vectors: Objects) -> Column:
+    """Transverse momentum that is stored as a four-vector often has an energy of 0."""
+    energy, p = vectors["energy"], vectors["p"]
+    return derived(np.where(energy.reals == 0, p.reals, energy.reals), [energy, p])
 
 
 def per_object(values: Column, owner: Objects, field: str) -> Column:

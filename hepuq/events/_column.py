@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import awkward as ak
 import numpy as np
@@ -19,9 +19,20 @@ from hepuq._errors import InputError
 Array: TypeAlias = NDArray[Any]
 
 # Flaws, in order of severity. An absent value (the second jet of an event with one) fails a cut. An undefined one
-# (the root of a negative number) is an error, unless a guard such as `x > 0 && ...` discards it first.
+# (the root of a negative number) is an error, unless a guard such as `x > 0 && ...` discards it first. A
+# rejected one is undefined because a correction does not cover its inputs.
 ABSENT = np.uint8(1)
 UNDEFINED = np.uint8(2)
+REJECTED = np.uint8(3)
+
+STORED = "file"
+
+
+class Head(NamedTuple):
+    """The origin of the first objects of other lists, which keep their places."""
+
+    whole: Hashable
+    end: object
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +44,15 @@ class Lists:
     """
 
     offsets: Array
-    origin: Hashable = "file"
+    origin: Hashable = STORED
+    source: tuple[Lists, Array] | None = None
+    """The lists that these objects were taken from, and their indices there."""
 
     @classmethod
-    def of(cls, counts: Array, origin: Hashable) -> Lists:
+    def of(cls, counts: Array, origin: Hashable, source: tuple[Lists, Array] | None = None) -> Lists:
         offsets = np.zeros(len(counts) + 1, np.int64)
         np.cumsum(counts, out=offsets[1:])
-        return cls(offsets, origin)
+        return cls(offsets, origin, source)
 
     @property
     def events(self) -> int:
@@ -63,6 +76,20 @@ class Lists:
         """The place of each object in its event."""
         return np.arange(self.size) - self.offsets[self.parents]
 
+    @property
+    def numbering(self) -> Hashable:
+        """Lists that share this give an object the same place."""
+        return self.origin.whole if isinstance(self.origin, Head) else self.origin
+
+    @cached_property
+    def stored_positions(self) -> Array | None:
+        """The place of each object in the file's list, unless it was merged with others or made by a hook."""
+        if self.origin == STORED:
+            return self.positions
+        if self.source is None or (positions := self.source[0].stored_positions) is None:
+            return None
+        return np.asarray(positions[self.source[1]])
+
     def total(self, values: Array) -> Array:
         if values.dtype.kind == "f":
             return np.bincount(self.parents, values, self.events).astype(np.float64, copy=False)
@@ -78,12 +105,14 @@ class Lists:
 
     def where(self, keep: Array, origin: Hashable) -> tuple[Lists, Array]:
         """The lists of the objects that pass, and their indices."""
-        return Lists.of(self.total(keep), origin), np.flatnonzero(keep)
+        rows = np.flatnonzero(keep)
+        return Lists.of(self.total(keep), origin, (self, rows)), rows
 
     def narrow(self, events: Array) -> tuple[Lists, Array]:
         """The lists of some events, and the indices of their objects."""
-        lists = Lists.of(self.counts[events], self.origin)
-        return lists, np.arange(lists.size) + np.repeat(self.offsets[events] - lists.offsets[:-1], lists.counts)
+        counts = self.counts[events]
+        rows = np.arange(counts.sum()) + np.repeat(self.offsets[events] - np.cumsum(counts) + counts, counts)
+        return Lists.of(counts, self.origin, None if self.source is None else (self, rows)), rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,13 +122,15 @@ class Column:
     values: Array
     lists: Lists | None = None
     flaws: Array | None = None
+    numbering: Hashable = None
+    """As an index, that of the lists whose places it counts: the file's for a stored value. None fits any list."""
 
     def take(self, index: Array, lists: Lists | None = None, flaws: Array | None = None) -> Column:
         """The entries at `index`, which may point anywhere for the entries that `flaws` marks."""
         if not len(self.values):
-            return Column(np.zeros(len(index), self.values.dtype), lists, flaws)
+            return Column(np.zeros(len(index), self.values.dtype), lists, flaws, self.numbering)
         own = None if self.flaws is None else self.flaws.take(index, mode="clip")
-        return Column(self.values.take(index, mode="clip"), lists, worst([own, flaws]))
+        return Column(self.values.take(index, mode="clip"), lists, worst([own, flaws]), self.numbering)
 
     def narrow(self, events: Array) -> Column:
         if self.lists is None:
@@ -112,7 +143,7 @@ class Column:
         if lists is None or self.lists is not None:
             return self
         if self.flaws is None and self.values.strides == (0,) and len(self.values):
-            return Column(np.broadcast_to(self.values[0], lists.size), lists)
+            return Column(np.broadcast_to(self.values[0], lists.size), lists, None, self.numbering)
         return self.take(lists.parents, lists)
 
     @property
@@ -136,7 +167,9 @@ class Column:
         return self.truth if self.flaws is None else self.truth & (self.flaws == 0)
 
     def marked(self, flaw: np.uint8) -> Array:
-        return np.zeros(len(self.values), bool) if self.flaws is None else self.flaws == flaw
+        if self.flaws is None:
+            return np.zeros(len(self.values), bool)
+        return np.asarray(self.flaws >= flaw if flaw == UNDEFINED else self.flaws == flaw)
 
 
 def constant(value: Any, events: int) -> Column:
@@ -150,6 +183,10 @@ def flag(condition: Array, flaw: np.uint8) -> Array | None:
 def worst(flaws: Iterable[Array | None]) -> Array | None:
     present = [each for each in flaws if each is not None]
     return reduce(np.maximum, present) if present else None
+
+
+def numbering_of(operands: Iterable[Column]) -> Hashable:
+    return next((operand.numbering for operand in operands if operand.numbering is not None), None)
 
 
 def derived(values: Array, operands: Sequence[Column]) -> Column:
@@ -188,7 +225,7 @@ def _widen(values: Array) -> Array:
     return values.astype(np.float64 if values.dtype.kind == "f" else np.int64, copy=False)
 
 
-def from_awkward(array: ak.Array, origin: Hashable = "file") -> Column:
+def from_awkward(array: ak.Array, origin: Hashable = STORED) -> Column:
     """Numbers or text, one per event or one list per event. None becomes absent, and a list that is None empty."""
     layout, lists = array.layout, None
     if layout.fields or layout.purelist_depth > 2:
@@ -210,5 +247,7 @@ def to_awkward(column: Column) -> ak.Array:
     if (undefined := column.marked(UNDEFINED)).any():
         values = np.where(undefined, np.nan, values)
     absent = column.marked(ABSENT)
+    if values.dtype.kind == "f":
+        values[absent] = np.nan  # for code that looks under the mask
     flat = ak.mask(values, ~absent) if absent.any() else ak.Array(values)
     return flat if column.lists is None else ak.unflatten(flat, column.lists.counts)

@@ -104,7 +104,8 @@ def collection_fields(collection: str, names: Collection[str]) -> dict[str, str]
             fields.setdefault("pt", collection)
         if "pt" in fields or {"px", "py"} <= set(fields):
             beside = _fields_after(f"{stem}_", names, missing) | _fields_after(f"{stem}.", names, missing)
-            return {f: b for f, b in beside.items() if canonical_field(f, missing=missing) not in MOMENTUM} | fields
+            others = [name for name in beside if canonical_field(name, missing=missing) not in MOMENTUM]
+            return fields | {name: beside[name] for name in others if name not in fields}
     return {}
 
 

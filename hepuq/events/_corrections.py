@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hepuq._errors import InputError, require, suggest
-from hepuq.events._column import Array, Column, align, derived, worst
+from hepuq.events._column import REJECTED, Array, Column, align, derived, flag, worst
 from hepuq.events._files import stamp
 from hepuq.events._functions import Function
 from hepuq.events._objects import Value
@@ -15,7 +15,8 @@ from hepuq.events._operators import column, integers
 
 def correction(path: str, name: str) -> Function:
     """A function of the correction's inputs, in their order. The file is opened when it is first called."""
-    return Function(partial(_apply, path, name), 1, 100)
+    failures: list[str] = []
+    return Function(partial(_apply, path, name, failures), 1, 100, failures)
 
 
 @lru_cache(maxsize=32)
@@ -31,27 +32,49 @@ def _load(path: str, name: str, version: object) -> Any:
     return corrections.compound[name] if name in list(corrections.compound) else corrections[name]
 
 
-def _apply(path: str, name: str, *values: Value) -> Column:
+def _apply(path: str, name: str, failures: list[str], *values: Value) -> Column:
+    """Inputs that the correction does not cover are marked, so that a guard can discard them."""
     table = _load(path, name, stamp(path))
     if len(values) != len(table.inputs):
         raise InputError(f"'{name}' takes ({', '.join(f'{each.name}: {each.type}' for each in table.inputs)}).")
     operands = align([column(value) for value in values])
     flaws = worst(operand.flaws for operand in operands)
-    usable = np.ones(len(operands[0].values), bool) if flaws is None else flaws == 0
-    result = np.zeros(len(usable))
-    if usable.any():
-        arguments = [_argument(*pair, usable) for pair in zip(table.inputs, operands, strict=True)]
+    size = len(operands[0].values)
+    result, rejected = np.zeros(size), np.zeros(size, bool)
+    inputs = [_argument(*pair) for pair in zip(table.inputs, operands, strict=True)]
+    categories = [each for each in inputs if each.dtype.kind != "f"]
+    pending = [np.arange(size) if flaws is None else np.flatnonzero(flaws == 0)]
+    while pending:
+        if not len(rows := pending.pop()):
+            continue
+        if parts := _by_value([each for each in inputs if each.dtype.kind == "U"], rows):
+            pending += parts
+            continue
         try:
-            result[usable] = table.evaluate(*arguments)
+            result[rows] = table.evaluate(*(str(x[rows[0]]) if x.dtype.kind == "U" else x[rows] for x in inputs))
         except (RuntimeError, ValueError, IndexError) as error:
-            raise InputError(f"'{name}' failed: {error}. Keep its inputs in range, with clip(x, low, high).") from error
-    return derived(result, operands)
+            failures[:] = [f"'{name}' failed: {error}."]
+            # A failure does not say where. Dividing finds that, and a missing category is missing for all its rows.
+            if parts := _by_value(categories, rows):
+                pending += parts
+            elif len(rows) == 1 or "Category" in str(error):
+                rejected[rows] = True
+            else:
+                pending += np.array_split(rows, min(len(rows), 16))
+    return derived(result, [*operands, Column(result, None, flag(rejected, REJECTED))])
 
 
-def _argument(variable: Any, operand: Column, usable: Array) -> Any:
+def _by_value(inputs: list[Array], rows: Array) -> list[Array]:
+    """The rows divided by the first input that varies among them, if any does."""
+    for values in inputs:
+        if values.strides != (0,) and not (same := values[rows] == values[rows[0]]).all():
+            return [rows[same], rows[~same]]
+    return []
+
+
+def _argument(variable: Any, operand: Column) -> Array:
     if variable.type != "string":
-        return (integers(operand, f"The input '{variable.name}'") if variable.type == "int" else operand.reals)[usable]
-    texts = operand.values[usable]
-    if texts.dtype.kind != "U" or (texts != texts[0]).any():
-        raise InputError(f"The input '{variable.name}' must be one text in quotes, such as 'nominal'.")
-    return str(texts[0])
+        return integers(operand, f"The input '{variable.name}'") if variable.type == "int" else operand.reals
+    if operand.values.dtype.kind != "U":
+        raise InputError(f"The input '{variable.name}' must be text in quotes, such as 'nominal'.")
+    return operand.values

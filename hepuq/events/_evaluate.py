@@ -9,7 +9,7 @@ import numpy as np
 
 from hepuq._errors import InputError
 from hepuq.events import _operators as operators
-from hepuq.events._column import ABSENT, UNDEFINED, Column, common_lists, constant, flag
+from hepuq.events._column import ABSENT, UNDEFINED, Column, Head, common_lists, constant, flag
 from hepuq.events._functions import Function
 from hepuq.events._objects import Objects, Value
 from hepuq.events._operators import column
@@ -113,8 +113,10 @@ def _index(value: Value, index: Column, written: Node) -> Value:
 
 def filtered(items: Column | Objects, cut: Column, name: object) -> Column | Objects:
     """The objects that pass. A single object that fails becomes absent."""
-    if (undefined := cut.marked(UNDEFINED)).any():
-        raise InputError(f"The cut `{name}` is NaN for {undefined.sum()} object(s). Guard it, as in `x > 0 && ...`.")
+    if cut.marked(UNDEFINED).any():
+        raise InputError(
+            f"The cut `{name}` is NaN for some objects, or beyond a correction's range. Guard it, as in `x > 0 && ...`."
+        )
     if items.lists is None:
         if cut.lists is not None:
             raise InputError(f"`{name}` has a value per object, but there is only one object per event to cut on.")
@@ -135,5 +137,7 @@ def _part(value: Value, node: Node) -> Value:
             keep &= inside(items.lists.positions, limit + from_end)
         elif bound != Node("constant"):
             raise InputError(f"The ends of a slice must be whole numbers, not `{bound}`.")
-    lists, rows = items.lists.where(keep, (items.lists.origin, node.operands[1:]))
+    start, end = node.operands[1:]
+    origin = (items.lists.origin, start, end) if _literal(start) else Head(items.lists.numbering, end)
+    lists, rows = items.lists.where(keep, origin)
     return items.take(rows, lists)

@@ -12,7 +12,7 @@ import numpy as np
 from hepuq._errors import InputError, Key, suggest
 from hepuq.events import _building, _python
 from hepuq.events._branches import Branches
-from hepuq.events._column import ABSENT, UNDEFINED, Array, Column, Lists, constant
+from hepuq.events._column import ABSENT, REJECTED, UNDEFINED, Array, Column, Lists, constant
 from hepuq.events._evaluate import evaluate
 from hepuq.events._functions import Function, find_function
 from hepuq.events._images import branch_images
@@ -144,7 +144,12 @@ class Frame:
                 return self.value(definition.value)
             if not self.size:
                 raise NoEvents
-            return _python.call(name, definition.value, self.value, self.size)
+            return _python.call(name, definition.value, self._for_hook, self.size)
+
+    def _for_hook(self, text: str) -> Value:
+        if isinstance(value := self.value(text), Column):
+            self.refuse_rejected(value)
+        return value
 
     def _branch_in(self, path: tuple[str, ...]) -> int:
         return next((n for n in range(len(path), 0, -1) if ".".join(path[:n]) in self.branches.names), 0)
@@ -185,6 +190,7 @@ class Frame:
                     f"`{text}` has a value per object, but a cut needs one per event. Use any(...), all(...) or "
                     "count(...) >= n, or put it in the object's `where`."
                 )
+            self.refuse_rejected(result)
             self._refuse(text, result.marked(UNDEFINED), "is NaN", "Guard it, as in `x > 0 && log(x) > 1`.")
             return result.passes
         return np.zeros(0, bool)
@@ -220,7 +226,13 @@ class Frame:
             return result.reals.reshape(self.size, width)
         return np.zeros((0, width))
 
+    def refuse_rejected(self, result: Column) -> None:
+        if result.marked(REJECTED).any():
+            failures = [failure for function in self.vocabulary.functions.values() for failure in function.failures]
+            raise InputError(f"{' '.join(failures)} Keep the inputs in range, with clip(x, low, high) or `a ? b : c`.")
+
     def finite(self, text: str, result: Column) -> Column:
+        self.refuse_rejected(result)
         bad = result.marked(UNDEFINED) | (~(np.abs(result.reals) < LARGEST) & ~result.marked(ABSENT))
         self._refuse(text, bad, "is NaN or infinite", "Cut those events, or guard it with `a ? b : c`.", result.lists)
         return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
@@ -20,6 +20,8 @@ class Function:
     apply: Callable[..., Value]
     fewest: int = 1
     most: int = 1
+    failures: list[str] = field(default_factory=list)
+    """Why it rejected inputs last. That is an error only where the result is needed."""
 
     def __call__(self, name: str, arguments: Sequence[Value]) -> Value:
         if not self.fewest <= len(arguments) <= self.most:
@@ -36,9 +38,9 @@ def _elementwise(formula: Callable[..., Array], *values: Value, exact: bool = Fa
 def _integer(value: Value) -> Column:
     operand = column(value)
     if operand.numbers.dtype.kind == "i":
-        return derived(operand.numbers, [operand])
+        return Column(operand.numbers, operand.lists, operand.flaws, operand.numbering)
     too_large = flag(~(np.abs(operand.values) < 2.0**63) & ~operand.marked(ABSENT), UNDEFINED)
-    return Column(operand.values.astype(np.int64), operand.lists, worst([operand.flaws, too_large]))
+    return Column(operand.values.astype(np.int64), operand.lists, worst([operand.flaws, too_large]), operand.numbering)
 
 
 def _listed(value: Value) -> tuple[Column, Lists]:
@@ -52,7 +54,8 @@ def _event_flaws(operand: Column, lists: Lists) -> Array | None:
 
 
 def _undefined_events(operand: Column, lists: Lists) -> Array | None:
-    return None if operand.flaws is None else flag(lists.total(operand.marked(UNDEFINED)) > 0, UNDEFINED)
+    flaws = _event_flaws(operand, lists)
+    return None if flaws is None or flaws.max(initial=0) < UNDEFINED else flaws * (flaws >= UNDEFINED)
 
 
 def _sum(value: Value) -> Value:
@@ -108,7 +111,8 @@ def _position_of_extreme(operation: np.ufunc, value: Value) -> Column:
     values = np.where(usable, operand.reals, np.inf if operation is np.minimum else -np.inf)
     best = usable & (values == lists.fold(operation, values, 0.0)[lists.parents])
     position = lists.fold(np.minimum, np.where(best, lists.positions, lists.size), lists.size)
-    return Column(position, None, worst([flag(position == lists.size, ABSENT), _undefined_events(operand, lists)]))
+    flaws = worst([flag(position == lists.size, ABSENT), _undefined_events(operand, lists)])
+    return Column(position, None, flaws, lists.numbering)
 
 
 def _extreme(operation: np.ufunc, *values: Value) -> Column:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from hepuq._errors import InputError, suggest
-from hepuq.events._column import Array, Column, Lists, align, common_lists, derived, worst
+from hepuq.events._column import Array, Column, Lists, align, common_lists, derived, numbering_of, worst
 
 Fields: TypeAlias = Mapping[str, Callable[[], Column]]
 
@@ -91,7 +91,7 @@ class Objects:
     def _read(self, name: str) -> Column:
         column = self.stored[name]()
         if self._index is None:
-            return Column(column.values, self.lists, worst([column.flaws, self.flaws]))
+            return Column(column.values, self.lists, worst([column.flaws, self.flaws]), column.numbering)
         return column.take(self._index, self.lists, self.flaws)
 
     def _compute(self, name: str) -> Column:
@@ -190,7 +190,7 @@ def join(columns: Sequence[Column]) -> Column:
     flaws = None
     if any(column.flaws is not None for column in columns):
         flaws = np.concatenate([np.zeros(len(c.values), np.uint8) if c.flaws is None else c.flaws for c in columns])
-    return Column(np.concatenate([column.values for column in columns]), None, flaws)
+    return Column(np.concatenate([column.values for column in columns]), None, flaws, numbering_of(columns))
 
 
 def merge(label: str, parts: Sequence[Objects], events: int) -> Objects:
@@ -211,7 +211,7 @@ def merge(label: str, parts: Sequence[Objects], events: int) -> Objects:
 def sort_by_pt(objects: Objects, origin: Hashable) -> Objects:
     """Descending pT; ties go by |eta| and then by the stored order, both of which CP and the mirror leave alone."""
     assert objects.lists is not None
-    lists, pt = Lists(objects.lists.offsets, origin), objects["pt"].values
+    lists, pt = objects.lists, objects["pt"].values
     order = np.arange(lists.size)
     falling = pt[1:] < pt[:-1]
     starts = lists.offsets[1:-1]
@@ -221,4 +221,4 @@ def sort_by_pt(objects: Objects, origin: Hashable) -> Objects:
         inner, rows = lists.narrow(events)
         centrality = np.abs(objects.take(rows)["eta"].values) if "eta" in objects else np.zeros(len(rows))
         order[rows] = rows[np.lexsort((centrality, -pt[rows], inner.parents))]
-    return objects.take(order, lists)
+    return objects.take(order, Lists(lists.offsets, origin, (lists, order)))

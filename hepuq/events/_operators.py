@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 
 from hepuq._errors import InputError
-from hepuq.events._column import ABSENT, UNDEFINED, Array, Column, Lists, align, common_lists, derived, flag, worst
+from hepuq.events._column import (
+    ABSENT,
+    STORED,
+    UNDEFINED,
+    Array,
+    Column,
+    Lists,
+    align,
+    common_lists,
+    derived,
+    flag,
+    numbering_of,
+    worst,
+)
 from hepuq.events._objects import Group, Objects, Value, add, scale
+from hepuq.events._placeholders import ON_TRIAL, guarded
 
 _COMPARISONS = {
     "==": np.equal,
@@ -57,7 +72,8 @@ def _exact(operation: np.ufunc, left: Array, right: Array) -> Array:
 def arithmetic(sign: str, first: Column, second: Column) -> Column:
     left, right = operands = align([first, second])
     if sign in _EXACT:
-        return derived(_exact(_EXACT[sign], left.numbers, right.numbers), operands)
+        result = derived(_exact(_EXACT[sign], left.numbers, right.numbers), operands)
+        return result if sign == "*" else replace(result, numbering=numbering_of(operands))
     if sign in _REAL:
         return derived(_REAL[sign](left.reals, right.reals), operands)
     if sign in _DIVISIONS:
@@ -92,7 +108,8 @@ def compare(sign: str, first: Column, second: Column) -> Column:
     left, right = operands = align([first, second])
     if left.values.dtype.kind == right.values.dtype.kind == "U":
         return derived(_COMPARISONS[sign](left.values, right.values), operands)
-    return derived(_COMPARISONS[sign](left.numbers, right.numbers), operands)
+    result = derived(_COMPARISONS[sign](left.numbers, right.numbers), operands)
+    return guarded(sign, left, right, result) if ON_TRIAL.get() else result
 
 
 def logic(sign: str, columns: Sequence[Column]) -> Column:
@@ -111,6 +128,8 @@ def pick(items: Column | Objects, index: Column, *, from_end: bool = False) -> C
     """The items at these places in their events. A computed -1 is absent: it is how files say that nothing matched."""
     place = integers(index, "An index")
     lists = items.lists or Lists(np.arange((index.lists.events if index.lists else len(place)) + 1))
+    if items.lists is not None and index.numbering not in (None, lists.numbering):
+        return _follow(items, lists, index)
     starts, counts = lists.offsets[:-1], lists.counts
     if index.lists is not None:
         starts, counts = starts[index.lists.parents], counts[index.lists.parents]
@@ -118,11 +137,30 @@ def pick(items: Column | Objects, index: Column, *, from_end: bool = False) -> C
     return items.take(starts + place, index.lists, worst([index.flaws, flag((place < 0) | (place >= counts), ABSENT)]))
 
 
+def _follow(items: Column | Objects, lists: Lists, index: Column) -> Column | Objects:
+    """The items that stood at these places in the file, before cuts and sorting. Those that were cut are absent."""
+    if index.numbering != STORED or (positions := lists.stored_positions) is None:
+        raise InputError(
+            "This index counts places in one list and is used on another, whose objects were merged, cut or sorted "
+            "otherwise. Use a stored index on raw branches or on objects from one collection, and argmin or argmax "
+            "on their own list. If it does count places in this list, write `1 * index`."
+        )
+    width = int(positions.max(initial=0)) + 1
+    keys = lists.parents * width + positions
+    order = np.argsort(keys)
+    place = index.numbers
+    wanted = (np.arange(lists.events) if index.lists is None else index.lists.parents) * width + place
+    rows = Column(order).take(np.searchsorted(keys[order], wanted)).values
+    found = (place >= 0) & (place < width) & (Column(keys).take(rows).values == wanted) & (lists.size > 0)
+    return items.take(rows, index.lists, worst([index.flaws, flag(~found, ABSENT)]))
+
+
 def _choose_column(condition: Column, first: Column, second: Column) -> Column:
     test, yes, no = align([condition, first, second])
     if (yes.values.dtype.kind == "U") != (no.values.dtype.kind == "U"):
         raise InputError("Both outcomes of a choice must be numbers, or both text.")
-    return Column(np.where(test.truth, yes.values, no.values), test.lists, _chosen_flaws(test, yes.flaws, no.flaws))
+    flaws = _chosen_flaws(test, yes.flaws, no.flaws)
+    return Column(np.where(test.truth, yes.values, no.values), test.lists, flaws, numbering_of([yes, no]))
 
 
 def _chosen_flaws(test: Column, yes: Array | None, no: Array | None) -> Array | None:

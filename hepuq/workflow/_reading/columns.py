@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from hepuq._errors import InputError, suggest, warn
+from hepuq._errors import InputError, suggest
 from hepuq.events import _building
 from hepuq.events._column import Array, Column, Lists
 from hepuq.events._conventions import event_id_branches
@@ -19,8 +19,6 @@ from hepuq.events._vocabulary import blamed
 from hepuq.symmetry._layout import Feature, Layout, Slots
 from hepuq.workflow._reading.recipe import Recipe
 from hepuq.workflow._selected import Inputs
-
-_USUAL_SENTINELS = (-99, -999, -9999, -99999)
 
 
 def id_branches(frame: Frame, recipe: Recipe) -> tuple[str, ...]:
@@ -42,20 +40,11 @@ def event_hashes(nominal: Frame, recipe: Recipe) -> Array:
 
 
 def requested(frame: Frame, recipe: Recipe) -> dict[str, Array]:
-    values = {each.expression: frame.numbers(each.expression, each.key) for each in recipe.request.values}
-    columns = {f"value/{text}": _noticed(text, numbers) for text, numbers in values.items()}
+    columns = {f"value/{each.expression}": frame.numbers(each.expression, each.key) for each in recipe.request.values}
     for name, inputs in recipe.request.inputs.items():
         with blamed(("observables", name, "inputs")):
             columns[f"inputs/{name}"] = _packed(frame, inputs, name)
     return columns
-
-
-def _noticed(text: str, values: Array) -> Array:
-    if values.min(initial=0) <= max(_USUAL_SENTINELS):
-        for sentinel in _USUAL_SENTINELS:
-            if (values == sentinel).any():
-                warn(f'`{text}` is {sentinel} in some events. If that means "no value", list it under `sentinels`.')
-    return values
 
 
 def plain_layout(inputs: Inputs) -> Layout:
@@ -72,7 +61,7 @@ def _packed(frame: Frame, inputs: Inputs, observable: str) -> Array:
             for each in inputs.features
         }
         leading = {slots.name: _leading(frame, slots) for slots in layout.objects}
-        return layout.pack(leading, {text: _noticed(text, values) for text, values in features.items()})
+        return layout.pack(leading, features)
     return np.zeros((0, layout.width))
 
 
@@ -109,7 +98,7 @@ def _leading(frame: Frame, slots: Slots) -> Mapping[str, Array]:
     for extra in slots.extras:
         values = column(evaluate(extra.name, _building.Inside(frame, slots.name, found)))
         block = padded(extra.name, _building.per_object(values, found, extra.name))
-        fields[extra.name] = _noticed(extra.name, block) * _declared_sign(frame, extra, slots.name)
+        fields[extra.name] = block * _declared_sign(frame, extra, slots.name)
     return {**fields, "present": present}
 
 

@@ -3,41 +3,72 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-import numpy as np
-
-from hepuq._errors import warn
+from hepuq._errors import InputError
 from hepuq.events import _building
+from hepuq.events._evaluate import names_in
 from hepuq.events._frame import Frame, NoEvents
 from hepuq.events._operators import objects
+from hepuq.events._uses import Uses
+from hepuq.workflow._reading.columns import id_branches
+from hepuq.workflow._reading.placeholders import Placeholders, check_placeholders
 from hepuq.workflow._reading.recipe import Recipe
 from hepuq.workflow._reading.tally import Tally
+from hepuq.workflow._reading.units import FirstValues, check_units, check_units_agree, magnitudes
 
-PLAUSIBLE_PT = (0.2, 3000.0)
+__all__ = ["check_units_agree", "check_values", "notice_values"]
 
 
 def notice_values(whole: Frame, kept: Frame, recipe: Recipe, tally: Tally) -> None:
     """Look at a chunk, after all that the analysis reads of it. Every declared object is built, used or not."""
-    if "median_pt" in tally.notes:
-        return
-    medians = tally.notes["median_pt"] = {}
+    notes = tally.notes
+    if "placeholders" not in notes:
+        uses = _uses(whole, kept, recipe)
+        _refuse_dropped_fields(whole, uses)
+        ignored = {*id_branches(whole, recipe), *names_in(recipe.sample.weight or "1")}
+        notes["placeholders"] = Placeholders(whole.branches.path)
+        notes["first"], notes["first visible"] = (FirstValues.of(whole, uses, ignored) for _ in range(2))
+    notes["placeholders"].add(whole, recipe)
+    notes["first"].add(whole)
+    if recipe.blind:
+        notes["first visible"].add(kept)
+
+
+def _uses(whole: Frame, kept: Frame, recipe: Recipe) -> Uses:
+    uses = Uses(whole)
     for name, declaration in whole.vocabulary.objects.items():
         with suppress(NoEvents):
             built = objects(kept.named(name))
             for declared in declaration.fields:
                 built[declared]
-            if _building.is_stored(name, whole.vocabulary):
-                pt = _building.candidates(whole, name)["pt"]
-                if len(values := pt.reals[pt.passes]) >= 10:
-                    medians[name] = float(np.median(values))
+            if declaration.where:
+                uses.add(declaration.where, (*declaration.key, "where"), inside=(name, built))
+    for text, key in recipe.cuts.values():
+        uses.add(text, key)
+    for name, text in recipe.regions.items():
+        uses.add(text, ("regions", name, "where"))
+    for wanted in recipe.request.values:
+        uses.add(wanted.expression, wanted.key)
+    for name, inputs in recipe.request.inputs.items():
+        for feature in inputs.features:
+            uses.add(feature.name, ("observables", name))
+    for name, text in recipe.sample.scale_factors.items():
+        uses.add(text, recipe.key("scale_factors", name), scaled=False)
+    return uses
 
 
-def check_values(recipe: Recipe, tallies: Sequence[Tally]) -> None:
-    """Judge what was noticed in all pieces of a sample."""
-    medians = {name: pt for tally in tallies for name, pt in tally.notes["median_pt"].items()}
-    name = max(medians, key=medians.__getitem__, default=None)
-    if name is not None and not PLAUSIBLE_PT[0] < medians[name] < PLAUSIBLE_PT[1]:
-        units = recipe.sample.units or "GeV"
-        warn(
-            f"Sample '{recipe.name}': with `units: {units}`, the median pT of '{name}' is {medians[name]:.3g} GeV. Is "
-            "that the right unit?"
-        )
+def _refuse_dropped_fields(frame: Frame, uses: Uses) -> None:
+    for quantity, key in uses.named.items():
+        if quantity.owner and (branch := _building.dropped_branch(frame, quantity.owner, quantity.name)):
+            raise InputError(
+                f"'{quantity.owner}' is taken to be transverse, so `{quantity}` ignores the stored '{branch}'. Use "
+                f"that branch, or map eta or pz under the object's `fields`; `fields: {{eta: 0}}` keeps it transverse.",
+                key,
+            )
+
+
+def check_values(recipe: Recipe, tallies: Sequence[Tally]) -> dict[str, float]:
+    """Judge what was noticed in all pieces of a sample. Returns the typical sizes to compare with other samples."""
+    notes = [tally.notes for tally in tallies if "placeholders" in tally.notes]
+    check_placeholders(recipe, [note["placeholders"] for note in notes])
+    check_units(recipe, [note["first"] for note in notes])
+    return magnitudes([note["first visible" if recipe.blind else "first"] for note in notes])
