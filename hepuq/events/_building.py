@@ -17,7 +17,7 @@ from hepuq.events._functions import Function
 from hepuq.events._maps import Map, mapped
 from hepuq.events._objects import Objects, Value, join, merge, sort_by_pt
 from hepuq.events._operators import column, objects
-from hepuq.events._particles import electric_charge
+from hepuq.events._particles import visible_charge
 from hepuq.events._placeholders import NINES
 from hepuq.events._syntax import parse
 from hepuq.events._vocabulary import Declaration, Vocabulary, blamed
@@ -238,7 +238,7 @@ def _finished(frame: Frame, label: str, fields: Fields, lists: Lists | None, tra
     if "energy" not in stored:
         stored.setdefault("mass", zeros)
     if "pdgId" in stored and "charge" not in stored:
-        stored["charge"] = cache(lambda: derived(electric_charge((ids := stored["pdgId"]()).numbers), [ids]))
+        stored["charge"] = cache(lambda: derived(visible_charge((ids := stored["pdgId"]()).numbers), [ids]))
     plain = Objects(label, stored, lists)
     aliases = {name: partial(plain.__getitem__, usual[name]) for name in fields if name not in stored}
     return Objects(label, {**stored, **{name: alias for name, alias in aliases.items() if usual[name] in plain}}, lists)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hepuq._errors import HepuqWarning
+from hepuq._errors import HepuqWarning, InputError
 from hepuq.workflow._cutflow import cutflow
 from hepuq.workflow._inspect.description import describe
 from hepuq.workflow.config import load_config
@@ -141,7 +141,7 @@ def test_atlas_from_config_to_plot(atlas, command, tmp_path):
 
 
 def test_mev_taken_for_gev_is_noticed(public_files, rows):
-    with pytest.warns(HepuqWarning, match="`units: GeV`, the median pT of 'lep'"):
+    with pytest.raises(InputError, match=r"median pT of 'lep'.*`units: MeV`"):
         rows({"files": public_files / "data_B.4lep.root"}, objects={"lep": "lep"})
 
 
