@@ -38,6 +38,10 @@ def parse_monomial(text: str) -> Monomial:
     return tuple(sorted(names))
 
 
+def monomial_values(monomials: Iterable[Monomial], point: Mapping[str, float]) -> NDArray[np.float64]:
+    return np.array([np.prod([point.get(name, 0.0) for name in monomial]) for monomial in monomials])
+
+
 def in_order(monomials: Iterable[Monomial]) -> tuple[Monomial, ...]:
     return tuple(sorted(monomials, key=lambda monomial: (len(monomial), monomial)))
 
@@ -68,7 +72,7 @@ class EftBasis:
         if any(not (value == 0 or 1e-50 < abs(value) < 1e50) for point in points for value in point.values()):
             raise InputError("The coefficients at a point must be 0, or between 1e-50 and 1e50 in size.")
         monomials = in_order(m for order in range(3) for m in combinations_with_replacement(names, order))
-        design = np.array([[np.prod([point.get(name, 0.0) for name in m]) for m in monomials] for point in points])
+        design = np.array([monomial_values(monomials, point) for point in points])
         # Coefficients can differ by orders of magnitude, which must not look like a lack of rank.
         sizes = np.abs(design).max(axis=0)
         sizes[sizes == 0] = 1.0
@@ -84,6 +88,11 @@ class EftBasis:
     def terms(self, weights: ArrayLike) -> NDArray[np.float64]:
         """(events, monomials), from the weights (events, points)."""
         return _each_row(self._solution, weights)
+
+    def shares(self, monomials: ArrayLike) -> NDArray[np.float64]:
+        """What the weight at each point contributes to the sum of the terms times these values."""
+        shares = np.asarray(monomials) @ self._solution
+        return np.where(np.abs(shares) > 1e-12 * np.abs(shares).max(), shares, 0.0)
 
     def misfit(self, weights: ArrayLike) -> NDArray[np.float64]:
         """What no quadratic explains at each point, relative to the event's mean |weight|, summed over the events.

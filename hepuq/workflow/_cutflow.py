@@ -10,8 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from hepuq._parallel import Executor, Serial
+from hepuq.workflow._reading.plausibility import check_units_agree
+from hepuq.workflow._reading.read import check_simulation, read_samples, simulated_apart
 from hepuq.workflow._reading.recipe import Recipe, blind_regions
-from hepuq.workflow._reading.sample import read_samples
 from hepuq.workflow._reading.statements import check_samples
 from hepuq.workflow._reading.summary import summarise
 from hepuq.workflow._selected import Request
@@ -24,9 +25,17 @@ def cutflow(config: Config, *, executor: Executor | None = None, unblind: bool =
     """The events and their weight after each cut, by sample. Numbers that would reveal a blind yield are None."""
     check_samples(config)
     recipes = [Recipe.of(config, name, Request(), unblind=unblind) for name in config.samples]
-    with TemporaryDirectory(prefix="hepuq-", ignore_cleanup_errors=True) as scratch:
-        samples = read_samples(recipes, Path(scratch), executor or Serial(), store=False)
-        details = dict(zip(config.samples, map(summarise, samples), strict=True))
+    executor = executor or Serial()
+    # The jobs of a batch farm see the working folder, but each has a temporary folder of its own.
+    place = Path.cwd() if config.cluster else None
+    with TemporaryDirectory(prefix="hepuq-", dir=place, ignore_cleanup_errors=True) as scratch:
+        samples = {
+            each.nominal.recipe.name: each for each in read_samples(recipes, Path(scratch), executor, store=False)
+        }
+        details = {name: summarise(samples[name]) for name in config.samples}
+        check_units_agree(config, {name: summary["magnitudes"] for name, summary in details.items()})
+        pieces = {name: [piece for piece, _ in sample.nominal.pieces] for name, sample in samples.items()}
+        check_simulation(simulated_apart(config, details), pieces, Path(scratch), executor)
     return {
         "format_version": FORMAT_VERSION,
         "samples": {name: summary.pop("cutflow") for name, summary in details.items()},
@@ -41,6 +50,8 @@ def cutflow_table(result: Mapping[str, Any]) -> Group:
 
 def _table(name: str, rows: list[dict[str, Any]], details: Mapping[str, Any]) -> Table:
     notes = [f"{branch}: {count or 'some'} values masked" for branch, count in details["masked"].items()]
+    if (dropped := details["repeats_dropped"]) != 0:
+        notes.append(f"{dropped or 'some'} repeats dropped")
     notes += [f"{key}: {_change(c['up'])} / {_change(c['down'])}" for key, c in details["systematics"].items()]
     table = Table(title=Text(name), title_justify="left", caption=Text("\n".join(notes)), caption_justify="left")
     table.add_column("Cut")

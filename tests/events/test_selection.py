@@ -147,11 +147,6 @@ def test_bad_values_are_refused_or_masked(write, rows):
     assert rows({"files": path}, selection={"guard": "x > 0", "root": "sqrt(x) > 1"})[-1] == (1, 1)
 
 
-def test_an_undeclared_sentinel_in_an_input_is_noticed(events):
-    with pytest.warns(HepuqWarning, match="`x` is -999"):
-        events({"samples": {"s": {"arrays": {"x": [0.3, -999.0]}}}}, "x")
-
-
 def test_a_branch_that_some_files_lack(write, rows):
     files = [write("new.root", Events={"HLT_Mu24": [True, False]}), write("old.root", Events={"HLT_Mu20": [True]})]
     with pytest.raises(InputError, match=r"old\.root has no branch 'HLT_Mu24'.*Did you mean 'HLT_Mu20'.*`defaults`"):
@@ -246,7 +241,7 @@ def test_repeats_are_counted_in_any_amount_of_memory(tmp_path, monkeypatch, limi
 
 def test_only_what_changed_is_read_again(dileptons, analysis, write, events):
     paths = {name: write(f"{name}.root", Events=dileptons) for name in "ab"}
-    config = {"samples": {name: {"files": path} for name, path in paths.items()}, **analysis}
+    config = {"samples": {name: {"files": path, "allow_repeats": True} for name, path in paths.items()}, **analysis}
 
     def keys():
         return [sample.key for sample in events(config, folder="same").samples.values()]

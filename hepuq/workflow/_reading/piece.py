@@ -1,27 +1,31 @@
 """The task of a worker: one file, or a piece of a large one, read once for all systematics."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
 from hepuq._errors import InputError
 from hepuq.events._branches import Chunk
-from hepuq.events._column import ABSENT, Array
+from hepuq.events._column import Array
 from hepuq.events._files import EventFile, OneTable, is_remote, open_events
 from hepuq.events._frame import Frame
 from hepuq.events._maps import Map
+from hepuq.events._root import RootFile
 from hepuq.events._source import Arrays, Share, Source, Unreadable
 from hepuq.events._vocabulary import blamed
 from hepuq.workflow._cache import digest
 from hepuq.workflow._files import remove
 from hepuq.workflow._reading.columns import charged_inputs, event_hashes, id_branches, requested
+from hepuq.workflow._reading.eft_checks import note_eft
+from hepuq.workflow._reading.identity import Keys
 from hepuq.workflow._reading.lhe import check_header, note_header
+from hepuq.workflow._reading.normalisation import note_generated, recorded_sum
 from hepuq.workflow._reading.plausibility import notice_values
 from hepuq.workflow._reading.recipe import DIRECTIONS, Recipe
 from hepuq.workflow._reading.repeats import note_hashes
@@ -36,6 +40,8 @@ PROBE = 20_000
 PROBE_SELECTED = 1000
 RETRY_AFTER = (0.5, 2.0)
 
+Result = TypeVar("Result")
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -47,6 +53,17 @@ class Piece:
     """Whether the selected events are written down, or only counted."""
     probe: bool
     """Whether the images of its first events are selected too."""
+    dropped: Path | None = None
+    """A file of the entries that repeat a collision."""
+    shared_ids: tuple[str, ...] | None = None
+    """Where files have different ID branches, those by which their collisions are matched."""
+
+    @property
+    def keys(self) -> Path:
+        return self.folder / "keys"
+
+    def key_ids(self, frame: Frame) -> tuple[str, ...]:
+        return id_branches(frame, self.recipe) if self.shared_ids is None else self.shared_ids
 
     @property
     def hashes(self) -> Path:
@@ -63,6 +80,8 @@ class Outcome:
     tallies: dict[tuple[str, ...], Tally] = field(default_factory=dict)
     generated_weight: float = 0.0
     failure: str | None = None
+    blank: str | None = None
+    """What a file without events lacks besides."""
 
 
 @contextmanager
@@ -76,33 +95,61 @@ def _opened(recipe: Recipe, path: str) -> Iterator[EventFile]:
         yield OneTable(Arrays(recipe.sample.arrays.events))
 
 
-def read_piece(piece: Piece) -> Outcome:
+def with_file(piece: Piece, use: Callable[[EventFile], Result]) -> Result:
     """Remote files get further tries, since servers fail and recover."""
     recipe, pauses = piece.recipe, list(RETRY_AFTER if is_remote(piece.path) else ())
     while True:
         try:
             with blamed(recipe.key()), _opened(recipe, piece.path) as file:
-                return _read_file(piece, file)
-        except Unreadable as error:
-            if not pauses and recipe.sample.skip_unreadable:
-                return Outcome(failure=error.message)
+                return use(file)
+        except Unreadable:
             if not pauses:
-                raise InputError(error.message, recipe.files_key) from error
-        except InputError as error:
-            if error.key[:1] == ("samples",) or piece.path in error.message:
                 raise
-            raise InputError(f"{error.message} (Sample '{recipe.name}'.)", error.key) from error
-        remove(piece.folder)
         time.sleep(pauses.pop(0))
 
 
+def read_piece(piece: Piece) -> Outcome:
+    recipe = piece.recipe
+    try:
+        return with_file(piece, partial(_read_file, piece))
+    except Unreadable as error:
+        if recipe.sample.skip_unreadable:
+            return Outcome(failure=error.message)
+        raise InputError(error.message, recipe.files_key) from error
+    except InputError as error:
+        if error.key[:1] == ("samples",) or piece.path in error.message:
+            raise
+        raise InputError(f"{error.message} (Sample '{recipe.name}'.)", error.key) from error
+
+
 def _read_file(piece: Piece, file: EventFile) -> Outcome:
+    remove(piece.folder)
+    generated = recorded_sum(piece.recipe, file, piece.path)
+    try:
+        return Outcome(_read_trees(piece, file), generated)
+    except InputError as error:
+        if isinstance(error, Unreadable) or not _is_empty(piece.recipe, file):
+            raise
+        return Outcome(generated_weight=generated, blank=error.message)
+
+
+def _is_empty(recipe: Recipe, file: EventFile) -> bool:
+    """A job that kept no event may leave out branches, or write only its bookkeeping.
+
+    A ROOT file with no tree at all is what a crashed job leaves.
+    """
+    if not isinstance(file, RootFile):
+        return not file.source(None).entries
+    varied = {getattr(effect.systematic.tree, way, None) for effect in recipe.effects for way in DIRECTIONS}
+    nominal = [recipe.sample.tree] if recipe.sample.tree in file.trees else file.event_trees()
+    return bool(file.trees) and not any(file.source(tree).entries for tree in {*nominal, *varied} & set(file.trees))
+
+
+def _read_trees(piece: Piece, file: EventFile) -> dict[tuple[str, ...], Tally]:
     recipe = piece.recipe
     with blamed(recipe.key("tree")):
         source = file.source(recipe.sample.tree)
-    generated = _generated_weight(piece, file)
     check_header(source, recipe)
-    _check_normalisation(recipe, source)
     tallies: dict[tuple[str, ...], Tally] = {(): _TreeReader(piece, source, ()).read()}
     note_file(file, source, recipe, tallies[()])
     plain = replace(piece, recipe=replace(recipe, effects=()), probe=False)
@@ -111,30 +158,15 @@ def _read_file(piece: Piece, file: EventFile) -> Outcome:
             if tree := getattr(trees, direction, None):
                 if isinstance(file, OneTable):
                     raise InputError(f"{source.path} has no trees.", ("systematics", name, "tree"))
+                if piece.dropped:
+                    message = (
+                        f"{source.path} repeats collisions, which cannot be taken out of other trees. Use `files`."
+                    )
+                    raise InputError(message, ("systematics", name, "tree"))
                 with blamed(("systematics", name, "tree", direction)):
                     tallies[name, direction] = _TreeReader(plain, file.source(tree), (name, direction)).read()
     note_header(source, recipe, tallies[()])
-    return Outcome(tallies, generated)
-
-
-def _check_normalisation(recipe: Recipe, source: Source) -> None:
-    sample = recipe.sample
-    unweighted = sample.weight is None and (sample.eft is None or sample.eft.ratios is not None)
-    if sample.sum_of_weights == "runs" and unweighted and "genWeight" in source.names:
-        message = "`Runs` sums genWeight, so the events must carry it too. Add `weight: genWeight`."
-        raise InputError(message, recipe.key("sum_of_weights"))
-
-
-def _generated_weight(piece: Piece, file: EventFile) -> float:
-    if piece.recipe.sample.sum_of_weights != "runs":
-        return 0.0
-    if (total := file.generated_weight()) is None or not np.isfinite(total):
-        raise InputError(
-            f"{piece.path} has no `Runs` tree with a finite genEventSumw. Use `events` if it holds all generated "
-            "events, or give the sum as a number.",
-            piece.recipe.key("sum_of_weights"),
-        )
-    return total
+    return tallies
 
 
 def _moments(weights: Array) -> Array:
@@ -148,6 +180,8 @@ class _TreeReader:
         self._piece, self._recipe, self._source, self._variation = piece, piece.recipe, source, variation
         self._weights = Weights(piece.recipe, source.default_weight)
         self._tally = Tally()
+        self._keys = Keys(piece.keys, source, piece.recipe)
+        self._dropped = np.fromfile(piece.dropped, np.int64) if piece.dropped else np.zeros(0, np.int64)
         self._still_wanted = PROBE_SELECTED
         self._writers: dict[Path, TableWriter] = {}
         self._open = ExitStack()
@@ -168,21 +202,28 @@ class _TreeReader:
         self._tally.entries = self._source.entries
         return self._tally
 
+    def _once(self, frame: Frame) -> Frame:
+        return frame.narrow(np.flatnonzero(~np.isin(frame.entries, self._dropped))) if len(self._dropped) else frame
+
     def _nominal(self, whole: Frame) -> Frame:
-        tally, generated = self._tally, self._weights.generated(whole)
-        weightless = generated.marked(ABSENT)
-        weights = np.where(weightless, 0.0, generated.reals)
-        rows = [_moments(weights)]
-        kept, region, withheld = select(whole, self._recipe, lambda left: rows.append(_moments(weights[left.rows])))
+        tally, generated = self._tally, note_generated(whole, self._weights, self._tally)
+        once = self._once(whole)
+        passed = [once.rows]
+        kept, region, withheld = select(once, self._recipe, lambda left: passed.append(left.rows))
         terms = self._weights.terms(kept)
-        varied = read_factors(whole, weights, kept, terms, self._recipe, tally)
-        tally.add("cuts", value=np.array(rows))
+        weights = self._weights.before_cuts(whole, generated, np.eye(1, len(self._recipe.monomials))[0])
+        varied = read_factors(whole, generated, kept, terms, self._recipe, tally)
+        tally.add("cuts", value=np.array([_moments(weights[rows]) for rows in passed]))
         by_region = [_moments(terms[region == index, 0]) for index in range(len(self._recipe.regions))]
         tally.add("regions", value=np.array(by_region))
         tally.add("withheld", value=withheld)
-        tally.add("weightless", value=int(weightless.sum()))
-        tally.add("misfit", value=self._weights.misfit(kept))
-        tally.add("terms", value=np.abs(terms).sum(axis=0))
+        note_eft(whole, generated, kept, terms, self._weights, tally)
+        if once is not whole:
+            repeats = whole.narrow(np.setdiff1d(whole.rows, once.rows))
+            tally.add("dropped", value=repeats.size)
+            tally.add("dropped selected", value=select(repeats, self._recipe)[0].size)
+        if not self._variation:
+            self._keys.note(whole, kept, self._piece.key_ids(whole))
         tally.ids = id_branches(whole, self._recipe)
         hashes = event_hashes(kept, self._recipe) if tally.ids or self._piece.store else None
         if hashes is not None and tally.ids and not self._variation:
@@ -193,7 +234,7 @@ class _TreeReader:
 
     def _reselect(self, whole: Frame, changed: Frame, *table: str) -> Array:
         """Select changed events anew. Each keeps the hash of its nominal self."""
-        kept, region, _ = select(changed, self._recipe)
+        kept, region, _ = select(self._once(changed), self._recipe)
         terms = self._weights.terms(kept)
         if self._piece.store:
             hashes = event_hashes(whole.narrow(kept.rows), self._recipe)

@@ -13,7 +13,7 @@ from hepuq.events._eft import Monomial
 from hepuq.events._files import find_files, stamp
 from hepuq.events._hash import HASH_VERSION
 from hepuq.events._vocabulary import Declaration, Definition, Python, Vocabulary, blamed
-from hepuq.workflow._cache import source_digest
+from hepuq.workflow._cache import digest
 from hepuq.workflow._files import jsonable
 from hepuq.workflow._selected import Request
 from hepuq.workflow.config import Config, _objects
@@ -82,6 +82,19 @@ class Recipe:
         return self._overlaid("selection")
 
     @property
+    def own_cuts(self) -> str:
+        """Equal for samples that apply the same cuts."""
+        return digest([self.sample.selection, self.sample.define, self.sample.objects])
+
+    @property
+    def rivals(self) -> str | None:
+        """Equal for the samples of collisions that must not hold one twice between them."""
+        sample = self.sample
+        if not sample.is_collisions or sample.allow_repeats:
+            return None
+        return "data" if sample.data else digest([self.own_cuts, sample.weight, sample.scale_factors])
+
+    @property
     def monomials(self) -> tuple[Monomial, ...]:
         return self.sample.eft.monomials if self.sample.eft else ((),)
 
@@ -97,7 +110,7 @@ class Recipe:
             },
             {name: Definition(_meaning(entry), key) for name, (entry, key) in self._overlaid("define").items()},
             {name: correction(entry.file, entry.name) for name, entry in self.corrections.items()},
-            1000.0 if self.sample.units == "MeV" else 1.0,
+            {"MeV": 1000.0, "TeV": 0.001}.get(self.sample.units or "GeV", 1.0),
         )
 
     @cached_property
@@ -133,7 +146,6 @@ class Recipe:
             "files": [recipe.files for recipe in (self, *self.alternatives.values())],
             "correction_files": [stamp(entry.file) for entry in self.corrections.values()],
             "hash": HASH_VERSION,
-            "source": source_digest("events/*.py", "symmetry/_layout.py", "workflow/_reading/*.py"),
         }
 
 

@@ -1,48 +1,62 @@
-"""Counting repeated event IDs on disk, so that memory does not grow with the number of events."""
+"""Sorting rows by a 64-bit key on disk, so that memory does not grow with the number of events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
 from hepuq.events._column import Array
 
-IN_MEMORY = 2_000_000
+IN_MEMORY = 1_000_000
 _BLOCK = 250_000
 _BITS = 4
+_HASH = np.dtype([("key", "u8")])
 
 
-def note_hashes(path: Path, hashes: Array) -> None:
+def note_hashes(path: Path, rows: Array) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
-        file.write(hashes.tobytes())
+        file.write(rows.tobytes())
 
 
-def _blocks(paths: Sequence[Path]) -> Iterator[Array]:
-    for path in paths:
-        with path.open("rb") as file:
-            while block := file.read(8 * _BLOCK):
-                yield np.frombuffer(block, np.uint64)
+def noted(path: Path, dtype: np.dtype[Any]) -> Iterator[Array]:
+    with path.open("rb") as file:
+        while block := file.read(dtype.itemsize * _BLOCK):
+            yield np.frombuffer(block, dtype)
 
 
-def count_repeats(paths: Sequence[Path], known_bits: int = 0) -> int:
-    """How many of the noted hashes repeat an earlier one. Too many to sort are first divided by their leading bits."""
-    paths = [path for path in paths if path.exists()]
-    total = sum(path.stat().st_size for path in paths) // 8
-    if known_bits == 64 or total < 2:
-        return max(total - 1, 0)
-    if total <= IN_MEMORY:
-        hashes, filled = np.empty(total, np.uint64), 0
-        for block in _blocks(paths):
-            hashes[filled : filled + len(block)] = block
-            filled += len(block)
-        hashes.sort()
-        return int((hashes[1:] == hashes[:-1]).sum())
-    with TemporaryDirectory(dir=paths[0].parent) as folder:
+def by_key(blocks: Iterable[Array], scratch: Path, known_bits: int = 0) -> Iterator[Array]:
+    """The rows in sorted batches, each with all rows of its keys. Of one key that fills the memory, the rest is left.
+
+    Too many rows to sort are first divided by the leading bits of their keys.
+    """
+    blocks, held, size = iter(blocks), [], 0
+    while size <= IN_MEMORY and (block := next(blocks, None)) is not None:
+        held.append(block)
+        size += len(block)
+    if size <= IN_MEMORY or known_bits == 64:
+        if size:
+            rows = np.concatenate(held)
+            yield rows[np.argsort(rows["key"])]
+        return
+    dtype = held[0].dtype
+    with TemporaryDirectory(dir=scratch) as folder:
         buckets = [Path(folder, str(index)) for index in range(2**_BITS)]
-        for block in _blocks(paths):
-            digits = (block >> np.uint64(64 - known_bits - _BITS)).astype(np.uint8) % 2**_BITS
+        for block in chain((held.pop() for _ in range(len(held))), blocks):
+            digits = (block["key"] >> np.uint64(64 - known_bits - _BITS)).astype(np.uint8) % 2**_BITS
             for digit, bucket in enumerate(buckets):
                 note_hashes(bucket, block[digits == digit])
-        return sum(count_repeats([bucket], known_bits + _BITS) for bucket in buckets)
+        for bucket in buckets:
+            yield from by_key(noted(bucket, dtype), scratch, known_bits + _BITS)
+
+
+def count_repeats(paths: Sequence[Path]) -> int:
+    """How many of the noted hashes repeat an earlier one."""
+    if not (paths := [path for path in paths if path.exists()]):
+        return 0
+    batches = by_key((block for path in paths for block in noted(path, _HASH)), paths[0].parent)
+    distinct = sum(1 + int((rows["key"][1:] != rows["key"][:-1]).sum()) for rows in batches)
+    return sum(path.stat().st_size for path in paths) // _HASH.itemsize - distinct

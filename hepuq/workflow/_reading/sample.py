@@ -4,17 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from math import ceil
 from pathlib import Path
 from typing import Any
 
 from hepuq._errors import InputError
-from hepuq._parallel import Executor
 from hepuq.events._column import Array
 from hepuq.events._source import CHUNK, Share
 from hepuq.workflow._reading.lhe import stated_cross_section
-from hepuq.workflow._reading.piece import Outcome, Piece, read_piece
+from hepuq.workflow._reading.normalisation import matched_sum, summed_events
+from hepuq.workflow._reading.piece import Outcome, Piece
 from hepuq.workflow._reading.recipe import Recipe
 from hepuq.workflow._reading.tally import Tally
 from hepuq.workflow._table import Table
@@ -44,7 +43,10 @@ class Read:
         usable = [(piece, outcome) for piece, outcome in self.everything if piece.path not in self.skipped]
         if not usable:
             raise InputError(f"No file can be read. {next(iter(self.skipped.values()))}", self.recipe.files_key)
-        return usable
+        if all(outcome.blank for _, outcome in usable):
+            message = f"No file of this sample has events, so it adds nothing: remove it. {usable[0][1].blank}"
+            raise InputError(message, self.recipe.files_key)
+        return [(piece, outcome) for piece, outcome in usable if not outcome.blank]
 
     @cached_property
     def tallies(self) -> list[Tally]:
@@ -78,14 +80,16 @@ class Read:
         """Of the generated events behind those that were read."""
         stated = self.recipe.sample.sum_of_weights
         if stated == "runs":
-            return sum(
-                outcome.generated_weight * _part_read(piece, outcome.tallies[()]) for piece, outcome in self.pieces
-            )
-        return stated * self._part_read if isinstance(stated, float) else float(self.total("cuts")[0, 1])
+            usable = [(piece, outcome) for piece, outcome in self.everything if piece.path not in self.skipped]
+            recorded = sum(outcome.generated_weight * _part_read(piece, outcome) for piece, outcome in usable)
+            return matched_sum(self.recipe, recorded, self.total)
+        if isinstance(stated, float):
+            return matched_sum(self.recipe, stated * self._part_read, self.total)
+        return summed_events(self.recipe, self.total)
 
     @property
     def _part_read(self) -> float:
-        return float(self.total("cuts")[0, 0] / self.entries) if self.entries else 1.0
+        return float((self.total("cuts")[0, 0] + self.total("dropped")) / self.entries) if self.entries else 1.0
 
     @cached_property
     def scale(self) -> float:
@@ -111,8 +115,8 @@ class Read:
             before += outcome.tallies[tree].entries if piece.share.index == piece.share.pieces - 1 else 0
 
 
-def _part_read(piece: Piece, tally: Tally) -> float:
-    if not tally.entries:
+def _part_read(piece: Piece, outcome: Outcome) -> float:
+    if outcome.blank or not (tally := outcome.tallies[()]).entries:
         return piece.share.fraction / piece.share.pieces
     return float(tally.sums["cuts",][0, 0] / tally.entries)
 
@@ -123,8 +127,12 @@ class ReadSample:
     alternatives: Mapping[tuple[str, str], Read]
     """The other files of systematics."""
 
+    @property
+    def reads(self) -> list[Read]:
+        return [self.nominal, *self.alternatives.values()]
 
-def _pieces(recipe: Recipe, folder: Path, *, store: bool, probe: bool) -> list[Piece]:
+
+def planned_pieces(recipe: Recipe, folder: Path, *, store: bool, probe: bool) -> list[Piece]:
     pieces: list[Piece] = []
     for place, (path, (size, _)) in enumerate(recipe.files.items()):
         # Text can only be read from its start.
@@ -138,23 +146,3 @@ def _pieces(recipe: Recipe, folder: Path, *, store: bool, probe: bool) -> list[P
 
 def is_probed(recipe: Recipe) -> bool:
     return bool(recipe.objects or recipe.sample.objects) and not recipe.sample.is_collisions
-
-
-def read_samples(recipes: Sequence[Recipe], folder: Path, executor: Executor, *, store: bool) -> Iterator[ReadSample]:
-    """Read all samples in one parallel pass, and yield each as soon as it is complete."""
-    plans = [
-        [
-            _pieces(each, folder / f"{i}-{j}", store=store, probe=store and j == 0 and is_probed(recipe))
-            for j, each in enumerate([recipe, *recipe.alternatives.values()])
-        ]
-        for i, recipe in enumerate(recipes)
-    ]
-    outcomes = executor.map(
-        read_piece, [piece for plan in plans for pieces in plan for piece in pieces], label="Reading"
-    )
-    for recipe, plan in zip(recipes, plans, strict=True):
-        reads = [
-            Read(pieces[0].recipe, list(zip(pieces, islice(outcomes, len(pieces)), strict=True))) for pieces in plan
-        ]
-        yield ReadSample(reads[0], dict(zip(recipe.alternatives, reads[1:], strict=True)))
-    next(outcomes, None)  # lets the executor finish

@@ -12,8 +12,10 @@ from hepuq.events._hash import HASH_VERSION
 from hepuq.workflow._files import PARTIAL, read_json, write_json
 from hepuq.workflow._reading.layout import find_layout
 from hepuq.workflow._reading.piece import probed_maps
+from hepuq.workflow._reading.plausibility import check_units_agree
+from hepuq.workflow._reading.read import check_simulation, in_reading_order, read_samples, simulated_apart
 from hepuq.workflow._reading.recipe import Recipe, blind_regions
-from hepuq.workflow._reading.sample import ReadSample, is_probed, read_samples
+from hepuq.workflow._reading.sample import ReadSample, is_probed, planned_pieces
 from hepuq.workflow._reading.statements import check_parities, check_samples
 from hepuq.workflow._reading.summary import summarise
 from hepuq.workflow._reading.varied_sample import stored_variations, varied_tables
@@ -34,7 +36,9 @@ def read(run: Run, request: Request) -> Events:
     samples = {name: _selected(config, recipes[name], folders[name], notes[name]["probed"]) for name in recipes}
     summaries = {name: {"process": config.process(name), **notes[name]["summary"]} for name in recipes}
     blind = blind_regions(config, unblind=run.unblind)
+    check_units_agree(config, {name: summary["magnitudes"] for name, summary in summaries.items()})
     _require_events(config, samples, summaries)
+    _check_simulation(run, recipes, folders, summaries)
     charged = _charged({name: note["charged"] for name, note in notes.items()})
     conjugates = {name: declared.conjugate for name, declared in config.objects.items() if declared.conjugate}
     layouts = {
@@ -46,25 +50,54 @@ def read(run: Run, request: Request) -> Events:
 
 
 def _stored(run: Run, recipes: Mapping[str, Recipe]) -> dict[str, Path]:
-    inputs = {name: recipe.cache_inputs() for name, recipe in recipes.items()}
-    missing = [recipe for name, recipe in recipes.items() if not run.cache.path("events", inputs[name]).exists()]
+    """Which copy of a collision counts depends on all samples of collisions, so they are read with the first one."""
+    own = {name: recipe.cache_inputs() for name, recipe in recipes.items()}
+    together = [name for name, recipe in recipes.items() if recipe.rivals]
+
+    def inputs(name: str) -> object:
+        if name not in together:
+            return own[name]
+        first = [own[other] for other in together]
+        return first if name == together[0] else [name, run.cache.path("events", first).name]
+
+    absent = {name for name in recipes if not run.cache.path("events", inputs(name)).exists()}
+    absent.update(together if absent.intersection(together) else ())
     run.cache.root.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=PARTIAL, dir=run.cache.root, ignore_cleanup_errors=True) as pieces:
-        fresh = read_samples(missing, Path(pieces), run.executor, store=True)
-        folders = {name: run.cache.folder("events", inputs[name], partial(_store, fresh)) for name in recipes}
-        next(fresh, None)
-    return folders
+        fresh = read_samples(
+            [recipes[name] for name in recipes if name in absent], Path(pieces), run.executor, store=True
+        )
+        names = [recipe.name for recipe in in_reading_order(list(recipes.values()))]
+        folders = {name: run.cache.folder("events", inputs(name), partial(_store, fresh, name)) for name in names}
+        list(fresh)
+    return {name: folders[name] for name in recipes}
 
 
-def _store(fresh: Iterator[ReadSample], folder: Path) -> None:
-    """Write the next sample that was read."""
-    sample = next(fresh)
+def _check_simulation(
+    run: Run, recipes: Mapping[str, Recipe], folders: Mapping[str, Path], summaries: Mapping[str, Any]
+) -> None:
+    groups = simulated_apart(run.config, summaries)
+
+    def check(folder: Path) -> None:
+        planned = {name: planned_pieces(recipes[name], folders[name], store=True, probe=False) for name in recipes}
+        pieces = {name: [piece for piece in own if piece.keys.exists()] for name, own in planned.items()}
+        with TemporaryDirectory(dir=folder) as scratch:
+            check_simulation(groups, pieces, Path(scratch), run.executor)
+
+    run.cache.folder("repeats", [[folders[name].name for name in group] for group in groups], check)
+
+
+def _store(fresh: Iterator[ReadSample], wanted: str, folder: Path) -> None:
+    sample = next(sample for sample in fresh if sample.nominal.recipe.name == wanted)
     read, recipe = sample.nominal, sample.nominal.recipe
     charged = {name: flag for tally in read.tallies for name, flag in tally.charged.items()}
     write_json(
         folder / "sample.json",
         {"summary": summarise(sample), "probed": read.probe[1].tallies[()].probed, "charged": charged},
     )
+    for piece, _ in () if recipe.sample.is_collisions else read.pieces:
+        (folder / piece.folder.name).mkdir()
+        piece.keys.rename(folder / piece.folder.name / piece.keys.name)
     for name, chunks in varied_tables(sample):
         _write(folder / name, chunks)
     for map in probed_maps(recipe) if is_probed(recipe) else ():

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from hepuq._errors import InputError, warn
+from hepuq._errors import warn
 from hepuq.events._column import Array
+from hepuq.workflow._reading.eft_checks import check_eft, idle_coefficients
 from hepuq.workflow._reading.plausibility import check_values
 from hepuq.workflow._reading.repeats import count_repeats
 from hepuq.workflow._reading.sample import Read, ReadSample
@@ -14,9 +13,10 @@ from hepuq.workflow._reading.varied_sample import yield_changes
 
 
 def summarise(sample: ReadSample) -> dict[str, Any]:
-    """Plain data about one sample. It issues the sample's warnings, and refuses EFT weights that do not close."""
+    """Plain data about one sample. It issues the sample's warnings, and refuses weights that cannot be right."""
     read, recipe = sample.nominal, sample.nominal.recipe
-    check_values(recipe, read.tallies)
+    magnitudes = check_values(recipe, read.tallies)
+    misfit, dropped = check_eft(recipe, read.total), read.total("dropped")
     shown = _shown_rows(read)
     rows = zip(["all events", *recipe.cuts], read.total("cuts"), shown, strict=True)
     withheld = recipe.blind if recipe.sample.data else ()
@@ -34,9 +34,11 @@ def summarise(sample: ReadSample) -> dict[str, Any]:
         "cross_section": read.cross_section,
         "sum_of_weights": read.sum_of_weights if read.cross_section else None,
         "event_id": list(read.tallies[0].ids),
-        "repeated_ids": count_repeats([piece.hashes for piece, _ in read.pieces]),
+        "repeated_ids": count_repeats([piece.hashes for piece, _ in read.pieces]) + read.total("dropped selected"),
+        "repeats_dropped": None if dropped and recipe.blind else dropped,
         "masked": {name: None if recipe.blind else count for name, count in read.masked.items()},
-        "eft_misfit": _misfit(read),
+        "magnitudes": magnitudes,
+        "eft_misfit": misfit,
         "systematics": yield_changes(sample),
     }
     warn(*(f"Sample '{recipe.name}': {concern}" for concern in _concerns(read, summary)))
@@ -68,43 +70,17 @@ def _shown_rows(read: Read) -> list[bool]:
     return [row >= last for row in range(len(counts))]
 
 
-def _misfit(read: Read) -> float | None:
-    eft, events = read.recipe.sample.eft, read.total("regions")[:, 0].sum()
-    if eft is None or eft.points is None or len(eft.points) == len(eft.monomials) or not events:
-        return None
-    misfit = read.total("misfit") / events
-    if misfit.max() > eft.tolerance:
-        raise InputError(
-            f"The weights are not quadratic in these points: they miss the best polynomial by {misfit.max():.2%} on "
-            f"average at {eft.points[misfit.argmax()] or 'the Standard Model point'}. Check the order and values of "
-            "the points; if they are right, raise `tolerance`.",
-            read.recipe.key("eft", "points"),
-        )
-    return float(misfit.max())
-
-
 def _concerns(read: Read, summary: dict[str, Any]) -> Iterator[str]:
     for why in summary["skipped_files"].values():
         yield f"a file was skipped, and is not in the sum of weights. {why}"
-    if summary["repeated_ids"]:
+    ids = ", ".join(summary["event_id"])
+    if summary["repeats_dropped"] != 0:
+        yield f"{summary['repeats_dropped'] or 'some'} rows repeat a collision ({ids}), which counts only once."
+    if sharing := summary["repeated_ids"] - read.total("dropped selected"):
         yield (
-            f"{summary['repeated_ids']} selected rows repeat an earlier ({', '.join(summary['event_id'])}). They stay "
-            "in one fold, but count as separate events. If these are no IDs, set `event_id: []`."
+            f"{sharing} selected rows repeat an earlier ({ids}). They stay in one fold, but count as separate events. "
+            "If these are no IDs, set `event_id: []`."
         )
-    if len({bool(tally.ids) for tally in read.tallies}) > 1:
-        yield "only some files have event IDs."
     if weightless := read.total("weightless"):
-        yield f"{weightless} events that are not selected have no weight. They count as 0 in sums of weights."
-    yield from _idle_coefficients(read, summary["eft_misfit"] or 0.0)
-
-
-def _idle_coefficients(read: Read, noise: float) -> Iterator[str]:
-    recipe, sizes = read.recipe, read.total("terms")
-    eft = recipe.sample.eft
-    if eft is None or not sizes[0]:
-        return
-    reach = np.ones(len(sizes)) if eft.points is None else np.abs(eft.basis.design).max(axis=0)
-    for name in eft.coefficients:
-        effect = (sizes * reach)[[name in monomial for monomial in recipe.monomials]].max() / sizes[0]
-        if effect <= max(1e-7, 3 * noise):
-            yield f"'{name}' has no effect on the weights of selected events, beyond their rounding."
+        yield f"{weightless} events that are not selected have no weight. They count as 0 in the cutflow."
+    yield from idle_coefficients(read.recipe, read.total("terms"), summary["eft_misfit"] or 0.0)

@@ -96,7 +96,7 @@ class Eft(Strict):
     """The CP parity of each coefficient, which odd observables and symmetric networks need. Coefficients are matched
     by name across samples."""
     tolerance: float = Field(DEFAULT_TOLERANCE, gt=0)
-    """The largest mean relative misfit that is accepted at any point."""
+    """The largest mean relative misfit that is accepted at any point, and the largest negative quadratic term."""
 
     @cached_property
     def basis(self) -> EftBasis:
@@ -105,6 +105,10 @@ class Eft(Strict):
     @property
     def monomials(self) -> tuple[Monomial, ...]:
         return self.basis.monomials if self.terms is None else in_order(map(parse_monomial, self.terms))
+
+    @property
+    def form(self) -> str:
+        return "terms" if self.terms is not None else "weights" if self.ratios is None else "ratios"
 
     @property
     def lacks_sm(self) -> bool:
@@ -161,20 +165,26 @@ class Sample(Strict):
     """True if the weights are expected events at the stated `luminosity`, so that no `cross_section` is needed."""
     period: Word | None = None
     """The year or run period, for systematics with a `correlation`."""
-    units: Literal["GeV", "MeV"] | None = None
-    """The unit of stored momenta. Objects always come out in GeV; raw branches stay as they are. Default: GeV, where
-    that is plausible."""
+    units: Literal["GeV", "MeV", "TeV"] | None = None
+    """The unit of stored momenta. Objects always come out in GeV; raw branches stay as they are. Default: GeV, and
+    momenta that are implausible in GeV are refused."""
     eft: Eft | None = None
     """The dependence on Wilson coefficients."""
+    generated_at: dict[str, Annotated[float, Field(gt=-LARGEST, lt=LARGEST)]] | None = None
+    """The coefficients with which the events were generated, and which `weight` and `cross_section` stand for.
+    Default: the Standard Model."""
     event_id: Names | None = None
     """The integer branches that identify an event, or `[]` to use its kinematics. Default: the usual run, luminosity
     block and event numbers, where they exist."""
+    allow_repeats: bool = False
+    """True if every row counts even where an event is stored twice, here or in another sample."""
     fraction: float = Field(1.0, ge=1e-9, le=1)
     """Read only this part of each simulated file, and scale the weights up to make up for it."""
     defaults: dict[str, bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float] = {}
     """Values for branches that some files lack, such as triggers."""
     sentinels: dict[str, Sentinels] = {}
-    """By branch name or pattern, the values that mean "no value", such as -999 or `nan`. They are masked."""
+    """By branch name or pattern, the values that mean "no value", such as -999 or `nan`. They are masked. An
+    undeclared one that changes the result is refused; an empty list says that a branch's values are all real."""
     skip_unreadable: bool = False
     """Leave out simulated files that cannot be read, also from the sum of weights. The report lists them."""
     objects: Objects = {}
@@ -194,6 +204,13 @@ class Sample(Strict):
             raise ValueError("The key 'files' is missing." if self.files is None else "Give `files` or `arrays`.")
         if self.data and self.data_driven:
             raise ValueError("A sample is either the observed `data` or a `data_driven` background.")
+        return self
+
+    @model_validator(mode="after")
+    def _known_origin(self) -> Self:
+        known = self.eft.coefficients if self.eft else []
+        for name in sorted(set(self.generated_at or ()) - set(known)):
+            raise InputError(f"This sample's `eft` has no '{name}'.{suggest(name, known)}", ("generated_at", name))
         return self
 
     @model_validator(mode="after")
