@@ -40,6 +40,12 @@ def as_floats(values: Any, name: str) -> NDArray[np.float64]:
         raise InputError(f"{name} must hold real numbers, and none may be missing ({error}).") from error
 
 
+def as_numbers(values: Any, name: str) -> NDArray[np.floating]:
+    """Like `as_floats`, but a float32 array keeps its type, so that a memory map is not read."""
+    array = as_array(values, name)
+    return array if array.dtype.kind == "f" else as_floats(array, name)
+
+
 def as_vector(array: NDArray[Any]) -> NDArray[Any]:
     """A single column, (events, 1), as (events,). Any other shape stays."""
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import integrate, optimize, special
 
+from hepuq._arrays import as_number
 from hepuq._errors import InputError
 
 Array = NDArray[np.float64]
@@ -45,7 +46,7 @@ class Belief(ABC):
         self, cl: float = 0.6827, *, kind: Literal["central", "highest_density"] = "central"
     ) -> tuple[float, float]:
         """The credible interval with equal tails, or the shortest one."""
-        check_level(cl)
+        cl = checked_level(cl)
         if kind not in ("central", "highest_density"):
             raise InputError(f"There is no interval of kind {kind!r}. Use 'central' or 'highest_density'.")
         tail = (1 - cl) / 2 if kind == "central" else self._tail_of_shortest(cl)
@@ -67,9 +68,11 @@ class Belief(ABC):
         return float(min((0.0, 1 - cl, inside), key=width))
 
 
-def check_level(cl: float) -> None:
+def checked_level(cl: float) -> float:
+    cl = as_number(cl, "cl")
     if not 0 < cl < 1:
         raise InputError(f"The credibility {cl!r} is not between 0 and 1. Write 95% as 0.95.")
+    return cl
 
 
 def quadrature(points: int) -> tuple[Array, Array]:

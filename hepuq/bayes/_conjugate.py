@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special, stats
 
+from hepuq._arrays import as_floats, as_number, as_vector
 from hepuq._errors import InputError
 from hepuq.bayes._belief import Array, Belief
 from hepuq.bayes._effective import effective_counts, event_weights, unequal
@@ -30,6 +31,7 @@ class Beta(Belief):
     """Whether unequal weights went in, which makes this a pseudo-posterior."""
 
     def __post_init__(self) -> None:
+        _hold_floats(self, "a", "b")
         _check_positive(a=self.a, b=self.b)
 
     @classmethod
@@ -61,7 +63,7 @@ class Beta(Belief):
 
     def update_weighted(self, passed: ArrayLike, weights: ArrayLike) -> Beta:
         """The pseudo-posterior from simulated events, whose signed weights are rescaled to add up to N_eff."""
-        outcome = np.asarray(passed)
+        outcome = as_vector(as_floats(passed, "passed"))
         if outcome.ndim != 1 or not np.isin(outcome, (0, 1)).all():
             raise InputError("`passed` must hold one true or false value per event.")
         w, failed = event_weights(weights, len(outcome)), (outcome == 0).astype(int)
@@ -87,10 +89,10 @@ class Beta(Belief):
         return (self.a - 1) / (self.a + self.b - 2)
 
     def cdf(self, value: ArrayLike) -> Array:
-        return np.asarray(stats.beta.cdf(value, self.a, self.b))
+        return np.asarray(stats.beta.cdf(as_floats(value, "value"), self.a, self.b))
 
     def quantile(self, probability: ArrayLike) -> Array:
-        return np.asarray(special.betaincinv(self.a, self.b, probability))
+        return np.asarray(special.betaincinv(self.a, self.b, as_floats(probability, "probability")))
 
     def asymmetry(
         self, cl: float = 0.6827, *, kind: Literal["central", "highest_density"] = "central"
@@ -102,11 +104,12 @@ class Beta(Belief):
     def predict(self, trials: int) -> Any:
         """The beta-binomial distribution of the successes in further trials, as a frozen `scipy.stats` object."""
         checked_trials(0, trials)
-        return stats.betabinom(trials, self.a, self.b)
+        return stats.betabinom(int(trials), self.a, self.b)
 
     def bayes_factor(self, value: float, successes: int, trials: int) -> float:
         """How much the data favour an efficiency of exactly `value` over this prior."""
         checked_trials(successes, trials)
+        value, successes, trials = as_number(value, "value"), int(successes), int(trials)
         if not 0 <= value <= 1:
             raise InputError(f"The efficiency {value:g} is not between 0 and 1.")
         return float(np.exp(stats.binom.logpmf(successes, trials, value) - self.predict(trials).logpmf(successes)))
@@ -131,6 +134,7 @@ class Gamma(Belief):
     rate: float = 0.0
 
     def __post_init__(self) -> None:
+        _hold_floats(self, "shape", "rate")
         _check_positive(shape=self.shape)
         if self.rate != 0:
             _check_positive(rate=self.rate)
@@ -150,7 +154,7 @@ class Gamma(Belief):
 
     def update(self, counts: ArrayLike, exposure: ArrayLike = 1.0) -> Gamma:
         """The posterior after `counts` in `exposure` (a luminosity, say); arrays of batches are added up."""
-        seen, exposed = np.broadcast_arrays(_checked_counts(counts), np.asarray(exposure, dtype=float))
+        seen, exposed = np.broadcast_arrays(_checked_counts(counts), as_vector(as_floats(exposure, "exposure")))
         _check_positive(exposure=exposed)
         return Gamma(self.shape + float(seen.sum()), self.rate + float(exposed.sum()))
 
@@ -167,10 +171,10 @@ class Gamma(Belief):
         return max(self.shape - 1, 0) * self._scale
 
     def cdf(self, value: ArrayLike) -> Array:
-        return np.asarray(stats.gamma.cdf(value, self.shape, scale=self._scale))
+        return np.asarray(stats.gamma.cdf(as_floats(value, "value"), self.shape, scale=self._scale))
 
     def quantile(self, probability: ArrayLike) -> Array:
-        return np.asarray(special.gammaincinv(self.shape, probability) * self._scale)
+        return np.asarray(special.gammaincinv(self.shape, as_floats(probability, "probability")) * self._scale)
 
     def predict(self, exposure: float = 1.0) -> Any:
         """The negative binomial distribution of the count in a further exposure, as a frozen `scipy.stats` object."""
@@ -194,13 +198,19 @@ def checked_trials(successes: ArrayLike, trials: ArrayLike) -> tuple[Array, Arra
 
 
 def _checked_counts(counts: ArrayLike) -> Array:
-    values = np.asarray(counts, dtype=float)
+    values = as_vector(as_floats(counts, "counts"))
     if not (np.isfinite(values) & (values >= 0) & (values == np.round(values))).all():
         raise InputError(
             f"Counts are whole numbers, zero or more, but got {values}. "
             "Sums of weights are not counts: for an efficiency, use Beta.update_weighted."
         )
     return values
+
+
+def _hold_floats(belief: Belief, *names: str) -> None:
+    """The sum of two small integer types would wrap round."""
+    for name in names:
+        object.__setattr__(belief, name, as_number(getattr(belief, name), name))
 
 
 def _check_positive(**values: ArrayLike) -> None:

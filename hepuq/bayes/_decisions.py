@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from hepuq._arrays import as_floats, as_vector
 from hepuq._errors import InputError
 from hepuq.bayes._belief import Array, Belief, quadrature
 
@@ -35,7 +36,7 @@ def decide(probabilities: ArrayLike, loss: ArrayLike, *, reject: float = np.inf)
     >>> decide([[0.9995, 0.0005], [0.998, 0.002]], [[0, miss], [false_alarm, 0]]).action.tolist()
     [0, 1]
     """
-    p, costs = _probabilities(probabilities, "probabilities"), np.asarray(loss, dtype=float)
+    p, costs = _probabilities(probabilities, "probabilities"), as_floats(loss, "loss")
     if costs.ndim != 2 or costs.shape[1] != p.shape[-1] or not np.isfinite(costs).all() or np.isnan(reject):
         raise InputError(
             f"The loss matrix has shape {costs.shape}. Give finite costs: one row per action, "
@@ -52,7 +53,7 @@ def bayes_rule(prior: ArrayLike, likelihood: ArrayLike) -> Array:
     >>> bayes_rule([0.001, 0.999], [0.99, 0.01]).round(6).tolist()
     [0.090164, 0.909836]
     """
-    p, chance = _probabilities(prior, "prior"), np.asarray(likelihood, dtype=float)
+    p, chance = _probabilities(prior, "prior"), as_floats(likelihood, "likelihood")
     if chance.shape[-1:] != p.shape[-1:] or not (np.isfinite(chance) & (chance >= 0)).all():
         raise InputError(f"The likelihood needs one finite value, zero or more, for each of {p.shape[-1]} classes.")
     joint = p * chance
@@ -114,9 +115,9 @@ def expected_utility(
         probabilities, weights = quadrature(2001)
         values = belief.quantile(probabilities)
     else:
-        values = np.atleast_1d(np.asarray(belief, dtype=float))
+        values = np.atleast_1d(as_vector(as_floats(belief, "belief")))
         weights = np.full(len(values), 1.0) / len(values)
-    utilities = np.asarray(utility(values), dtype=float)
+    utilities = as_floats(utility(values), "utility")
     if not weights.size or utilities.shape not in ((), weights.shape) or not np.isfinite(utilities).all():
         raise InputError(
             "`utility` must turn an array of values into one finite number for each, and there must be some."
@@ -134,7 +135,7 @@ def certainty_equivalent(utilities: Array, weights: Array, risk_aversion: float)
 
 
 def _probabilities(values: ArrayLike, name: str) -> Array:
-    p = np.asarray(values, dtype=float)
+    p = as_floats(values, name)
     if p.ndim == 0 or not ((p >= 0).all() and np.allclose(p.sum(axis=-1), 1, rtol=0, atol=1e-5)):
         raise InputError(
             f"`{name}` must be zero or more and add up to 1 along the last axis, which runs over the classes. "

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import integrate, optimize, signal
 
-from hepuq.bayes._belief import Array, check_level
+from hepuq._arrays import as_floats
+from hepuq.bayes._belief import Array, checked_level
 
 Segments = tuple[tuple[float, float], ...]
 
@@ -41,15 +42,15 @@ class Density:
 
     def cdf(self, value: ArrayLike) -> Array:
         """The probability that the coupling is at most `value`."""
-        return np.asarray(np.interp(np.asarray(value, dtype=float), self.grid, self._cumulative))
+        return np.asarray(np.interp(as_floats(value, "value"), self.grid, self._cumulative))
 
     def quantile(self, probability: ArrayLike) -> Array:
         """The inverse of `cdf`; `quantile(0.95)` is an upper limit."""
-        return np.asarray(np.interp(np.asarray(probability, dtype=float), self._cumulative, self.grid))
+        return np.asarray(np.interp(as_floats(probability, "probability"), self._cumulative, self.grid))
 
     def segments(self, cl: float) -> Segments:
         """The densest region that holds the probability `cl`."""
-        check_level(cl)
+        cl = checked_level(cl)
         peak = self.values.max()
         level = optimize.brentq(lambda h: mass_above(self.grid, self.values, h) - cl, 0, peak, xtol=1e-12 * peak)
         # Just below the level, so that a flat top lies inside the region and not on its edge.

@@ -5,13 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hepuq._arrays import as_floats, as_vector
 from hepuq._errors import InputError, warn
 from hepuq.bayes._belief import Array
+
+NEGATIVE_SIGMAS = 5.0
 
 
 def event_weights(weights: ArrayLike | None, events: int) -> Array:
     """One finite weight per event; 1 when none are given."""
-    values = np.ones(events) if weights is None else np.asarray(weights, dtype=float)
+    values = np.ones(events) if weights is None else as_vector(as_floats(weights, "weights"))
     if values.shape != (events,):
         raise InputError(f"There are {events} events but the weights have shape {values.shape}. Give one per event.")
     if not np.isfinite(values).all():
@@ -22,11 +25,17 @@ def event_weights(weights: ArrayLike | None, events: int) -> Array:
 def effective_counts(sums: Array, squares: Array, *, what: str) -> Array:
     """Rescale sums of weights so that along the last axis they add up to N_eff = (sum w)^2 / sum w^2.
 
-    A category whose signed weights add up to less than zero counts as empty, with a warning.
+    A category whose signed weights add up to less than zero counts as empty, with a warning: that is the nearest
+    possible value. It is refused where chance cannot explain it.
 
     >>> effective_counts(np.array([6.0, 2.0]), np.array([12.0, 4.0]), what="the example").tolist()
     [3.0, 1.0]
     """
+    if (sums < -NEGATIVE_SIGMAS * np.sqrt(squares)).any():
+        raise InputError(
+            f"Negative weights outweigh positive ones in a category of {what} by more than chance explains. "
+            "Give a subtracted sample together with what it is subtracted from, or leave it out."
+        )
     if (sums < 0).any():
         warn(
             f"Negative weights outweigh positive ones in {np.sum(sums < 0)} of the categories of {what}, "

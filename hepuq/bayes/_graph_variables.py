@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hepuq._arrays import as_floats
 from hepuq._errors import InputError, require, suggest
 from hepuq.bayes._belief import Array
 
@@ -75,7 +76,7 @@ class Variables:
         shape = self.shape(names)
         problem = InputError(f"The table over {list(names)} must hold finite numbers, in the shape {shape}.")
         try:
-            table = np.array(values, dtype=float)
+            table = as_floats(values, "The table").copy()
         except ValueError as error:
             raise problem from error
         if table.shape != shape or not np.isfinite(table).all():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hepuq._arrays import as_array, as_vector
 from hepuq._errors import InputError
 from hepuq.bayes._belief import Array
 from hepuq.bayes._effective import effective_counts, event_weights, unequal
@@ -94,7 +95,7 @@ class BayesianNetwork(_Graph):
         The row's weights are first rescaled to add up to their N_eff, so the prior counts for little in a process that
         is rare but well simulated. The states default to the values that occur, sorted.
         """
-        columns = {name: np.asarray(values) for name, values in events.items()}
+        columns = {name: as_vector(as_array(values, name)) for name, values in events.items()}
         if len({column.shape for column in columns.values()}) != 1 or any(c.ndim != 1 for c in columns.values()):
             raise InputError("Give one column per variable, each with one category per event.")
         found = {name: np.unique(column, return_inverse=True) for name, column in columns.items()}

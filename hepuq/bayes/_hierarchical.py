@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
+from hepuq._arrays import as_floats
 from hepuq._errors import InputError
 from hepuq.bayes._belief import Array, Belief
 from hepuq.bayes._conjugate import checked_trials
@@ -33,7 +34,9 @@ class BetaMixture(Belief):
         return float(np.sqrt(self.weights @ (means * (1 - means) / (self.a + self.b + 1) + (means - self.mean) ** 2)))
 
     def cdf(self, value: ArrayLike) -> Array:
-        return np.asarray(special.betainc(self.a, self.b, np.clip(value, 0, 1)[..., None]) @ self.weights)
+        return np.asarray(
+            special.betainc(self.a, self.b, np.clip(as_floats(value, "value"), 0, 1)[..., None]) @ self.weights
+        )
 
     def quantile(self, probability: ArrayLike) -> Array:
         def invert(p: float) -> float:
@@ -41,7 +44,7 @@ class BetaMixture(Belief):
                 return 1.0
             return float(optimize.brentq(lambda x: self.cdf(x) - p, 0, 1, xtol=1e-7 * self.std))
 
-        return np.asarray(np.vectorize(invert)(probability))
+        return np.asarray(np.vectorize(invert)(as_floats(probability, "probability")))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from hepuq.bayes._jumps import Jumps
 from hepuq.bayes._marginal import Laplace, Target, credibility, laplace
 from hepuq.bayes._panels import Tabulated, tabulate
 from hepuq.bayes._prior import Prior
+from hepuq.frequentist._diagnostics import with_room
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import Data
 
@@ -106,6 +107,7 @@ def posterior(
     """The posterior on one or two couplings, with every other free parameter marginalised.
 
     `priors` names the couplings, and may map each to a `Prior`; the default is flat between the model's bounds.
+    A bound that a workspace leaves to its default is moved to where the likelihood is negligible.
 
     `laplace` integrates the nuisances by Laplace's method on an adaptive grid of the couplings. It takes milliseconds
     and needs no extra. `nuts` is exact up to its Monte Carlo error. It samples all parameters with Pyro's NUTS (Hoffman
@@ -122,6 +124,9 @@ def posterior(
     if np.ndim(data.counts) != 1:
         raise InputError("A posterior is for one experiment. Pick one of these with data[i].")
     target = Target.of(model, priors)
+    for name, prior in target.priors.items():
+        if prior.range is None and model.open[model.index(name)].any():
+            target = Target.of(with_room(target.model, data, name), priors)
     marginal = laplace(target, data)
     result = Posterior(
         target.priors, "laplace", marginal.problems, marginal.table.axes, marginal.density, target.model, data

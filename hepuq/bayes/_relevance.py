@@ -33,7 +33,8 @@ def input_relevance(
     """
     events = finite(x, "x", ndim=range(2, 6))
     w = event_weights(weights, len(events))
-    tail = (1 - level(cl)) / 2
+    cl = level(cl)
+    tail = (1 - cl) / 2
     order = np.random.default_rng(seed).permutation(len(events))
     donors = np.empty_like(order)
     donors[order] = np.roll(order, 1)

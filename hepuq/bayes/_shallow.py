@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hepuq._arrays import as_floats
 from hepuq._errors import InputError, require
 from hepuq.bayes._function_checks import PROBE_EVENTS, check_lengths, judge, thinned
 from hepuq.bayes._shallow_chains import Chains, Prior
@@ -72,7 +73,7 @@ def _checked_signs(training: Dataset, signs: Sequence[int], units: int) -> Float
         raise InputError(f"units is {units}. Give at least 1.")
     if training.x.ndim > 3:
         raise InputError(f"x has shape {training.x.shape}. Give (events, inputs) or (events, images, inputs).")
-    values = np.array(signs, dtype=float)
+    values = as_floats(signs, "signs").copy()
     if not len(values) or (np.abs(values) != 1).any() or values.sum() not in (0, len(values)):
         raise InputError(f"signs is {tuple(signs)}. Give all +1 for an even network, or half -1 for an odd one.")
     return values

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from hepuq._arrays import as_array, as_floats, as_vector
 from hepuq._errors import InputError
 from hepuq.bayes._belief import Array, quadrature
 from hepuq.bayes._conjugate import Beta
@@ -91,7 +92,7 @@ def working_point(
 
 
 def _checked_events(scores: ArrayLike, is_signal: ArrayLike) -> tuple[Array, NDArray[np.bool_]]:
-    score, label = np.asarray(scores, dtype=float), np.asarray(is_signal)
+    score, label = as_vector(as_floats(scores, "scores")), as_vector(as_floats(is_signal, "is_signal"))
     if score.ndim != 1 or label.shape != score.shape or not (np.isfinite(score).all() and np.isin(label, (0, 1)).all()):
         raise InputError("Give one finite score and one label, true for signal and false for background, per event.")
     return score, label.astype(bool)
@@ -114,7 +115,7 @@ def _passing(score: Array, weights: Array, thresholds: Array) -> tuple[Array, Ar
 
 def _typical_weights(weights: Array, background: NDArray[np.bool_], processes: ArrayLike | None) -> Array:
     """sum w^2 / sum |w| for each background process."""
-    labels = np.zeros(len(weights)) if processes is None else np.asarray(processes)
+    labels = np.zeros(len(weights)) if processes is None else as_vector(as_array(processes, "processes"))
     if labels.shape != weights.shape:
         raise InputError(f"There are {len(weights)} events but `processes` has shape {labels.shape}.")
     counted = background & (weights != 0)

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hepuq._arrays import as_floats, by_name
 from hepuq._errors import one_of
 from hepuq.models._architecture import Symmetry
 from hepuq.models._batches import rotated
@@ -37,7 +38,7 @@ def assert_equivariant(
     if layout is None or symmetry is None or parity is None:
         raise TypeError("A model that is not a Network needs layout, symmetry and parity.")
     one_of(symmetry, get_args(Symmetry), "symmetry")
-    events, sign = np.asarray(x, dtype=np.float64), -1 if parity == "odd" else 1
+    events, sign = as_floats(by_name(x, layout.columns), "x"), -1 if parity == "odd" else 1
     cases = []
     if symmetry in ("cp", "full"):
         cases.append(("CP", layout.image(events, "cp"), sign))

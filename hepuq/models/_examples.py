@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hepuq._arrays import as_array, as_floats, as_vector
 from hepuq._errors import InputError
 
 RUNS_PER_BLOCK = 256
@@ -25,6 +26,12 @@ class Examples:
     rows: NDArray[np.int64] | None = None
 
     def __post_init__(self) -> None:
+        for name in ("x", "target", "weight", "rows"):
+            if (given := getattr(self, name)) is not None:
+                array = as_array(given, name)
+                object.__setattr__(self, name, as_vector(array) if name in ("weight", "rows") else array)
+        if self.rows is not None and self.rows.dtype == bool:
+            object.__setattr__(self, "rows", np.flatnonzero(self.rows))
         if any(array is not None and len(array) != len(self.x) for array in (self.target, self.weight)):
             raise InputError("Inputs, targets and weights must have one entry for each event.")
 
@@ -39,7 +46,7 @@ class Examples:
         """Inputs, targets and weights in memory: of the given rows, or of all examples."""
         rows = self.index if rows is None else rows
         weight = np.ones(len(rows)) if self.weight is None else self.weight[rows]
-        arrays = tuple(np.asarray(array, dtype=np.float64) for array in (self.x[rows], self.target[rows], weight))
+        arrays = as_floats(self.x[rows], "x"), as_floats(self.target[rows], "target"), as_floats(weight, "weight")
         for name, array in zip(("inputs", "targets", "weights"), arrays, strict=True):
             if not np.isfinite(array).all():
                 raise InputError(f"The {name} hold NaN or infinity, first in row {rows[_first_bad(array)]}.")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 from torch import Tensor, nn
 
+from hepuq._arrays import as_number
 from hepuq._errors import InputError
 
 
@@ -38,6 +39,7 @@ class Pinball:
     levels: tuple[float, ...]
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "levels", tuple(as_number(level, "levels") for level in self.levels))
         if not self.levels or any(low >= high for low, high in pairwise((0, *self.levels, 1))):
             raise InputError("Quantile levels must increase and lie strictly between 0 and 1.")
 

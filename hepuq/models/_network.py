@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
+from hepuq._arrays import as_array, as_floats, by_name
 from hepuq._errors import InputError, one_of
 from hepuq.models._architecture import Architecture
 from hepuq.models._backbones import Flat, Pairwise, PerImage, perceptron, start_nonlinear
@@ -169,7 +170,9 @@ class Network(nn.Module):
         return Flat(trunk, seen, nn.Linear(len(columns) - seen, width, bias=False) if gated else None)
 
     def _tensor(self, x: Tensor | ArrayLike) -> Tensor:
-        events = x if isinstance(x, Tensor) else torch.from_numpy(np.array(x, dtype=np.float64))
+        events = (
+            x if isinstance(x, Tensor) else torch.from_numpy(as_floats(by_name(x, self.layout.columns), "x").copy())
+        )
         if events.dim() != 2 or events.shape[1] != self.layout.width:
             raise InputError(
                 f"The inputs must have the shape (events, {self.layout.width}), not {tuple(events.shape)}."
@@ -177,7 +180,10 @@ class Network(nn.Module):
         return events.to(self.shift.device)
 
     def _evaluated(self, method: Callable[["Network", Tensor], Tensor], x: ArrayLike) -> NDArray[np.float64]:
-        exact, events = copy.deepcopy(self).to("cpu", torch.float64).eval(), np.asarray(x)
+        exact, events = (
+            copy.deepcopy(self).to("cpu", torch.float64).eval(),
+            as_array(by_name(x, self.layout.columns), "x"),
+        )
         with torch.no_grad():
             chunks = (exact._tensor(events[start : start + CHUNK]) for start in range(0, max(len(events), 1), CHUNK))
             return torch.cat([method(exact, chunk) for chunk in chunks]).numpy()

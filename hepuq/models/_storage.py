@@ -49,6 +49,8 @@ def load(folder: str | os.PathLike[str], backbone: Factory | None = None) -> Net
         if network.feature_names != stored["features"]:
             raise InputError(f"The network in {path} was trained on other features than this hepuq computes.")
         load_model(network, path / "weights.safetensors")
-    except (OSError, json.JSONDecodeError, KeyError, RuntimeError, SafetensorError) as error:
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
         raise InputError(f"Cannot load a network from {path}: {error}") from error
     return network.eval()

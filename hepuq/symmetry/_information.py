@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._errors import InputError
+from hepuq._arrays import as_floats, as_vector
+from hepuq._errors import InputError, one_of
 
 LEVELS = 1 - (np.arange(7, 0, -1) / 8) ** 2
 
@@ -39,9 +40,10 @@ def information(
     >>> round(information(ratio, np.ones(100_000), ratio).value, 3)
     0.01
     """
-    f, sm, lin = (np.asarray(array, dtype=np.float64) for array in (score, w_sm, w_lin))
+    f, sm, lin = (as_vector(as_floats(*given)) for given in ((score, "score"), (w_sm, "w_sm"), (w_lin, "w_lin")))
     if not (f.ndim == 1 and f.shape == sm.shape == lin.shape and np.isfinite(f + sm + lin).all() and sm.sum() > 0):
         raise InputError("The information needs one finite score and two weights per event, with a positive total.")
+    one_of(parity, ("odd", "even"), "parity")
     if parity == "odd":
         # Events at exactly 0 have no sign: they get a bin of their own.
         bins = np.searchsorted(np.append(0.0, _quantiles(np.abs(f), sm, LEVELS)), np.abs(f))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hepuq._arrays import as_floats, as_numbers, as_vector, by_name
 from hepuq._errors import InputError
 
 Map = Literal["cp", "mirror", "beam_exchange"]
@@ -111,7 +112,7 @@ class Layout:
 
     def image(self, x: ArrayLike, map: Map) -> NDArray[np.floating]:
         """The events after CP (p -> -p, q -> -q), the mirror (px -> -px) or beam exchange (py, pz -> -py, -pz)."""
-        events = np.asarray(x)
+        events = as_numbers(by_name(x, self.columns), "x")
         order, signs = self.action(map)
         return events[..., order] * signs.astype(events.dtype)
 
@@ -120,16 +121,15 @@ class Layout:
     ) -> NDArray[np.float64]:
         """Build the flat array from `objects[name][field]` of shape (events, count) and `features[name]`.
 
-        `present` defaults to 1, and `pz`, `mass` and `charge` to 0.
+        `present` defaults to 1, and `pz`, `mass` and `charge` to 0. An object whose `px` is masked is absent.
         """
         defaults = {"present": 1.0, "pz": 0.0, "mass": 0.0, "charge": 0.0}
-        blocks = []
+        event_level, blocks = {} if features is None else features, []
         for slots in self.objects:
             given = {**defaults, **objects[slots.name]}
-            block = np.stack(np.broadcast_arrays(*(np.asarray(given[f.name], float) for f in slots.fields)), axis=-1)
-            block = np.where(block[..., :1] > 0, block, 0.0)
+            block = _block(slots, given)
             blocks.append(block.reshape(len(block), slots.count * len(slots.fields)))
-        blocks += [np.asarray((features or {})[feature.name], float)[:, None] for feature in self.features]
+        blocks += [as_vector(as_floats(event_level[f.name], f.name))[:, None] for f in self.features]
         return np.concatenate(blocks, axis=1)
 
     def to_json(self) -> dict[str, Any]:
@@ -142,3 +142,14 @@ class Layout:
             for slots in stored["objects"]
         )
         return cls(tuple(objects), tuple(Feature(**feature) for feature in stored["features"]))
+
+
+def _block(slots: Slots, given: Mapping[str, Any]) -> NDArray[np.float64]:
+    """(events, count, fields), with zeros for absent objects."""
+    columns = {field.name: given[field.name] for field in slots.fields}
+    filled = (as_floats(v.filled(0) if np.ma.isMA(v) else v, f"{slots.name}.{name}") for name, v in columns.items())
+    block = np.stack(np.broadcast_arrays(*filled), axis=-1)
+    present = (block[..., 0] > 0) & np.logical_not(np.ma.isMA(columns["px"]) and columns["px"].mask)
+    for name in (name for name, values in columns.items() if np.ma.isMA(values) and (values.mask & present).any()):
+        raise InputError(f"{slots.name}.{name} is masked for objects that are present; fill those values.")
+    return np.where(present[..., None], block, 0.0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hepuq._arrays import as_array, as_floats, as_number, as_vector
 from hepuq._errors import InputError
 
 Floats = NDArray[np.float64]
@@ -14,8 +15,11 @@ Indices = NDArray[np.intp]
 
 
 def finite(values: ArrayLike, name: str, *, ndim: Collection[int] = (1,), rows: int | None = None) -> Floats:
-    """`values` as float64, refused unless they are finite and have the expected shape."""
-    array = np.asarray(values, dtype=np.float64)
+    """`values` as float64, refused unless they are finite and have the expected shape.
+
+    One column is a vector where a vector is allowed.
+    """
+    array = as_vector(as_floats(values, name)) if 1 in ndim else as_floats(values, name)
     if array.ndim not in ndim:
         expected = " or ".join(str(n) for n in ndim)
         raise InputError(f"{name} has shape {array.shape}; pass {expected} dimension(s), with one row per event.")
@@ -23,7 +27,7 @@ def finite(values: ArrayLike, name: str, *, ndim: Collection[int] = (1,), rows: 
         _require_rows(array, name, rows)
     bad = ~np.isfinite(array)
     if bad.any():
-        first = int(np.argwhere(bad)[0, 0])
+        first = int(np.argwhere(np.atleast_1d(bad))[0, 0])
         raise InputError(
             f"{name} has {int(bad.sum())} NaN or infinite values, first in row {first}; remove those events."
         )
@@ -64,13 +68,23 @@ def class_labels(labels: ArrayLike, classes: int, rows: int) -> Indices:
 
 def group_names(groups: ArrayLike, name: str, rows: int) -> NDArray[Any]:
     """One number or string per event."""
-    array = np.asarray(groups)
+    array = as_vector(as_array(groups, name))
     if array.dtype.kind == "f":
         return finite(array, name, rows=rows)
     if array.ndim != 1:
         raise InputError(f"{name} has shape {array.shape}; pass one value per event.")
     _require_rows(array, name, rows)
     return array.astype(str) if array.dtype.kind in "OT" else array
+
+
+def model_inputs(x: ArrayLike, name: str) -> Any:
+    """What a user's model is handed: a data frame as it is, since the model may pick columns by name; else an array."""
+    return x if hasattr(x, "iloc") and hasattr(x, "columns") else as_array(x, name)
+
+
+def rows_of(inputs: Any, rows: Flags | slice) -> Any:
+    """Rows of `model_inputs`, by position."""
+    return getattr(inputs, "iloc", inputs)[rows]
 
 
 def probabilities(values: ArrayLike) -> Floats:
@@ -87,9 +101,10 @@ def probabilities(values: ArrayLike) -> Floats:
 
 def level(value: float, name: str = "cl") -> float:
     """A fraction strictly between 0 and 1."""
+    value = as_number(value, name)
     if not 0 < value < 1:
         raise InputError(f"{name} is {value}; give a fraction between 0 and 1, such as 0.9.")
-    return float(value)
+    return value
 
 
 def project(rows: Floats, weights: Floats) -> Floats:

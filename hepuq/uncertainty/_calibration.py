@@ -12,15 +12,17 @@ from scipy.special import expit, log_softmax, logit, softmax
 from hepuq._errors import HepuqWarning, InputError, one_of
 from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, probabilities
 from hepuq.uncertainty._logistic import minimise_log_loss
+from hepuq.uncertainty._oddness import require_odd
+from hepuq.uncertainty._odds_curve import OddsCurve
 from hepuq.uncertainty._storage import Stored
-from hepuq.uncertainty._weights import effective_size, merge_cells, quantile_edges
+from hepuq.uncertainty._weights import merged_for_means, quantile_edges
 
 Kind = Literal["logit", "probability", "value", "odd"]
 Method = Literal["temperature", "platt", "histogram", "isotonic", "centered_isotonic"]
 CLASSIFIERS = ("logit", "probability")
 
-# With signed weights a block's total must stand about three standard errors above zero before dividing by it.
-_SIGNED_BLOCK = 10.0
+# A target that falls with the score by this many standard errors is taken to be reversed, not useless.
+_REVERSED = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,9 @@ class Polyline(Stored):
         return np.asarray(np.interp(scores, self.knots, self.values) + self.outer_slope * beyond)
 
 
+Curve = Steps | Polyline | OddsCurve
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration(Stored):
     """A map m with E[target | m(score)] = m(score), fitted on events that the model has not seen.
@@ -72,7 +77,9 @@ class Calibration(Stored):
     - `histogram`: the mean target in `bins` bins of equal weight.
     - `isotonic`: the best monotone fit. With positive weights it is scikit-learn's.
     - `centered_isotonic`: lines through the centres of the isotonic fit to `bins` bins. It has no plateaus, so it
-      keeps the order of events and all the information in the score.
+      keeps the order of events and all the information in the score. For a classifier the lines join log odds.
+
+    A target that falls with the score gives a falling map.
 
     >>> calibration = Calibration.fit([-2, -1, 1, 2], [-1, -0.5, 0.5, 1], kind="odd", method="temperature")
     >>> calibration([-3, 0, 3]).tolist(), calibration.temperature
@@ -84,7 +91,7 @@ class Calibration(Stored):
     shape: tuple[int, ...]
     """Shape of one event's score."""
     linear: Linear | None = None
-    curves: tuple[Steps | Polyline, ...] = ()
+    curves: tuple[Curve, ...] = ()
     zero: float = 0.0
     """An odd score this small is zero. One that vanishes by symmetry is rounding noise, which a step would amplify."""
 
@@ -98,8 +105,13 @@ class Calibration(Stored):
         kind: Kind,
         method: Method = "centered_isotonic",
         bins: int = 15,
+        symmetric: bool = True,
     ) -> "Calibration":
-        """Fit the map. `targets` are class labels from 0 for a classifier. Weights may be negative."""
+        """Fit the map. `targets` are class labels from 0 for a classifier. Weights may be negative.
+
+        An `odd` score is refused if its signs do not balance. `symmetric=False` says that the events are not
+        CP-symmetric, so that they need not.
+        """
         one_of(kind, get_args(Kind), "kind of score")
         one_of(method, get_args(Method), "calibration method")
         if bins < 1:
@@ -108,9 +120,12 @@ class Calibration(Stored):
             raise InputError("An intercept would make a CP-odd score asymmetric; use the method 'temperature'.")
         f = finite(scores, "scores", ndim=(1, 2) if kind in CLASSIFIERS else (1,))
         w = event_weights(weights, len(f))
+        if kind == "odd" and symmetric:
+            require_odd("scores", f, w, {})
         fit = _fit_classifier if kind in CLASSIFIERS else _fit_regressor
-        calibration = fit(f, finite(targets, "targets", rows=len(f)), w, kind, method, bins)
-        _warn_if_uninformative(calibration, f)
+        y = finite(targets, "targets", rows=len(f))
+        calibration = fit(f, y, w, kind, method, int(bins))
+        _warn_if_uninformative(calibration, f, y, w)
         return calibration
 
     @property
@@ -210,27 +225,41 @@ def _fit_regressor(f: Floats, y: Floats, w: Floats, kind: Kind, method: Method, 
     return Calibration(kind, method, (), curves=(_fit_curve(f, y, w, kind, method, bins),), zero=zero)
 
 
-def _fit_curve(f: Floats, y: Floats, w: Floats, kind: Kind, method: Method, bins: int) -> Steps | Polyline:
+def _fit_curve(f: Floats, y: Floats, w: Floats, kind: Kind, method: Method, bins: int) -> Curve:
+    if (kind, method) == ("probability", "centered_isotonic"):
+        return OddsCurve.fit(f, y, w, bins)
     if method == "isotonic":
         distinct = np.unique(f[w != 0])
         edges = (distinct[1:] + distinct[:-1]) / 2
     else:
         edges = quantile_edges(f, w, bins)
     cells = np.searchsorted(edges, f)
-    blocks = merge_cells(cells, w, min(_SIGNED_BLOCK, effective_size(w)) if w.min() < 0 else 0.0)
+    blocks = merged_for_means(cells, w)
     block = blocks[cells]
     totals = np.bincount(block, w)
     means = np.bincount(block, w * y) / totals
-    low, high = {"probability": (0.0, 1.0), "odd": (0.0, np.inf)}.get(kind, (-np.inf, np.inf))
+    rising = not _falls(f, y, w, kind)
+    odd = (0.0, np.inf) if rising else (-np.inf, 0.0)
+    low, high = {"probability": (0.0, 1.0), "odd": odd}.get(kind, (-np.inf, np.inf))
     if method == "histogram":
         values = np.clip(means, low, high) if kind == "probability" else means
         return Steps(edges[np.flatnonzero(np.diff(blocks))], values)
-    levels = np.clip(isotonic_regression(means, weights=totals).x, low, high)
+    levels = np.clip(isotonic_regression(means, weights=totals, increasing=rising).x, low, high)
     values, plateau = np.unique(levels[block[w != 0]], return_inverse=True)
+    if not rising:
+        values, plateau = values[::-1], len(values) - 1 - plateau
     f, w = f[w != 0], np.abs(w[w != 0])
     if method == "isotonic":
         return _plateaus(f, plateau, values)
     return _through_centres(np.bincount(plateau, w * f) / np.bincount(plateau, w), values, kind)
+
+
+def _falls(f: Floats, y: Floats, w: Floats, kind: Kind) -> bool:
+    """Whether the target clearly falls with the score. An odd one is 0 where the score is."""
+    if kind != "odd":
+        f, y = f - np.average(f, weights=w), y - np.average(y, weights=w)
+    terms = w * f * y
+    return bool(terms.sum() < -_REVERSED * np.linalg.norm(terms))
 
 
 def _plateaus(f: Floats, plateau: Indices, values: Floats) -> Polyline:
@@ -242,23 +271,17 @@ def _plateaus(f: Floats, plateau: Indices, values: Floats) -> Polyline:
 
 
 def _through_centres(centres: Floats, values: Floats, kind: Kind) -> Polyline:
-    """A strictly rising line, pinned to the ends of the target's range where it has any."""
+    """A strictly monotone line. That of an odd score starts at the origin."""
     if kind == "value":
         slope = (values[-1] - values[0]) / (centres[-1] - centres[0]) if len(values) > 1 else 0.0
         return Polyline(centres, values, float(slope))
-    if kind == "odd":
-        inner = values > 0
-        return Polyline(np.r_[0.0, centres[inner]], np.r_[0.0, values[inner]], float(values[-1] / centres[-1]))
-    inner = (values > 0) & (values < 1)
-    knots = np.r_[0.0, centres[inner], 1.0]
-    values = np.r_[0.0, values[inner], 1.0]
-    # Scores of exactly 0 or 1 have a measured frequency, which replaces the pin.
-    keep = np.r_[knots[1] > 0, np.ones(inner.sum(), dtype=bool), knots[-2] < 1]
-    return Polyline(knots[keep], values[keep])
+    inner = values != 0
+    return Polyline(np.r_[0.0, centres[inner]], np.r_[0.0, values[inner]], float(values[-1] / centres[-1]))
 
 
-def _warn_if_uninformative(calibration: Calibration, scores: Floats) -> None:
+def _warn_if_uninformative(calibration: Calibration, scores: Floats, y: Floats, w: Floats) -> None:
     falling = calibration.linear is not None and calibration.linear.slope <= 0
+    falling |= scores.ndim == 1 and _falls(scores, y, w, calibration.kind)
     if falling or not np.ptp(calibration(scores), axis=0).any():
         warnings.warn(
             f"On the {len(scores)} calibration events the target does not rise with the score, so the calibrated "

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepuq._errors import InputError, one_of
-from hepuq.uncertainty._arrays import Floats, class_labels, event_weights, finite, level
+from hepuq.uncertainty._arrays import Floats, class_labels, event_weights, finite, level, model_inputs, rows_of
 from hepuq.uncertainty._intervals import Intervals
 from hepuq.uncertainty._ranks import Guarantee, Ranks
 from hepuq.uncertainty._sets import Sets, SetScore, class_scores
 from hepuq.uncertainty._storage import Stored
 
-Model = Callable[[NDArray[Any]], ArrayLike]
+Model = Callable[[Any], ArrayLike]
 Envelope = Literal["plus", "minmax"]
 
 # Predictions held at once, over all folds.
@@ -113,15 +113,15 @@ class CrossConformal(Stored):
             below = below + sums[np.searchsorted(scores, trial)]
         return Sets(below < self.pooled.needed(self.cl), self._guarantee("plus"))
 
-    def _inputs(self, models: Sequence[Model], x: ArrayLike) -> NDArray[Any]:
+    def _inputs(self, models: Sequence[Model], x: ArrayLike) -> Any:
         if len(models) != len(self.starts) - 1:
             raise InputError(f"There are {len(models)} models for {len(self.starts) - 1} folds; pass one per fold.")
-        return np.asarray(x)
+        return model_inputs(x, "x")
 
     def _predictions(self, models: Sequence[Model], x: ArrayLike) -> Iterator[Floats]:
         inputs, size = self._inputs(models, x), max(1, _BLOCK // len(models))
         for start in range(0, len(inputs), size):
-            block = inputs[start : start + size]
+            block = rows_of(inputs, slice(start, start + size))
             yield np.array([finite(model(block), "predictions", rows=len(block)) for model in models])
 
     def _folds(self) -> Iterator[tuple[Floats, Floats]]:

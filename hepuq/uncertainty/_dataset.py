@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hepuq._arrays import as_floats, as_numbers, as_vector
 from hepuq._errors import InputError
 from hepuq.uncertainty._weights import effective_size
 
@@ -46,11 +47,11 @@ class Dataset:
         odd: bool = False,
         effective_events: float | None = None,
     ) -> None:
-        targets = np.asarray(y, dtype=float)
+        targets = as_vector(as_floats(y, "y"))
         fields = {
-            "x": np.asarray(x),
+            "x": as_numbers(x, "x"),
             "y": targets,
-            "weights": np.ones_like(targets) if weights is None else np.asarray(weights, dtype=float),
+            "weights": np.ones_like(targets) if weights is None else as_vector(as_floats(weights, "weights")),
             "task": task,
             "odd": odd,
         }

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from hepuq._arrays import by_name, column_names
 from hepuq.uncertainty._arrays import Floats, event_weights, matrix, project
 from hepuq.uncertainty._logistic import minimise_log_loss
 from hepuq.uncertainty._storage import Stored
@@ -45,6 +46,8 @@ class DensityRatio(Stored):
     coefficients: Floats
     effective_fraction: float
     """N_eff of the source sample after reweighting over N_eff before. Intervals widen as it falls."""
+    columns: tuple[str, ...] = ()
+    """Of the data frame that it was fitted to. Another frame's are matched by name."""
 
     @classmethod
     def fit(
@@ -56,7 +59,7 @@ class DensityRatio(Stored):
     ) -> "DensityRatio":
         """Fit to the (events, features) arrays of the two samples. Weights may be negative."""
         x0 = matrix(source, "source")
-        x1 = matrix(target, "target", columns=x0.shape[1])
+        x1 = matrix(by_name(target, column_names(source)), "target", columns=x0.shape[1])
         w0, w1 = event_weights(source_weights, len(x0)), event_weights(target_weights, len(x1))
         x = np.concatenate([x0, x1])
         basis = Quadratic.of(x)
@@ -72,8 +75,9 @@ class DensityRatio(Stored):
 
         coefficients = minimise_log_loss(loss, np.zeros(design.shape[1]), "Reweighting cannot bridge these samples.")
         reweighted = w0 * np.exp(design[~is_target] @ coefficients)
-        return cls(basis, coefficients, effective_size(reweighted) / effective_size(w0))
+        return cls(basis, coefficients, effective_size(reweighted) / effective_size(w0), column_names(source))
 
     def __call__(self, features: ArrayLike) -> Floats:
         """The ratio for each event."""
-        return np.asarray(np.exp(project(self.basis(features), self.coefficients[:, None])[:, 0]))
+        design = self.basis(by_name(features, self.columns))
+        return np.asarray(np.exp(project(design, self.coefficients[:, None])[:, 0]))

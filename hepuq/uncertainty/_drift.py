@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
+from hepuq._arrays import by_name
 from hepuq._errors import InputError
 from hepuq.uncertainty._arrays import Floats, event_weights, finite, group_names, level, matrix
 from hepuq.uncertainty._storage import Stored
@@ -54,7 +55,7 @@ class DriftReference(Stored):
         cls, features: ArrayLike, weights: ArrayLike | None = None, *, names: Sequence[str], bins: int = 20
     ) -> "DriftReference":
         """Histogram the (events, features) array. Weights may be negative."""
-        x = matrix(features, "features", columns=len(names))
+        x = matrix(by_name(features, list(names)), "features", columns=len(names))
         w = event_weights(weights, len(x))
         edges = np.full((len(names), max(bins - 1, 2)), np.inf)
         for row, column in zip(edges, x.T, strict=True):
@@ -75,7 +76,7 @@ class DriftReference(Stored):
         self, features: ArrayLike, weights: ArrayLike | None = None, *, periods: ArrayLike
     ) -> dict[str, Floats]:
         """Sums of weights and of their squares, by period. Those of several chunks add up."""
-        x = matrix(features, "features", columns=len(self.names))
+        x = matrix(by_name(features, self.names), "features", columns=len(self.names))
         w = np.ones(len(x)) if weights is None else finite(weights, "weights", rows=len(x))
         names, group = np.unique(group_names(periods, "periods", len(x)), return_inverse=True)
         labels = [f"{name:.15g}" if isinstance(name, float) else str(name) for name in names.tolist()]
@@ -83,7 +84,7 @@ class DriftReference(Stored):
 
     def compare(self, tallies: Mapping[str, Floats], *, significance: float = 0.01) -> list[Drift]:
         """Test the summed `tallies`."""
-        level(significance, "significance")
+        significance = level(significance, "significance")
         return [self._test(period, tally, len(tallies), significance) for period, tally in tallies.items()]
 
     def _test(self, period: str, tally: Floats, periods: int, significance: float) -> Drift:

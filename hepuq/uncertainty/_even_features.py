@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hepuq._arrays import by_name
 from hepuq.symmetry._layout import KINEMATICS, Feature, Layout, Slots
 from hepuq.uncertainty._arrays import Floats, matrix
 
@@ -37,7 +38,7 @@ def even_features(layout: Layout, x: ArrayLike) -> EvenFeatures:
     >>> np.array_equal(even_features(layout, x).values, even_features(layout, layout.image(x, "cp")).values)
     True
     """
-    events = matrix(x, "x", columns=layout.width)
+    events = matrix(by_name(x, layout.columns), "x", columns=layout.width)
     parts = [_of_events(layout, events[start : start + _BLOCK]) for start in range(0, max(len(events), 1), _BLOCK)]
     return replace(parts[0], values=np.concatenate([part.values for part in parts]))
 

@@ -42,8 +42,8 @@ class FittedPipeline(Stored):
         reused = np.isin(identifiers(events.ids), self.used)
         if reused.any():
             raise InputError(
-                f"{reused.sum()} of these events, first the id {np.asarray(events.ids)[reused][0]}, were used to train "
-                "or fit, so no guarantee holds for them. Pass only test events, with ids of their own."
+                f"{reused.sum()} of these events, first the id {identifiers(events.ids)[reused][0]}, were used to "
+                "train or fit, so no guarantee holds for them. Pass only test events, with ids of their own."
             )
         return self.assess(events)
 

@@ -32,7 +32,8 @@ class Gate(Stored):
         """Set the threshold on normal events that neither the model nor the score was fitted to."""
         values = finite(scores, "scores")
         w = event_weights(weights, len(values))
-        threshold = float(Ranks.of(values, w).threshold(level(efficiency, "efficiency")))
+        efficiency = level(efficiency, "efficiency")
+        threshold = float(Ranks.of(values, w).threshold(efficiency))
         if math.isinf(threshold):
             warnings.warn(
                 f"{len(values)} events are too few to set a gate of efficiency {efficiency:g}, so it lets everything "
@@ -40,7 +41,7 @@ class Gate(Stored):
                 HepuqWarning,
                 stacklevel=2,
             )
-        return cls(float(efficiency), threshold, guarantee_for(w, float(efficiency)))
+        return cls(efficiency, threshold, guarantee_for(w, efficiency))
 
     def __call__(self, scores: ArrayLike) -> Flags:
         """True for the events that are gated, that is, refused."""

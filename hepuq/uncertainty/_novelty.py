@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 
+from hepuq._arrays import by_name, column_names
 from hepuq._errors import InputError, one_of
 from hepuq.uncertainty._arrays import Floats, event_weights, finite, group_names, matrix, project
 from hepuq.uncertainty._storage import Stored
@@ -41,6 +42,8 @@ class Novelty(Stored):
     references: Floats
     """Whitened class means or training events."""
     neighbours: int = 1
+    columns: tuple[str, ...] = ()
+    """Of the data frame that it was fitted to. Another frame's are matched by name."""
 
     @classmethod
     def fit(
@@ -60,13 +63,15 @@ class Novelty(Stored):
         fixed score, and sets its threshold with the signed weights.
         """
         one_of(method, get_args(NoveltyMethod), "novelty method")
-        x = matrix(features, "features")
+        x, columns = matrix(features, "features"), column_names(features)
         w = np.abs(event_weights(weights, len(x)))
         if method in FROM_LOGITS:
-            return cls(method, np.zeros(x.shape[1]), np.empty(0), np.empty(0))
+            return cls(method, np.zeros(x.shape[1]), np.empty(0), np.empty(0), columns=columns)
         if method == "range":
             low, middle, high = np.array([quantiles(column, w, [0.001, 0.5, 0.999]) for column in x.T]).T
-            return cls(method, middle, np.maximum([middle - low, high - middle], _spread(x)), np.empty(0))
+            return cls(
+                method, middle, np.maximum([middle - low, high - middle], _spread(x)), np.empty(0), columns=columns
+            )
         x, kept = x[w > 0], w > 0
         group = np.zeros(len(x), dtype=np.intp)
         if classes is not None:
@@ -75,15 +80,15 @@ class Novelty(Stored):
         means = np.array([np.average(x[group == k], axis=0, weights=w[group == k]) for k in range(group.max() + 1)])
         origin, transform = w @ x, _whitening(x - means[group], w, _spread(x))
         if method == "mahalanobis":
-            return cls(method, origin, transform, project(means - origin, transform))
+            return cls(method, origin, transform, project(means - origin, transform), columns=columns)
         if not 1 <= neighbours <= min(references, len(x)):
             raise InputError(f"neighbours is {neighbours}; give from 1 to {min(references, len(x))}, the references.")
         chosen = np.random.default_rng(seed).choice(len(x), min(references, len(x)), replace=False, p=w)
-        return cls(method, origin, transform, project(x[chosen] - origin, transform), neighbours)
+        return cls(method, origin, transform, project(x[chosen] - origin, transform), neighbours, columns)
 
     def __call__(self, features: ArrayLike) -> Floats:
         """The score of each event. It does not depend on which other events are passed."""
-        x = matrix(features, "features", columns=len(self.origin))
+        x = matrix(by_name(features, self.columns), "features", columns=len(self.origin))
         if self.method in FROM_LOGITS:
             z = np.hstack([-x / 2, x / 2]) if x.shape[1] == 1 else x
             return np.asarray(-logsumexp(z, axis=1) if self.method == "energy" else _other_classes(z))

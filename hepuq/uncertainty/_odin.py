@@ -1,5 +1,7 @@
 """ODIN, the one out-of-distribution score that needs the network itself."""
 
+import copy
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -12,14 +14,15 @@ def odin(network: torch.nn.Module, x: ArrayLike, *, temperature: float = 1000.0,
     """1 - max softmax(z / T), after moving each input by `step` towards a more confident output.
 
     Liang et al., arXiv:1706.02690. `step` is in the units of `x`: one number, or one per column, with 0 for flags and
-    charges. Put the network in evaluation mode first. Pass the result to `Gate.fit`.
+    charges. Pass the result to `Gate.fit`.
     """
     if temperature <= 0:
         raise InputError(f"temperature is {temperature}; give a positive number.")
+    network = copy.deepcopy(network).cpu().eval()  # dropout would make the score random
     dtype = next(network.parameters()).dtype
-    steps = torch.as_tensor(finite(step, "step", ndim=(0, 1)), dtype=dtype)
+    steps = torch.tensor(finite(step, "step", ndim=(0, 1)), dtype=dtype)
     scores = []
-    for block in torch.as_tensor(finite(x, "x", ndim=(2,)), dtype=dtype).split(8192):
+    for block in torch.tensor(finite(x, "x", ndim=(2,)), dtype=dtype).split(8192):
         inputs = block.clone().requires_grad_()
         with torch.enable_grad():
             (gradient,) = torch.autograd.grad(_confidence(network, inputs, temperature).sum(), inputs)

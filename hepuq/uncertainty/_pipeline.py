@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepuq._errors import InputError, one_of
-from hepuq.uncertainty._arrays import event_weights, group_names
+from hepuq.uncertainty._arrays import event_weights, finite, group_names, matrix
 from hepuq.uncertainty._calibration import CLASSIFIERS, Calibration, Kind, Method
 from hepuq.uncertainty._density_ratio import DensityRatio
 from hepuq.uncertainty._error_scale import ErrorScale
@@ -16,6 +16,7 @@ from hepuq.uncertainty._fitted import FittedPipeline, gate_inputs
 from hepuq.uncertainty._gate import Gate
 from hepuq.uncertainty._intervals import ConformalIntervals, IntervalScore
 from hepuq.uncertainty._novelty import FROM_LOGITS, Novelty, NoveltyMethod
+from hepuq.uncertainty._oddness import require_odd
 from hepuq.uncertainty._scored import Scored, identifiers, uniforms
 from hepuq.uncertainty._sets import ConformalSets, SetScore
 
@@ -77,12 +78,17 @@ class Pipeline:
         roles: ArrayLike | None = None,
         shift_to: Scored | None = None,
         model: str = "",
+        symmetric: bool = True,
     ) -> FittedPipeline:
         """Fit each step on the events of its role.
 
         `trained_on` are the ids of all events that trained, stopped or chose the model. `roles` replaces the
         pipeline's own split. `shift_to` are unlabelled events of another distribution, at which the coverage is then
         aimed. `model` is any name or checksum of the model; the result refuses to work under another.
+
+        For an `odd` score, the events must bear out that it and the middle of its `quantiles` are odd, and that its
+        `features` and `categories` are even. `symmetric=False` says that the events are not CP-symmetric, and so
+        cannot.
         """
         ids = identifiers(events.ids)
         role = self.roles(ids) if roles is None else group_names(roles, "roles", len(ids))
@@ -91,10 +97,24 @@ class Pipeline:
         served = {name: ids[role == name] for name in ROLES}
         served["train"] = np.concatenate([served["train"], identifiers(trained_on)])
         _refuse_leaks(served)
+        if self.kind == "odd" and symmetric:
+            self._require_odd(events, shifted=shift_to is not None)
         used = np.unique(np.concatenate([members for name, members in served.items() if name != "test"]))
         parts = _Parts(events, role)
         fitted = self._with_calibration(FittedPipeline(self.kind, model, self.seed, used), parts)
         return self._with_conformal(self._with_gate(fitted, parts), parts, shift_to)
+
+    def _require_odd(self, events: Scored, *, shifted: bool) -> None:
+        ids, even = identifiers(events.ids), {}
+        w = event_weights(events.weights, len(ids))
+        if events.features is not None and (self.gate or self.conformal == "normalized" or shifted):
+            even = {f"column {i} of the features": x for i, x in enumerate(matrix(events.features, "features").T)}
+        if events.categories is not None and self.conformal:
+            even["the categories"] = group_names(events.categories, "categories", len(ids)).astype(str)
+        require_odd("scores", finite(events.scores, "scores"), w, even, ids)
+        if self.conformal == "quantile":
+            band = matrix(events.column("quantiles", "The score 'quantile'"), "quantiles")
+            require_odd("midpoints of the quantiles", band.mean(axis=1), w, even, ids)
 
     def _shares(self) -> list[float]:
         steps = (self.calibration or self.conformal == "normalized", self.gate, self.conformal)
@@ -106,7 +126,9 @@ class Pipeline:
         part = parts["calibrate"]
         targets = part.column("targets", "Calibration")
         options: dict[str, Any] = {"kind": self.kind, "method": self.calibration, "bins": self.bins}
-        return replace(fitted, calibration=Calibration.fit(part.scores, targets, part.weights, **options))
+        # Oddness is judged on all events, and not again on this part of them.
+        calibration = Calibration.fit(part.scores, targets, part.weights, symmetric=False, **options)
+        return replace(fitted, calibration=calibration)
 
     def _with_gate(self, fitted: FittedPipeline, parts: "_Parts") -> FittedPipeline:
         if self.gate is None:
@@ -123,9 +145,9 @@ class Pipeline:
             return fitted
         if self.conformal == "normalized":
             part = parts["calibrate"]
-            residuals = part.column("targets", "The conformal step") - fitted.calibrated(part)
+            residuals = finite(part.column("targets", "The conformal step"), "targets") - fitted.calibrated(part)
             features, w = part.column("features", "The score 'normalized'"), event_weights(part.weights, len(residuals))
-            fitted = replace(fitted, scale=ErrorScale.fit(features, residuals, w))
+            fitted = replace(fitted, scale=ErrorScale.fit(matrix(features, "features"), residuals, w))
         if shift_to is not None:
             source = parts["train"]
             old, new = (sample.column("features", "A density ratio") for sample in (source, shift_to))

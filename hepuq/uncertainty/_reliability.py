@@ -11,6 +11,7 @@ from scipy.special import chdtrc
 from hepuq._errors import one_of
 from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, probabilities
 from hepuq.uncertainty._calibration import CLASSIFIERS, Kind, as_probabilities
+from hepuq.uncertainty._oddness import require_odd
 from hepuq.uncertainty._weights import merge_cells, quantile_edges
 
 Binning = Literal["uniform", "quantile"]
@@ -50,12 +51,14 @@ def reliability(
     kind: Kind = "probability",
     bins: int = 15,
     binning: Binning | None = None,
+    symmetric: bool = True,
 ) -> Reliability:
     """Compare scores with the weighted mean target in bins of the score.
 
     Bins are `uniform` for classifiers and `quantile` for regressions unless `binning` says otherwise. A bin with no
     positive weight is merged with its neighbour. An `odd` score is folded: |f| against sign(f) * target. With more
-    than two classes the diagram is that of the most likely class.
+    than two classes the diagram is that of the most likely class. `symmetric` is that of `Calibration.fit`: folding
+    would hide that a score is not odd.
 
     >>> round(reliability([0.1, 0.1, 1.0, 1.0], [0, 0, 1, 0]).ece, 3)
     0.3
@@ -71,6 +74,8 @@ def reliability(
     y = finite(targets, "targets", rows=len(f))
     brier, sharpness = float(w @ np.square(y - f)), _variance(f, w)
     if kind == "odd":
+        if symmetric:
+            require_odd("scores", f, w, {})
         f, y = np.abs(f), np.sign(f) * y
     block = _blocks(f, w, bins, binning, (f.min(), f.max()))
     bias = np.bincount(block, w * (y - f)) / np.bincount(block, w)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hepuq._arrays import as_array, as_vector
 from hepuq._errors import InputError
 from hepuq.uncertainty._arrays import Flags, Floats
 from hepuq.uncertainty._intervals import Intervals
@@ -47,11 +48,11 @@ class Scored:
         """A column that `purpose` cannot do without."""
         if getattr(self, name) is None:
             raise InputError(f"{purpose} needs `{name}`; pass them to Scored.")
-        return np.asarray(getattr(self, name))
+        return self._columns()[name]
 
     def _columns(self) -> dict[str, NDArray[Any]]:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: np.atleast_1d(values) for name, values in given.items() if values is not None}
+        return {name: np.atleast_1d(as_array(values, name)) for name, values in given.items() if values is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ class Assessment:
 
 
 def identifiers(ids: ArrayLike) -> NDArray[np.uint64]:
-    array = np.asarray(ids)
+    array = as_vector(as_array(ids, "ids"))
     if array.size and (array.dtype.kind not in "iu" or array.ndim != 1):
         raise InputError(f"ids have type {array.dtype} and shape {array.shape}; pass one whole number per event.")
     return array.astype(np.uint64)

@@ -77,7 +77,7 @@ class ConformalSets(Stored):
         `by_class` makes coverage hold for each true class, whatever the class prior. The other options are those of
         `ConformalIntervals.fit`.
         """
-        scores = class_scores(probabilities, score, noise)
+        scores, cl = class_scores(probabilities, score, noise), _arrays.level(cl)
         rows, classes = scores.shape
         y, w = class_labels(labels, classes, rows), event_weights(weights, rows)
         groups = [y == k for k in range(classes)] if by_class else [np.ones(rows, dtype=bool)]

@@ -45,7 +45,7 @@ class Stored:
                 piece = _decode(description, arrays)
         except InputError:
             raise
-        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        except (OSError, ValueError, KeyError, TypeError, EOFError, RecursionError, BadZipFile) as error:
             raise InputError(f"{folder} holds no readable {cls.__name__} ({error}); fit and save it again.") from error
         if not isinstance(piece, cls):
             found = type(piece).__name__

@@ -35,7 +35,8 @@ class Thresholds(Stored):
         bound: float | None,
     ) -> "Thresholds":
         """Rank the scores of each category."""
-        guarantee = guarantee_for(weights, level(cl), bound=bound, shifted=ratio is not None)
+        cl, bound = level(cl), None if bound is None else float(bound)
+        guarantee = guarantee_for(weights, cl, bound=bound, shifted=ratio is not None)
         if bound is not None and bound < weights.max():
             raise InputError(f"weight_bound is {bound}, below the calibration weight {weights.max():.4g}; raise it.")
         names, group = None, np.zeros(len(scores), dtype=np.intp)

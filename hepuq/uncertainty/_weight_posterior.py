@@ -99,19 +99,21 @@ class WeightPosterior:
             "noise": noise and {"knots": noise.knots.tolist(), "variances": noise.variances.tolist(), "odd": noise.odd},
         }
         save_file({name: np.array(value, order="C") for name, value in self._draws.arrays.items()}, folder / _ARRAYS)
-        (folder / _DESCRIPTION).write_text(json.dumps(description, indent=1))
+        (folder / _DESCRIPTION).write_text(json.dumps(description, indent=1), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: str | Path, module: nn.Module | None = None) -> WeightPosterior:
         """Read what `save` wrote. `module` gives the architecture, with any weights; a shallow network needs none."""
         try:
             return cls._read(Path(folder), module)
-        except (OSError, KeyError, json.JSONDecodeError, SafetensorError) as error:
+        except InputError:
+            raise
+        except (OSError, KeyError, ValueError, RecursionError, SafetensorError) as error:
             raise InputError(f"{folder} holds no readable posterior ({error}). Fit and save it again.") from error
 
     @classmethod
     def _read(cls, folder: Path, module: nn.Module | None) -> WeightPosterior:
-        stored = json.loads((folder / _DESCRIPTION).read_text())
+        stored = json.loads((folder / _DESCRIPTION).read_text(encoding="utf-8"))
         check_version(stored, _FORMAT_VERSION, folder)
         noise = stored["noise"]
         return cls(

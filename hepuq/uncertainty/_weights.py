@@ -64,6 +64,11 @@ def quantile_edges(values: Floats, weights: Floats, bins: int) -> Floats:
     return np.asarray((distinct[last] + distinct[last + 1]) / 2)
 
 
+def merged_for_means(cells: Indices, weights: Floats) -> Indices:
+    """Block number of each cell. With signed weights a total must stand about three standard errors above zero."""
+    return merge_cells(cells, weights, min(10.0, effective_size(weights)) if weights.min() < 0 else 0.0)
+
+
 def merge_cells(cells: Indices, weights: Floats, least: float) -> Indices:
     """Block number of each cell, given the cell of each event; see `merge_sums`."""
     return merge_sums(np.bincount(cells, weights).tolist(), np.bincount(cells, weights**2).tolist(), least)

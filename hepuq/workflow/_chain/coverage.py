@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._errors import warn
 from hepuq.uncertainty._weights import average, effective_size, merge_cells, quantile_edges, quantiles
 from hepuq.workflow._chain.fitting import ChainTask
+from hepuq.workflow._chain.shortfall import require_level
 from hepuq.workflow._chain.stored import Chain, Floats
 from hepuq.workflow._chain.tested import Tested
 
@@ -24,8 +24,7 @@ def coverage_summary(task: ChainTask, chain: Chain, tested: Tested) -> dict[str,
     overall = average(covered, w)
     # All folds set their thresholds on the same share of the events, whose fluctuation adds to that of the test.
     error = math.sqrt(max(overall.error**2, cl * (1 - cl) / effective_size(w)) * (1 + 1 / task.splits.conformal))
-    if overall.value < cl - 3 * error:
-        warn(f"'{task.reading.name}' covers {overall.value:.1%} of unseen events, less than the {cl:.1%} asked for.")
+    require_level(overall.value, cl, error, "covers", ("observables", task.reading.name, "conformal"))
     guarantees = [pipeline.conformal.guarantee for pipeline in chain.pipelines if pipeline.conformal]
     guarantee = max(guarantees, key=lambda one: one.kind == "asymptotic")
     return {

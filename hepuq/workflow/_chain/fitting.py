@@ -22,6 +22,7 @@ from hepuq.workflow._selected import Events, Selected
 from hepuq.workflow._splits import Role, Splits
 from hepuq.workflow._training.examples import Target, splits_of
 from hepuq.workflow._training.trained import Trained, one_thread
+from hepuq.workflow.config._names import named_samples
 from hepuq.workflow.config._observable import Observable
 
 # More events than these would change the fitted numbers by less than they cost in memory.
@@ -58,7 +59,7 @@ class ChainTask:
             events.layouts.get(name),
             conformal.categories if conformal else None,
         )
-        shifted = [s for s in events.samples.values() if conformal and conformal.shift_to in (s.name, s.process)]
+        shifted = named_samples([conformal.shift_to] if conformal and conformal.shift_to else [], run.config.processes)
         return cls(
             observable,
             reading,
@@ -66,7 +67,7 @@ class ChainTask:
             target,
             splits_of(observable),
             tuple(events.samples[sample] for sample in target.samples),
-            tuple([s for s in shifted if conformal and s.name == conformal.shift_to] or shifted),
+            tuple(events.samples[sample] for sample in shifted),
             trained,
         )
 
@@ -126,6 +127,7 @@ def _fitted(task: ChainTask, fold: int) -> FittedPipeline:
             roles=np.repeat(list(parts), [np.size(part.ids) for part in parts.values()]),
             shift_to=_unlabelled(task, Rows.of(task.shift_to, MOST["train"], lambda h: ~serves("test", h))),
             model=task.model,
+            symmetric=False,  # a run checks parities on the events' images, and the samples' symmetry apart
         )
     # The fold follows from the hash, so no event can reach a pipeline that used it, and the list need not be stored.
     return replace(fitted, used=np.empty(0, np.uint64))

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._errors import warn
 from hepuq.uncertainty import Novelty, auroc
 from hepuq.uncertainty._corruptions import corruptions
 from hepuq.uncertainty._novelty import FROM_LOGITS
 from hepuq.uncertainty._weights import average, effective_size, quantiles
 from hepuq.workflow._chain.events import Columns, Rows
 from hepuq.workflow._chain.fitting import ChainTask
+from hepuq.workflow._chain.shortfall import require_level
 from hepuq.workflow._chain.stored import Chain, Floats
 from hepuq.workflow._chain.tested import Tested
 from hepuq.workflow._scoring import Scores
@@ -28,8 +28,9 @@ def gate_summary(task: ChainTask, chain: Chain, tested: Tested, events: Events, 
     efficiency, passed = task.pipeline.efficiency, average(tested.passed, tested.weights)
     gates = [pipeline.gate for pipeline in chain.pipelines if pipeline.gate]
     error = math.sqrt(efficiency * (1 - efficiency) / effective_size(tested.weights) * (1 + 1 / task.splits.gate))
-    if passed.value < efficiency - 4 * error:
-        warn(f"The gate of '{task.reading.name}' passes {passed.value:.2%} of unseen events, not {efficiency:.2%}.")
+    # A few events of large weight can be what the gate stops, and then the measured error is the larger.
+    spread = max(error, passed.error * math.sqrt(1 + 1 / task.splits.gate))
+    require_level(passed.value, efficiency, spread, "passes", ("observables", task.reading.name, "gate"))
     return {
         "method": task.pipeline.gate,
         "efficiency": efficiency,

@@ -51,7 +51,9 @@ def _splits(task: ChainTask) -> dict[str, Any]:
 def _calibration(task: ChainTask, chain: Chain, tested: Tested) -> dict[str, Any]:
     kind = "probability" if task.reading.classes else task.reading.kind
     truth = tested.truth == 0 if task.reading.classes else tested.truth
-    before, after = (reliability(tested[name], truth, tested.weights, kind=kind) for name in ("raw", "score"))
+    before, after = (
+        reliability(tested[name], truth, tested.weights, kind=kind, symmetric=False) for name in ("raw", "score")
+    )
     maps = [pipeline.calibration for pipeline in chain.pipelines if pipeline.calibration]
     return {
         "method": task.pipeline.calibration,

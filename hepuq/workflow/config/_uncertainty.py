@@ -16,7 +16,8 @@ class CalibrationOptions(Strict):
     """`temperature` rescales and `platt` also shifts. `histogram` and `isotonic` give steps, which lose the order of
     the events on a step; `centered_isotonic` joins the centres of the steps and keeps it."""
     bins: int = Field(15, ge=1, le=1000)
-    """The number of bins of equal weight for `histogram` and `centered_isotonic`."""
+    """The number of bins of equal weight for `histogram` and `centered_isotonic`. For a classifier the latter weighs
+    the classes equally, and takes fewer bins if one has under ten events for each."""
     fraction: Share = 0.05
     """The share of the events outside each fold that is kept from training to fit the map."""
 
