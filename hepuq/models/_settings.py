@@ -85,3 +85,5 @@ class History:
     best: Check
     """The check whose weights the network was left with. Without validation events that is the last."""
     stopped_early: bool
+    ran_away: bool = False
+    """Whether negative weights drove the loss down without bound. The network is left with weights from before."""

@@ -1,6 +1,7 @@
 """The training loop."""
 
 import copy
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 
 from hepuq._errors import InputError
 from hepuq.models._batches import Batch, Prepare, Stream, augmented
+from hepuq.models._divergence import NEGATIVE_REGION, DivergenceError, flees_negative_weight
 from hepuq.models._examples import Examples
 from hepuq.models._losses import CrossEntropy, Loss, SquaredError, check_targets
 from hepuq.models._network import CHUNK, Body, Network
@@ -41,7 +43,10 @@ def fit(
     """Minimise the weighted mean of `loss`, starting from the network's present weights.
 
     With `validation` events the network is left with the weights that did best on them. It ends on the CPU, in
-    evaluation mode. Besides a `Network`, any module will do that has a method `prepare(x)` without trainable weights
+    evaluation mode. Negative weights can drive the loss down without bound: that is refused, unless the validation
+    events show it to be overfitting, and then earlier weights are kept.
+
+    Besides a `Network`, any module will do that has a method `prepare(x)` without trainable weights
     and a submodule `body` that takes its result.
     """
     with torch.random.fork_rng(range(torch.cuda.device_count())):
@@ -71,6 +76,8 @@ class _Trainer:
         self.network, self.loss, self.training, self.rng = network, loss, training, rng
         self.body: nn.Module = network.get_submodule("body")
         self.clock = _Clock()
+        # A loss of the user's may be negative by its nature.
+        self.signed = isinstance(loss, Loss) and examples.weight is not None and examples.weight.min() < 0
         self.penalties = [penalty] if penalty else []
         x, target, weight = examples.arrays(next(examples.blocks(SAMPLE, rng)))
         head, spread, augment = None, np.ones(1), None
@@ -100,26 +107,33 @@ class _Trainer:
 
     def run(self, after_step: Callable[[int], object] | None, on_check: Callable[[Check], object] | None) -> History:
         checks: list[Check] = []
-        best, best_state = 0, None
-        for check in self._checks(after_step):
+        best, best_state, ran_away = 0, None, False
+        for check, floor in self._checks(after_step):
             checks.append(check)
             with self.clock.paused():
                 if on_check is not None:
                     on_check(check)
-                if check.validation_loss is None:
+                if check.loss < floor:
+                    self._refuse_runaway(check, recoverable=best_state is not None)
+                    ran_away = True
+                elif check.validation_loss is None:
                     best = len(checks) - 1
-                elif best_state is None or check.validation_loss < (checks[best].validation_loss or 0):
+                elif best_state is None or floor <= check.validation_loss < (checks[best].validation_loss or 0):
                     best, best_state = len(checks) - 1, copy.deepcopy(self.network.state_dict())
             if self.training.patience is not None and len(checks) - 1 - best >= self.training.patience:
                 break
         if best_state is not None:
             self.network.load_state_dict(best_state)
-        return History(tuple(checks), checks[best], stopped_early=checks[-1].epoch < self.training.epochs)
+        return History(tuple(checks), checks[best], checks[-1].epoch < self.training.epochs, ran_away)
 
-    def _checks(self, after_step: Callable[[int], object] | None) -> Iterator[Check]:
-        """Take steps, and pause at each check."""
+    def _checks(self, after_step: Callable[[int], object] | None) -> Iterator[tuple[Check, float]]:
+        """Take steps, and pause at each check. It comes with the floor below which the loss has run away.
+
+        No event's loss is negative, so the weighted mean can fall below minus the mean of |w| x loss for an output of
+        0 only if the network is driven away from the targets of events with negative weights.
+        """
         size, every = len(self.stream.examples), self.training.check_every
-        total, seen, sums = size * self.training.epochs, 0, torch.zeros(2)
+        total, seen, sums = size * self.training.epochs, 0, torch.zeros(3)
         epochs = (self.stream.batches(self.training.batch_size, self.rng) for _ in range(self.training.epochs))
         self.network.train()
         for step, batch in enumerate((batch for epoch in epochs for batch in epoch), start=1):
@@ -128,29 +142,46 @@ class _Trainer:
             if after_step is not None:
                 after_step(step)
             if seen == total or (step % every if every else seen % size) == 0:
-                yield self._check(step, seen / size, (sums[0] / sums[1]).item())
-                sums = torch.zeros(2)
+                loss, weight, silent = sums.tolist()
+                # Checks can be so close that the events between two have no positive weight.
+                floor = -silent / weight if self.signed and weight > 0 else -math.inf
+                yield self._check(step, seen / size, loss / weight if weight else math.nan), floor
+                sums = torch.zeros(3)
                 self.network.train()
 
     def _step(self, batch: Batch, progress: float) -> Tensor:
-        """One update. Returns the batch means of the weighted loss and of the weight."""
-        loss = self._weighted_loss(batch).mean()
+        """One update. Returns the batch means of the weighted loss, the weight, and |w| x the loss of no output."""
+        weight, outputs = self._weight(batch), self.body(batch.prepared)
+        loss = (weight * self.loss(outputs, batch.target)).mean()
+        silent = loss.new_zeros(())
+        if self.signed:
+            silent = (weight.abs() * self.loss(torch.zeros_like(outputs), batch.target)).mean()
         objective = sum((penalty(self.network, batch) for penalty in self.penalties), loss)
         self.optimiser.step(objective / self.loss_unit, progress)
-        return torch.stack([loss.detach(), batch.weight.mean()])
+        return torch.stack([loss.detach(), batch.weight.mean(), silent.detach()])
 
-    def _weighted_loss(self, batch: Batch) -> Tensor:
+    @torch.no_grad()
+    def _refuse_runaway(self, check: Check, *, recoverable: bool) -> None:
+        if recoverable and self.validation:
+            parts = [(self.body(each.prepared), each.target, each.weight) for each in self.validation.batches(CHUNK)]
+            if not flees_negative_weight(self.loss, *map(torch.cat, zip(*parts, strict=True))):
+                return
+        raise DivergenceError(
+            f"The training diverged by step {check.step}: the loss fell to {check.loss:.3g}, because {NEGATIVE_REGION}"
+        )
+
+    def _weight(self, batch: Batch) -> Tensor:
         weight = batch.weight
         if self.training.tame_tails and isinstance(self.body, Body):
             weight = weight / self.body.size(batch.prepared)[:, 0].square()
-        return weight * self.loss(self.body(batch.prepared), batch.target)
+        return weight
 
     def _check(self, step: int, epoch: float, loss: float) -> Check:
         seconds, cpu_seconds = self.clock.read()
         with self.clock.paused():
             self.network.eval()
             if not all(parameter.isfinite().all() for parameter in self.network.parameters()):
-                raise InputError(f"The training diverged by step {step}. Lower the learning rate.")
+                raise DivergenceError(f"The training diverged by step {step}. Lower the learning rate.")
             validation_loss = self._mean_loss(self.validation) if self.validation else None
         return Check(step, epoch, seconds, cpu_seconds, loss, validation_loss)
 
@@ -158,7 +189,7 @@ class _Trainer:
     def _mean_loss(self, stream: Stream) -> float:
         total = weight = 0.0
         for batch in stream.batches(CHUNK):
-            total += self._weighted_loss(batch).double().sum().item()
+            total += (self._weight(batch) * self.loss(self.body(batch.prepared), batch.target)).double().sum().item()
             weight += batch.weight.double().sum().item()
         return total / weight
 

@@ -51,12 +51,15 @@ def compare(run: Run, observable: str | None, seeds: int, epochs: int) -> dict[s
     outcomes = trained(trials, "Training with each seed")
     runs = {entry: [outcomes[entry, 1.0, n] for n in range(seeds)] for entry in ENTRIES}
     target = median_low(min(outcome["validation_loss"]) for outcome in runs[ENTRIES[0]])
+    warnings = _doubts(runs[ENTRIES[0]])
     entries = [
         {
             **jsonable(entry),
             "learning_rate": rates[entry],
             "search": [{"learning_rate": rate, "validation_loss": search[entry, rate]} for rate in LEARNING_RATES],
-            **summarised(runs[entry], target),
+            "learnt": _learnt(runs[entry]),
+            # Noise reaches a target by chance, and so does anything if the target is noise.
+            **summarised(runs[entry], target if _learnt(runs[entry]) and not warnings else -math.inf),
             "sizes": [
                 _size([outcome for key, outcome in outcomes.items() if key[:2] == (entry, fraction)])
                 for fraction in (*SMALLER, 1.0)
@@ -65,7 +68,6 @@ def compare(run: Run, observable: str | None, seeds: int, epochs: int) -> dict[s
         }
         for entry in ENTRIES
     ]
-    warnings = _doubts(runs[ENTRIES[0]])
     results = jsonable(
         {
             "format_version": FORMAT_VERSION,
@@ -89,13 +91,17 @@ def compare(run: Run, observable: str | None, seeds: int, epochs: int) -> dict[s
     return results
 
 
+def _learnt(runs: Sequence[Outcome]) -> bool:
+    return bool(median_low(run["information"] - LEARNT_SIGMAS * run["information_error"] for run in runs) > 0)
+
+
 def _doubts(baseline: Sequence[Outcome]) -> list[str]:
     """The target is the median seed's, so that one must have learnt something."""
-    if median_low(run["information"] - LEARNT_SIGMAS * run["information_error"] for run in baseline) > 0:
+    if _learnt(baseline):
         return []
     return [
-        "The unconstrained network has learnt nothing significant, so the target is trivial and the ratios of "
-        "iterations and time say little. Raise --epochs, or give more events."
+        "The unconstrained network has learnt nothing significant, so the target is trivial and no iterations or "
+        "times are compared. Raise --epochs, or give more events."
     ]
 
 

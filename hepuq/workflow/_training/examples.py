@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -21,6 +21,7 @@ from hepuq.workflow._table import Table, TableWriter
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._names import named_samples
 from hepuq.workflow.config._observable import Observable
+from hepuq.workflow.config._sizes import check_sizes
 
 Kind = Literal["score", "classifier", "regressor"]
 
@@ -46,10 +47,17 @@ class TrainingSet:
     target: Target
     content: str
     """A hash of the columns. Trainings are stored under it, so reading the same events again repeats none."""
+    negative: Mapping[str, float]
+    """The share of negative weights in each sample."""
+
+    @property
+    def description(self) -> str:
+        return ", ".join(f"'{name}' ({share:.1%} negative weights)" for name, share in self.negative.items())
 
 
 def request(config: Config) -> Request:
     """The inputs of every network, and the targets of regressors."""
+    check_sizes(config)
     inputs, values = {}, []
     for name, observable in config.observables.items():
         if not observable.learnt:
@@ -76,10 +84,19 @@ def splits_of(observable: Observable) -> Splits:
 
 def training_set(run: Run, events: Events, name: str) -> TrainingSet:
     target = target_of(run.config, events, name)
+    # A class keeps its subtractions for calibration, which needs its true yield.
+    kept = _not_subtracted(list(target.samples), events, ("observables", name))
+    target = replace(target, samples={sample: target.samples[sample] for sample in kept})
+    for label, output in enumerate(target.outputs):
+        if target.kind == "classifier" and label not in target.samples.values():
+            message = f"The class '{output}' holds only samples that are subtracted. Add what they are taken from."
+            raise InputError(message, ("observables", name, "classify"))
+    weights = {sample: events.samples[sample].nominal["terms"][:, 0] for sample in kept}
+    negative = {sample: float(np.sum(w < 0) / max(len(w), 1)) for sample, w in weights.items()}
     keys = [events.samples[sample].key for sample in target.samples]
     inputs = [name, target, keys, source_digest("workflow/_training/examples.py")]
     folder = run.cache.folder("examples", inputs, partial(_write, events, name, target))
-    return TrainingSet(Table(folder), target, read_json(folder / "content.json"))
+    return TrainingSet(Table(folder), target, read_json(folder / "content.json"), negative)
 
 
 def target_of(config: Config, events: Events, name: str) -> Target:
@@ -93,7 +110,7 @@ def target_of(config: Config, events: Events, name: str) -> Target:
         return coefficient_target(observable.learn or [], samples, events, (*key, "learn"))
     text, levels = observable.regress.target, tuple(observable.regress.quantiles or ())
     outputs = tuple(f"{text} at {level:g}" for level in levels) or (text,)
-    samples = samples or _simulated(config)
+    samples = _not_subtracted(samples or _simulated(config), events, (*key, "regress"))
     return Target("regressor", observable.regress.parity, outputs, dict.fromkeys(samples, 0), text, levels)
 
 
@@ -117,6 +134,18 @@ def _simulated(config: Config) -> list[str]:
     return [name for name, sample in config.samples.items() if not sample.is_collisions]
 
 
+def _not_subtracted(samples: Sequence[str], events: Events, key: Key) -> list[str]:
+    """Without samples whose weights add up to less than zero: a loss on those has no minimum."""
+    kept = [name for name in samples if events.samples[name].nominal["terms"][:, 0].sum() >= 0]
+    if samples and not kept:
+        raise InputError(
+            f"The weights of {', '.join(map(repr, samples))} add up to less than zero, and a subtraction cannot be "
+            "trained on. Name other samples under `training.samples`.",
+            key,
+        )
+    return kept
+
+
 def _classes(classes: Mapping[str, Sequence[str]], processes: Mapping[str, str], key: Key) -> Target:
     labels: dict[str, int] = {}
     for label, names in enumerate(classes.values()):
@@ -127,7 +156,8 @@ def _classes(classes: Mapping[str, Sequence[str]], processes: Mapping[str, str],
 
 
 def coefficient_target(names: Sequence[str], samples: Sequence[str] | None, events: Events, key: Key) -> Target:
-    candidates = [events.samples[sample] for sample in samples] if samples else events.simulation
+    kept = _not_subtracted(samples or [sample.name for sample in events.simulation], events, key)
+    candidates = [events.samples[sample] for sample in kept]
     for name in names:
         if name not in events.parities:
             hint = suggest(name, events.parities) or " Declare it under a sample's `eft`."
@@ -139,7 +169,7 @@ def coefficient_target(names: Sequence[str], samples: Sequence[str] | None, even
         even = next(name for name in names if parities[name] == "even")
         message = f"'{even}' is CP-even, and an odd network cannot learn it. Give it an observable of its own."
         raise InputError(message, key)
-    samples = samples or [s.name for s in candidates if any((name,) in s.monomials for name in names)]
+    samples = kept if samples else [s.name for s in candidates if any((name,) in s.monomials for name in names)]
     return Target("score", parities[names[0]], tuple(names), dict.fromkeys(samples, 0))
 
 

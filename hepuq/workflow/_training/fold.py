@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from hepuq import models
-from hepuq._errors import InputError
+from hepuq._errors import InputError, warn
 from hepuq.models._batches import Batch
+from hepuq.models._divergence import NEGATIVE_REGION, DivergenceError, flees_negative_weight
 from hepuq.models._importance import permutation_importance
 from hepuq.models._losses import Loss
 from hepuq.models._penalties import Penalty
+from hepuq.models._settings import History
 from hepuq.symmetry._layout import Layout
 from hepuq.workflow._cache import Cache, source_digest
 from hepuq.workflow._files import write_json
@@ -126,15 +129,7 @@ def _train(task: FoldTask, folder: Path) -> None:
     network, seen, test = task.network(task.seed), task.examples("train"), task.examples("test")
     rng = np.random.default_rng(task.seed)
     with one_thread():
-        history = models.fit(
-            network,
-            seen,
-            validation=task.examples("stop"),
-            loss=task.loss,
-            training=task.training,
-            seed=task.seed,
-            penalty=task.penalty,
-        )
+        history = _fitted(task, network, seen)
         rows = {"test": test.index, "train": _some(seen.index, OVERTRAINING_EVENTS, rng)}
         for role, index in rows.items():
             outputs = [network.score(seen.x[index[at : at + CHUNK]]) for at in range(0, max(len(index), 1), CHUNK)]
@@ -151,6 +146,35 @@ def _train(task: FoldTask, folder: Path) -> None:
         "stopped_early": history.stopped_early,
     }
     write_json(folder / "record.json", {"history": record, "importance": importance})
+
+
+def _fitted(task: FoldTask, network: models.Network, seen: models.Examples) -> History:
+    try:
+        history = models.fit(
+            network,
+            seen,
+            validation=task.examples("stop"),
+            loss=task.loss,
+            training=task.training,
+            seed=task.seed,
+            penalty=task.penalty,
+        )
+        if history.ran_away:  # the stopping events are few, so the fold's own events get a say too
+            test = task.examples("test")
+            x, target, weight = test.arrays(_some(test.index, CHUNK, np.random.default_rng(task.seed)))
+            if flees_negative_weight(task.loss, *map(torch.from_numpy, (network.score(x), target, weight))):
+                raise DivergenceError(f"The training diverged, because {NEGATIVE_REGION}")
+    except DivergenceError as error:
+        raise InputError(
+            f"{error.message} It was trained on {task.data.description}. A subtraction needs a sample of its own; "
+            "`training.samples` chooses the samples."
+        ) from error
+    if history.ran_away:
+        warn(
+            f"The training of '{task.name}' on {task.data.description} began to diverge, and was stopped with its best "
+            "weights from before. More events, or fewer negative weights, may make it more sensitive."
+        )
+    return history
 
 
 def _some(rows: NDArray[np.int64], most: int, rng: np.random.Generator) -> NDArray[np.int64]:

@@ -79,7 +79,7 @@ class Design(Strict):
     module: Hook | None = None
     """Your own backbone: a function of the numbers of inputs and outputs that returns a torch module."""
     hidden: Annotated[list[Width], BeforeValidator(listed)] = Field(default=[96, 96, 48], min_length=1, max_length=32)
-    """The widths of the layers. A `module` gives as many outputs as the last."""
+    """The widths of the layers, with at most 20 million weights. A `module` gives as many outputs as the last."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
     """The fraction of units dropped in each step. All images of an event share one mask."""
 
@@ -95,7 +95,7 @@ class TrainingOptions(Strict):
 
     samples: Names | None = Field(default=None, min_length=1)
     """The samples or processes to train on. Default: for `learn` those that depend on the coefficient, and for
-    `regress` all simulation."""
+    `regress` all simulation. A sample whose weights add up to less than zero is left out."""
     folds: int = Field(default=5, ge=2, le=20)
     """Each event is scored by the network of its own fold, which never saw it."""
     stop_fraction: float = Field(default=0.05, gt=0, le=0.3)

@@ -18,7 +18,8 @@ RATIOS = (
 def table(results: Mapping[str, Any]) -> Grid:
     return Grid(
         f"Median (lowest to highest) over {results['seeds']} seeds. The target is the median best validation loss of "
-        "the unconstrained network. The false asymmetry is the root mean square over the training; simulation noise "
+        "the unconstrained network; it counts as reached only if that and the entry have learnt something. The "
+        "false asymmetry is the root mean square over the training; simulation noise "
         f"alone gives about {results['entries'][0]['runs'][0]['asymmetry_error']:.2%}.",
         ["Entry", "Rate", "Reached", "Iterations", "Seconds", "Information per event", "False asymmetry"],
         [
@@ -40,12 +41,15 @@ def ratios(results: Mapping[str, Any]) -> Grid:
     entries = {entry["name"]: entry for entry in results["entries"]}
 
     def ratio(first: str, second: str, key: str) -> float | None:
+        if False in (entries[first].get("learnt"), entries[second].get("learnt")):
+            return None
         above, below = entries[first][key]["median"], entries[second][key]["median"]
         return above / below if above is not None and below is not None and below > 0 else None
 
     keys = ("iterations", "seconds", "cpu_seconds", "information")
     return Grid(
-        "Ratios of the medians. A dash means that one of the two never reached the target.",
+        "Ratios of the medians. A dash means that one of the two learnt nothing significant or never reached the "
+        "target, or that the target is trivial.",
         ["Gain from", "Ratio", "Iterations", "Wall time", "CPU time", "Information"],
         [[gain, f"{a} / {b}", *(ratio(a, b, key) for key in keys)] for a, b, gain in RATIOS],
     )

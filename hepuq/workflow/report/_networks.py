@@ -8,6 +8,7 @@ from hepuq.plots._training import network_checks, roc_curves, training_curves
 from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 
 OVERTRAINED_BELOW = 1e-3
+TOO_FEW = "not valid: negative weights outweigh a bin"
 KINDS = {"score": "learns w_lin / w_sm of", "classifier": "tells apart", "regressor": "estimates"}
 
 
@@ -45,7 +46,10 @@ def _blocks(name: str, summary: Mapping[str, Any]) -> Iterator[Block]:
 
 def _performance(name: str, summary: Mapping[str, Any]) -> Iterator[Block]:
     if summary["kind"] == "score":
-        rows = [(key, found["value"], found["error"], found["bias"]) for key, found in summary["information"].items()]
+        rows = [
+            (key, found["value"], found["error"], found["bias"]) if found["valid"] else (key, TOO_FEW, None, None)
+            for key, found in summary["information"].items()
+        ]
         caption = f"Fisher information of {name} per selected event of its training samples, before any gate"
         yield Grid(caption, ("Coefficient", "Information", "Error", "Noise subtracted"), rows)
     elif summary["kind"] == "classifier":
