@@ -24,7 +24,9 @@ def posterior(record: Record, marginal: Record, confidence: Sequence[Record] = (
     cl = max(record["cls"])
     bars = [(METHODS[each["method"]], each["segments"], "black") for each in confidence if each["cl"] == cl]
     bars.append((f"Credible, {marginal['prior']}", marginal["segments"][record["cls"].index(cl)], BLUE))
-    bars += [(f"Credible, {each['prior']}", each["segments"], GREY) for each in marginal["sensitivity"][1:]]
+    bars += [
+        (f"Credible, {each['prior']}", each["segments"], GREY) for each in marginal["sensitivity"][1:] if each["valid"]
+    ]
     figure = Figure(figsize=(7.4, 4.2 + 0.3 * len(bars)), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3.2, 0.3 * len(bars)))
     _draw_density(top, marginal, record["cls"])

@@ -13,6 +13,7 @@ import uproot
 from hepuq._errors import HepuqWarning, InputError, collected_warnings
 from hepuq._parallel import Serial
 from hepuq.models import Examples
+from hepuq.plots._spread import shallow_posterior, uncertainty_parts
 from hepuq.workflow._reading.stage import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._spread import stage as spread_stage
@@ -187,9 +188,15 @@ def test_unconverged_chains_are_flagged_in_the_run_the_report_and_on_loading(fit
 @pytest.mark.parametrize(
     ("name", "titles"), [("reversible_jump", ["reversible_jump: NOT VALID"] * 2), ("swa", ["swa"])]
 )
-def test_figures_carry_the_flag(fitted, name, titles):
+def test_a_posterior_that_is_not_valid_is_left_out_of_the_report_and_the_columns(fitted, name, titles):
     blocks = section({"model_uncertainty": {name: fitted.spreads[name].summary}}).blocks
-    assert [block.draw().axes[0].get_title("left") for block in blocks if isinstance(block, Plot)] == titles
+    summary = fitted.spreads[name].summary
+    figures = [block.draw() for block in blocks if isinstance(block, Plot)]
+    if not summary["valid"]:
+        assert not figures
+        assert np.isnan(list(fitted.spreads[name].columns(*fitted.inputs(name)).values())).all()
+        figures = [uncertainty_parts(name, summary), shallow_posterior(summary)]
+    assert [figure.axes[0].get_title("left") for figure in figures] == titles
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,7 @@ def _measured(name: str, efficiency: Efficiency, samples: Sequence[Selected]) ->
 
     key = ("bayes", "efficiencies", name)
     weights = np.concatenate([sample.nominal["terms"][:, 0] for sample in samples])
+    weights = -weights if weights.sum() < 0 else weights  # a subtraction has an efficiency like any other sample
     passed = column(efficiency.passed)
     if not np.isin(passed, (0, 1)).all():
         raise InputError("This must be true or false for every selected event, such as `x > 1`.", (*key, "passed"))

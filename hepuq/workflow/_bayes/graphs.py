@@ -68,8 +68,8 @@ def _learnt(name: str, graph: Graph, events: Events, scores: Scores) -> dict[str
     cases = _cases(network, graph.target, list(dict.fromkeys(given)), codes, weights)
     if misses := sum(not case["agrees"] for case in cases):
         warn(
-            f"The network '{name}' disagrees with plain counting in {misses} of {len(cases)} categories: its variables "
-            "depend on each other in ways that its arrows leave out. Add `parents`."
+            f"The network '{name}' disagrees with plain counting in {misses} of {len(cases)} categories, so it is not "
+            "valid: its variables depend on each other in ways that its arrows leave out. Add `parents`."
         )
     return {
         "name": name,

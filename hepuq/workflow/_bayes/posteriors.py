@@ -80,9 +80,10 @@ def _solve(run: Run, options: Bayes, problems: list[Problem], headline: bool) ->
     first, cls = problems[0], problems[0].options.confidence
     priors = {name: _prior(options.priors.get(name)) for name in first.couplings}
     noisy = {problem.parameter for problem in problems if rests_on_noise(problem)}
+    laplace_fails = False
     for rank, (kind, data) in enumerate(first.datasets.items()):
         seed = run.seed("posterior", kind, *first.labels.values())
-        result = _posterior(run, options, first, priors, data, seed, headline=headline and rank == 0)
+        result = _posterior(run, options, first, priors, data, seed, sampled=laplace_fails or (headline and rank == 0))
         for problem in problems:
             for record in interval_records(result, problem.parameter, cls, {**problem.labels, "data": kind}):
                 bounded = _bounded(problem, result, record["cl"])
@@ -92,7 +93,10 @@ def _solve(run: Run, options: Bayes, problems: list[Problem], headline: bool) ->
         if rank == 0 or result.method == "nuts":
             labels = {key: first.labels[key] for key in ("observable", "terms", "others")}
             found["posteriors"].append(posterior_record(result, cls, seed, {**labels, "data": kind}))
-    for problem in (problem for problem in problems if problem.parameter not in noisy):
+            laplace_fails |= (
+                result.method == "nuts" and result.valid and not found["posteriors"][-1]["laplace"]["agrees"]
+            )
+    for problem in (problem for problem in problems if problem.parameter not in noisy and not laplace_fails):
         for labels, points in studies(run, problem, {"bayesian": partial(credible_covers, priors=priors)}):
             found["coverage"] += coverage_records(points, {**labels, "marginalisation": "laplace"})
             found["verdicts"] += verdict_records(points, labels)
@@ -104,12 +108,12 @@ def _prior(given: CouplingPrior | None) -> Prior:
 
 
 def _posterior(
-    run: Run, options: Bayes, problem: Problem, priors: dict[str, Prior], data: Data, seed: int, *, headline: bool
+    run: Run, options: Bayes, problem: Problem, priors: dict[str, Prior], data: Data, seed: int, *, sampled: bool
 ) -> Posterior:
     compute = partial(posterior, problem.model, data, priors, seed=seed, chains=options.chains, draws=options.draws)
     with collected_warnings():  # the warning below can say which posterior it is
         result = compute(method="laplace")
-        if options.nuts == "all" or (options.nuts == "headline" and (headline or not result.valid)):
+        if options.nuts == "all" or (options.nuts == "headline" and (sampled or not result.valid)):
             result = compute(method="nuts", executor=run.executor)
     if not result.valid:
         remedy = "Raise bayes.draws." if result.method == "nuts" else "Set bayes.nuts to headline."

@@ -52,24 +52,27 @@ def interval_records(
 
 def posterior_record(result: Posterior, cls: Sequence[float], seed: int, labels: Mapping[str, Any]) -> Record:
     """What the report shows of one posterior. The checks that need draws are there only after NUTS."""
+    marginals = [_marginal(result, name, cls) for name in result.priors]
     record = {
         **labels,
         "marginalisation": result.method,
         "valid": result.valid,
         "problems": result.problems,
         "cls": cls,
-        "marginals": [_marginal(result, name, cls) for name in result.priors],
+        "marginals": marginals,
         "surface": _surface(result, cls) if len(result.priors) == 2 else None,
     }
     if result.convergence is None:
         return record
-    check = predictive_check(result, seed=seed)
+    check, laplace = predictive_check(result, seed=seed), _against_laplace(result)
+    for variation in (each for marginal in marginals for each in marginal["sensitivity"]):
+        variation["valid"] &= laplace["agrees"]
     return {
         **record,
         "convergence": result.convergence.to_json(),
         "draws": next(iter(result.draws.values())).size,
         "jump_rate": result.jump_rate,
-        "laplace": _against_laplace(result),
+        "laplace": laplace,
         "corner": _corner(result),
         "predictive": asdict(check),
     }
@@ -129,7 +132,7 @@ def _against_laplace(result: Posterior) -> Record:
     if result.valid and not agrees:
         warn(
             f"Laplace's method differs from the sampled posterior on {' and '.join(result.priors)} by {difference:.1%} "
-            "in probability. The prior sensitivity, and any coverage of the credible interval, rest on that method."
+            "in probability. The prior sensitivity and the coverage would rest on that method, so they are left out."
         )
     return {"difference": difference, "agrees": agrees}
 

@@ -73,15 +73,18 @@ class Spread:
     folds: int
     backbone: str | None
     """The name of the user's function in the folder's `backbone.py`."""
+    valid: bool
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """Warns if a fold's posterior is not valid, so that its numbers are never used quietly."""
         stored = read_json(folder / "spread.json")
         check_version(stored, FORMAT_VERSION, folder)
         if stored["problems"]:
-            warn(f"The model uncertainty of '{stored['name']}' is not valid: {'; '.join(stored['problems'])}.")
-        return cls(folder, stored["folds"], stored["backbone"])
+            warn(
+                f"The model uncertainty of '{stored['name']}' is not valid: {'; '.join(stored['problems'])}. Its "
+                "columns are NaN. Raise its `samples` or `steps`, or choose another method."
+            )
+        return cls(folder, stored["folds"], stored["backbone"], not stored["problems"])
 
     @functools.cached_property
     def posteriors(self) -> tuple[FoldPosterior, ...]:
@@ -96,6 +99,10 @@ class Spread:
     def summary(self) -> dict[str, Any]:
         """What goes under `model_uncertainty` in results.json."""
         return read_json(self.folder / "summary.json")
+
+    def columns(self, x: Floats, hashes: NDArray[np.uint64]) -> dict[str, Floats]:
+        """What is written for each event: NaN unless the posterior of every fold is valid."""
+        return self.apply(x, hashes) if self.valid else {name: np.full(len(x), np.nan) for name in COLUMNS}
 
     def apply(self, x: Floats, hashes: NDArray[np.uint64]) -> dict[str, Floats]:
         """The `COLUMNS`, each event by the posterior of its fold. A classifier gives the mean of its first class."""

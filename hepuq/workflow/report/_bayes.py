@@ -12,7 +12,6 @@ from hepuq.workflow.report._intervals import segments_text
 
 PROBLEM = ("observable", "parameter", "terms", "others")
 METHODS = {"nuts": "NUTS", "laplace": "Laplace"}
-MISFIT = 0.01
 
 
 def section(results: Mapping[str, Any]) -> Section | None:
@@ -30,7 +29,13 @@ def section(results: Mapping[str, Any]) -> Section | None:
     shown = [record for record in posteriors if record["marginalisation"] == "nuts"] or posteriors[:1]
     for record in shown:
         labels = {key: record[key] for key in ("observable", "terms", "others", "data")}
-        blocks += posterior_blocks(record, matching(results["intervals"], method="feldman_cousins", **labels))
+        names = [marginal["parameter"] for marginal in record["marginals"]]
+        intervals = [each for each in matching(results["intervals"], **labels) if each["parameter"] in names]
+        if record["valid"] and matching(intervals, method="bayesian", valid=False):
+            subject = f"The posterior on {' and '.join(names)} from {record['observable']}"
+            blocks.append(Text(f"{subject} is not shown, since its credible interval is not valid.", "warning"))
+        else:
+            blocks += posterior_blocks(record, matching(intervals, method="feldman_cousins"))
     return Section("Credible intervals", [*blocks, *_coverage_plots(results["coverage"], shown[0]["observable"])])
 
 
@@ -40,9 +45,11 @@ def posterior_blocks(record: Record, confidence: Sequence[Record] = ()) -> Itera
     source = " ".join(filter(None, map(record.get, ("observable", "terms", "data"))))
     name = " ".join([source, *names])
     yield _diagnosis(record, " and ".join(names))
+    if not record["valid"]:
+        return
     for marginal in record["marginals"]:
         parameter = marginal["parameter"]
-        own = [each for each in confidence if each.get("parameter", parameter) == parameter]
+        own = [each for each in confidence if each.get("parameter", parameter) == parameter and each["valid"]]
         caption = f"The posterior on {parameter}. {_modes(marginal)}{_sensitivity(marginal, max(record['cls']))}"
         yield Plot(
             f"posterior {source} {parameter}" + " joint" * (len(names) > 1),
@@ -59,8 +66,6 @@ def posterior_blocks(record: Record, confidence: Sequence[Record] = ()) -> Itera
     if p_value > 0.95 and record.get("data") in ("expected", "injected"):
         caption += " Pseudo-data without fluctuations always fit this well."
     yield Plot(f"predictive {name}", caption, partial(plots.predictive, record))
-    if p_value < MISFIT:
-        yield Text("The model does not describe these data at any coupling, so trust no interval.", "warning")
 
 
 def _side_by_side(results: Mapping[str, Any]) -> Grid:
@@ -73,7 +78,7 @@ def _side_by_side(results: Mapping[str, Any]) -> Grid:
         for interval in (confidence, credible):
             points = matching(results["coverage"], method=interval["method"], **problem)
             note = ", cut by the prior" if interval.get("at_prior_edge") else ""
-            row += [segments_text(interval) + (note if interval["valid"] else " not valid"), _range_of(points)]
+            row += [segments_text(interval) + note if interval["valid"] else "not valid", _range_of(points)]
         rows.append([*row, METHODS[credible["marginalisation"]]])
     return Grid(
         "Coverage runs from the lowest to the highest true point, for the same pseudo-experiments. For the credible "
@@ -135,7 +140,9 @@ def _modes(marginal: Record) -> str:
 
 
 def _sensitivity(marginal: Record, cl: float) -> str:
-    shifts = [f"{each['shift']:.0%} for {each['prior']}" for each in marginal["sensitivity"][1:]]
+    shifts = [f"{each['shift']:.0%} for {each['prior']}" for each in marginal["sensitivity"][1:] if each["valid"]]
+    if not shifts:
+        return ""
     return f"Other priors move an end of the {percent(cl)} interval by this share of its length: {'; '.join(shifts)}."
 
 

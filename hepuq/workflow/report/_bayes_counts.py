@@ -60,7 +60,8 @@ def _estimate(record: Record) -> str:
 def _asymmetries(records: Sequence[Record]) -> Iterator[Grid]:
     if records:
         yield Grid(
-            f"Asymmetries A = (N+ − N−) / (N+ + N−). {INTERVAL}, from a flat prior and the counts alone.",
+            f"Asymmetries A = (N+ − N−) / (N+ + N−). {INTERVAL}, from a flat prior and the counts alone. "
+            "They include any asymmetry of the selection or the detector, so they are no test of CP.",
             ["Observable", "Data", "N+", "N−", "A", "P(A > 0)"],
             [
                 [r["observable"], r["data"], r["positive"], r["negative"], _estimate(r), r["probability_positive"]]
@@ -89,21 +90,22 @@ def _graph(record: Record) -> Iterator[Block]:
     factors = " ".join(f"P({v}{' | ' * bool(causes)}{', '.join(causes)})" for v, causes in record["parents"].items())
     yield Text(f"The network '{name}' is {factors}, learnt from simulation.{PSEUDO * record['pseudo']}")
     if not record["valid"]:
-        yield Text("It disagrees with plain counting, so the variables depend on each other in other ways.", "warning")
+        yield Text("It is not valid: it disagrees with plain counting. Add `parents` to its variables.", "warning")
     if not cases:
         return
     shown = (
         "" if len(cases) == record["categories"] else f" These are the largest of {record['categories']} categories."
     )
+    source = "the network, and in brackets from counting" if record["valid"] else "counting"
     yield Grid(
-        f"The probability of each {record['target']} from the network, and in brackets from counting.{shown}",
+        f"The probability of each {record['target']} from {source}.{shown}",
         [*cases[0]["given"], "Expected events", *states[record["target"]], "Agree"],
         [
             [
                 *(states[variable][state] for variable, state in case["given"].items()),
                 case["yield"],
                 *(
-                    f"{ours:.3f} ({counted:.3f})"
+                    f"{ours:.3f} ({counted:.3f})" if record["valid"] else f"{counted:.3f}"
                     for ours, counted in zip(case["network"], case["counted"], strict=True)
                 ),
                 case["agrees"],
@@ -111,5 +113,6 @@ def _graph(record: Record) -> Iterator[Block]:
             for case in cases
         ],
     )
-    caption = f"The probability of each {record['target']} in each category, from the network '{name}'."
-    yield Plot(f"graph {name}", caption, partial(plots.graph_probabilities, record))
+    if record["valid"]:
+        caption = f"The probability of each {record['target']} in each category, from the network '{name}'."
+        yield Plot(f"graph {name}", caption, partial(plots.graph_probabilities, record))

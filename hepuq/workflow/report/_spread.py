@@ -18,7 +18,8 @@ def section(results: Mapping[str, Any]) -> Section | None:
     introduction = Text(
         "The epistemic part is a network's doubt about its own weights, which more training events would reduce. The "
         "aleatoric part is the scatter of the target among events that the network cannot tell apart. Neither enters "
-        "the intervals on the couplings: an imperfect network loses sensitivity, but biases nothing."
+        "the intervals on the couplings: an imperfect network loses sensitivity, but biases nothing. Neither part "
+        "promises coverage, and the epistemic one often reads low."
     )
     blocks = [block for name, summary in spreads.items() for block in _blocks(name, summary)]
     return Section("Model uncertainty", [introduction, *blocks])
@@ -31,10 +32,11 @@ def _blocks(name: str, summary: Mapping[str, Any]) -> Iterator[Block]:
         f"{name}: {summary['method']}, for about {events:,.0f} effective training events in each fold."
         + (pseudo if summary["pseudo"] else "")
     )
-    if not summary["valid"]:
-        yield Text(f"These figures for {name} are not valid: {'; '.join(summary['problems'])}.", "warning")
-    yield _parts(name, summary)
     yield from _convergence(name, summary)
+    if not summary["valid"]:
+        yield Text(f"The figures for {name} are not valid, and not shown: {'; '.join(summary['problems'])}.", "warning")
+        return
+    yield _parts(name, summary)
     if summary["scatter"]:
         yield _scatter(name, summary["scatter"])
     caption = f"The two parts for {name}, on events that its networks never saw."
