@@ -15,6 +15,17 @@ def nodes(node: Node) -> Iterator[Node]:
         yield from nodes(operand)
 
 
+def expanded(text: str, vocabulary: Vocabulary) -> Iterator[Node]:
+    """The nodes of an expression, and of the definitions that it builds on."""
+    texts = [text]
+    for each in texts:
+        for node in nodes(parse(each)):
+            yield node
+            definition = vocabulary.definitions.get(node.value) if node.kind == "name" else None
+            if definition and isinstance(definition.value, str) and definition.value not in texts:
+                texts.append(definition.value)
+
+
 def is_unconditional(text: str) -> bool:
     """Whether it is plain arithmetic, and so does the same to every event."""
     return all(node.kind not in ("call", "choice", "compare", "logic") for node in nodes(parse(text)))

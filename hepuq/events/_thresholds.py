@@ -11,7 +11,7 @@ from hepuq.events._evaluate import Scope, _visit
 from hepuq.events._operators import column
 from hepuq.events._syntax import Node
 
-_KEPT = 200
+_KEPT = 400
 _FEWEST = 10
 
 
@@ -69,8 +69,9 @@ class Edge:
         >>> Edge.of(np.linspace(20, 60, 1000)).is_sharp, Edge.of(np.linspace(0, 1, 1000) ** 0.2).is_sharp
         (True, False)
         """
-        quarter = len(self.lowest) // 4
-        if quarter < _FEWEST:
+        # The upper half is left out: in a small sample it holds the opposite tail.
+        step = len(self.lowest) // 8
+        if step < _FEWEST:
             return False
-        first, inner, last = self.lowest[[0, quarter, -1]]
+        first, inner, last = self.lowest[[0, step, 4 * step]]
         return bool(inner - first <= 2 * (last - inner) / 3)

@@ -152,6 +152,17 @@ def test_pdf_weights_of_public_files(vary, command, cutflow, public_files, name,
     assert found.results["details"]["sample"]["systematics"]["pdf"]["up"] == pytest.approx(1 + right, abs=2e-3)
 
 
+def test_sums_that_are_too_large_by_one_factor_still_fix_the_cross_section(vary, public_files):
+    with uproot.open(public_files / DY) as file:
+        weights, factors = (file["Events"][name].array().to_numpy() for name in ("genWeight", "LHEScaleWeight"))
+        sums = file["Runs"]["LHEScaleSumw_"].array().to_numpy()[0]
+    acceptance = (weights @ factors / weights.sum() / (sums / sums[4]))[[0, 1, 3, 5, 7, 8]]
+    sample = {"files": str(public_files / DY), "weight": "genWeight", "cross_section": 1, "sum_of_weights": "runs"}
+    envelope = {"factors": "LHEScaleWeight", "length": 9, "members": [0, 1, 3, 5, 7, 8]}
+    changes = vary({"envelope": envelope, "cross_section": "fixed"}, **sample).changes
+    assert changes == pytest.approx([acceptance.max(), acceptance.min()], rel=1e-5)
+
+
 def test_a_copy_without_titles_gives_the_same(vary, public_files):
     sample = {"files": str(public_files / "nano_dy_rntuple.root"), "weight": "genWeight"}
     envelope = {"factors": "LHEPdfWeight", "length": 33}

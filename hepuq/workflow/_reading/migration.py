@@ -10,10 +10,9 @@ import numpy as np
 from hepuq._errors import InputError
 from hepuq.events._building import Inside, candidates
 from hepuq.events._column import Array
-from hepuq.events._dependence import Reach, nodes
+from hepuq.events._dependence import Reach, expanded
 from hepuq.events._evaluate import Scope
 from hepuq.events._frame import Frame, NoEvents
-from hepuq.events._syntax import Node, parse
 from hepuq.events._thresholds import Comparison, Edge, comparisons
 from hepuq.workflow._reading.recipe import Recipe
 from hepuq.workflow._reading.selection import select
@@ -91,16 +90,6 @@ class Migration:
                     scope = Inside(frames[0], name, candidates(frames[0], name))
                     places.append((f"the object '{name}'", where, scope, frames[0].rows))
         for label, text, outer, rows in places:
-            for node in _expanded(text, self._whole, set()):
+            for node in expanded(text, vocabulary):
                 for comparison in comparisons(node) if node.kind == "compare" else ():
                     yield f"`{comparison.text}` in {label}", comparison, outer, rows
-
-
-def _expanded(text: str, frame: Frame, seen: set[str]) -> Iterator[Node]:
-    """The nodes of an expression, and of the definitions that it names."""
-    for node in nodes(parse(text)):
-        yield node
-        if node.kind == "name" and node.value in frame.vocabulary.definitions and node.value not in seen:
-            seen.add(node.value)
-            if isinstance(value := frame.vocabulary.definitions[node.value].value, str):
-                yield from _expanded(value, frame, seen)

@@ -206,8 +206,8 @@ def _totals(read: Read, effect: Effect, rule: Rule | None) -> Array:
     totals = varied / total if total else np.ones(len(uncut) - 1)
     # Some NanoAOD versions store all sums too large by one factor, which the central entry shows.
     sums, squares = read.total("moments", effect.nuisance)
-    central = [rule.central] if rule and rule.central is not None else np.flatnonzero(squares == 0)
-    if len(central) and squares.any() and totals[central[0]] > 0:
+    central = [rule.central] if rule and rule.central is not None else np.flatnonzero(squares < 1e-5 * squares.max())
+    if len(central) and totals[central[0]] > 0:
         totals = totals / totals[central[0]]
     used = [*rule.members, *rule.alpha_s] if rule else list(range(len(sums)))
     if not ((totals[used] > 0.2) & (totals[used] < 5)).all():

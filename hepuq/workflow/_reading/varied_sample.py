@@ -82,7 +82,7 @@ def yield_changes(sample: ReadSample) -> dict[str, dict[str, float | None]]:
             else:
                 _require_other_events(sample, effect)
             up, down = (_yield(sample, effect, way) / (nominal * read.scale or 1.0) for way in DIRECTIONS)
-            ratios = up, down
+            ratios = float(up), float(down)
         changes[effect.nuisance] = dict(zip(DIRECTIONS, ratios if nominal * read.scale else (None, None), strict=True))
     return changes
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from hepuq._errors import InputError
 from hepuq.events._column import Array
-from hepuq.events._dependence import is_unconditional, nodes
-from hepuq.events._syntax import parse
-from hepuq.workflow._reading.recipe import DIRECTIONS
+from hepuq.events._dependence import expanded, is_unconditional
+from hepuq.workflow._reading.recipe import DIRECTIONS, Recipe
 from hepuq.workflow._reading.sample import Read
 from hepuq.workflow.config._events import Effect
 
@@ -74,8 +73,10 @@ def _matters(losing: Array, read: Read) -> bool:
     excess = hit_and_lost - others * hit
     # Events with many soft objects are lost more often for other reasons too, but not twice as often.
     decides = excess > max(2 * np.sqrt(hit_and_lost), others * hit, 0.05 * lost)
-    return bool(decides or (hit >= 10 and any(map(_adds_up, read.recipe.observed))))
+    return bool(decides or (hit >= 10 and _counts_objects(read.recipe)))
 
 
-def _adds_up(text: str) -> bool:
-    return any(node.kind == "call" and node.value in ("count", "sum", "len") for node in nodes(parse(text)))
+def _counts_objects(recipe: Recipe) -> bool:
+    vocabulary = recipe.vocabulary()
+    found = (node for text in recipe.observed for node in expanded(text, vocabulary))
+    return any(node.kind == "call" and node.value in ("count", "sum", "len") for node in found)
