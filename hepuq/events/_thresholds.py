@@ -56,11 +56,11 @@ class Edge:
     def of(cls, values: Array) -> "Edge":
         return cls(np.sort(values[~np.isnan(values)])[:_KEPT].copy())
 
-    def __add__(self, other: "Edge") -> "Edge":
-        return Edge.of(np.concatenate([self.lowest, other.lowest]))
+    def __add__(self, other: "Edge | int") -> "Edge":
+        """0, with which sums start, adds nothing."""
+        return self if isinstance(other, int) else Edge.of(np.concatenate([self.lowest, other.lowest]))
 
-    def __radd__(self, nothing: int) -> "Edge":
-        return self
+    __radd__ = __add__
 
     @property
     def is_sharp(self) -> bool:

@@ -206,6 +206,14 @@ def test_the_side_below_a_stored_threshold_is_taken_from_the_other(shift, write,
     assert skim[0] == pytest.approx(whole[0], abs=0.01)
 
 
+def test_a_threshold_is_found_in_many_pieces_and_beside_an_empty_file(shift, write, rng, monkeypatch):
+    monkeypatch.setattr("hepuq.workflow._reading.sample.PIECE_BYTES", 100_000)
+    write("a.root", Events={"pt": 30 + rng.exponential(20, 60_000)})
+    write("b.root", Events={"pt": np.empty(0)})
+    up, down = shift(scaled("pt"), "pt > 30", sample={"files": "*.root"}).changes
+    assert up - 1 == pytest.approx(1 - down) == pytest.approx(0.076, abs=0.005)
+
+
 def test_the_fit_gets_both_sides_of_a_shift_at_the_threshold(run, write, spectrum):
     write("mc.root", Events={"pt": spectrum["Jet_pt"]})
     config = {"samples": {"s": {"files": "mc.root"}}, "selection": {"hard": "pt > 20"}}

@@ -128,6 +128,16 @@ def test_scale_variations_give_the_fit_their_extreme_rates(fit):
     assert found == pytest.approx([stated["up"] - 1, stated["down"] - 1], rel=0.03)
 
 
+def test_members_move_all_samples_together(run, write, rng):
+    for name in "ab":
+        write(f"{name}.root", Events={"x": rng.normal(size=N), "sign": np.full(N, 1 if name == "a" else -1)})
+    config = {"samples": {name: {"files": f"{name}.root"} for name in "ab"}}
+    config |= {"observables": {"x": {"expression": "x", "bins": [-9, 9]}}}
+    config |= {"systematics": {"pdf": {"envelope": {"factors": ["1 + 0.1 * sign", "1.02"], "combine": "hessian"}}}}
+    (shown,) = run(config).results["distributions"]
+    assert shown["error_up"] == pytest.approx([np.hypot(np.sqrt(2 * N), 0.02 * 2 * N)])
+
+
 def test_an_envelope_varies_a_sample_without_standard_model_weight(fit, write, rng):
     write("signal.root", Events={"event": np.arange(5000) + 10**6, "x": rng.normal(1, 0.5, 5000)})
     signal = {"files": "signal.root", "eft": {"terms": {"sm": 0, "mu": 0.2}, "parity": {"mu": "even"}}}
