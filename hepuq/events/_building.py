@@ -16,7 +16,7 @@ from hepuq.events._evaluate import Scope, dotted_name, evaluate, filtered
 from hepuq.events._functions import Function
 from hepuq.events._maps import Map, mapped
 from hepuq.events._objects import Objects, Value, join, merge, sort_by_pt
-from hepuq.events._operators import column, objects
+from hepuq.events._operators import column, logic, objects
 from hepuq.events._particles import visible_charge
 from hepuq.events._placeholders import NINES
 from hepuq.events._syntax import parse
@@ -77,11 +77,12 @@ def build(frame: Frame, name: str) -> Objects:
         with blamed(declaration.key):
             frame.refuse_rejected(pt)
         raise InputError("The pT of some of these objects is NaN.", declaration.key)
-    real = ~pt.marked(ABSENT) & ~padding(frame, name, found)
-    found = objects(filtered(found, Column(real, found.lists), "exists(pt)")) if not real.all() else found
+    cut = Column(~pt.marked(ABSENT) & ~padding(frame, name, found), found.lists)
     with blamed((*declaration.key, "where")):
         if declaration.where is not None:
-            cut = column(evaluate(declaration.where, Inside(frame, name, found)))
+            cut = logic("&&", [cut, column(evaluate(declaration.where, Inside(frame, name, found)))])
+            frame.refuse_rejected(cut)
+        if not cut.passes.all() or cut.lists is not found.lists:
             found = objects(filtered(found, cut, declaration.where))
     return found if found.lists is None else sort_by_pt(found, ("object", name))
 
@@ -92,9 +93,10 @@ def padding(frame: Frame, name: str, found: Objects) -> Array:
     if not is_stored(name, frame.vocabulary):
         return np.zeros(len(pt), bool)
     empty = pt < 0
-    component = (pt * (frame.vocabulary.units_per_gev / np.sqrt(2))).round(3)
-    if "px" in found.stored and len(rows := np.flatnonzero(np.isin(component, NINES))):
-        empty[rows] = found.take(rows)["px"].reals == found.take(rows)["py"].reals
+    if "px" in found.stored:
+        rows = np.flatnonzero(np.isin((pt * (frame.vocabulary.units_per_gev / np.sqrt(2))).round(3), NINES))
+        if len(rows):  # merged objects would read phi for it
+            empty[rows] = found.take(rows)["px"].reals == found.take(rows)["py"].reals
     if found.lists is not None and len(rows := np.flatnonzero(pt == 0)):
         eta = np.abs(found.take(rows)["eta"].reals) if "eta" in found else np.zeros(len(rows))
         empty[rows] = np.isin(eta, NINES) | ((eta == 0) & (found.take(rows)["mass"].reals <= 0))

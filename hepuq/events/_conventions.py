@@ -24,7 +24,7 @@ _FOUR_VECTOR = r"(p4|tlv|lv)"
 
 MOMENTUM = ("pt", "eta", "phi", "mass", "energy", "px", "py", "pz")
 ENERGIES = re.compile(
-    r"((true?|truth|gen|mc|raw|reco|calo|track|trk)_?)?(p[txyze]?|p_[exyz]|e|et|energy|m|mm|mt|mass|sumet|sumpt)"
+    r"((true|truth|gen|mc|raw|reco|calo|track|trk)_?)?(p[txyze]?|p_[exyz]|e|et|energy|m|mm|mt|mass|sumet|sumpt)"
     r"(_?(syst|err|error|nosys|nom|raw|true|truth|gen))?|(topo)?(pt|et)(var)?cone\d+\w*",
     re.I,
 )

@@ -242,6 +242,8 @@ class Frame:
         self._refuse(text, result.marked(ABSENT), "has no value", remedy, result.lists)
 
     def _refuse(self, text: str, bad: Array, problem: str, remedy: str, lists: Lists | None = None) -> None:
+        if bad.any() and self.vocabulary.blind:
+            raise InputError(f"`{text}` {problem} in some events of {self.branches.path}. {remedy}")
         if bad.any():
             span = self.branches.entries
             entries = self.entries[bad if lists is None else np.unique(lists.parents[bad])]

@@ -16,7 +16,7 @@ _KEEP_UNIT = [FUNCTIONS[name] for name in ("abs", "min", "max", "sum", "mean", "
 
 
 class Quantity(NamedTuple):
-    """A field of a declared object, or a raw branch."""
+    """A field of a declared object, a raw branch, or a formula of raw branches."""
 
     name: str
     owner: str | None = None
@@ -37,6 +37,8 @@ class Uses:
 
     def __init__(self, frame: Frame) -> None:
         self.limits: list[Limit] = []
+        self.divided: list[Limit] = []
+        """Those that are divided by 1000."""
         self.named: dict[Quantity, Key] = {}
         self.scaled: dict[Quantity, Key] = {}
         """Those named outside ratios and choices, so that their unit matters."""
@@ -64,6 +66,10 @@ class Uses:
             for first, second in (order for pair in pairwise(node.operands) for order in permutations(pair)):
                 if size := self._size(second):
                     self.limits += [Limit(each, size, str(node), key) for each in self._in_unit_of(first, key)]
+        if node.kind == "binary" and node.value in ("*", "/"):
+            for first, second in permutations(node.operands) if node.value == "*" else [node.operands]:
+                if self._size(second) == (1000 if node.value == "/" else 0.001):
+                    self.divided += [Limit(each, 1000, str(node), key) for each in self._in_unit_of(first, key)]
         ratio = node.kind == "binary" and node.value == "/" and not self._size(node.operands[1])
         for operand in () if dotted_name(node) else node.operands:
             self._visit(operand, key, scaled and not ratio and node.kind != "choice")
@@ -90,6 +96,11 @@ class Uses:
         name = ".".join(dotted_name(node) or ())
         return Quantity(name) if name in self._frame.branches.names else None
 
+    def _is_raw(self, node: Node) -> bool:
+        if not (path := dotted_name(node)):
+            return all(map(self._is_raw, node.operands))
+        return path[0] not in self._frame.vocabulary and not (self._inside and path[0] in self._inside[1])
+
     def _in_unit_of(self, node: Node, key: Key) -> list[Quantity]:
         """The quantities whose unit the value of an expression has."""
         if (definition := self._definition(node)) and key != definition[1]:
@@ -105,4 +116,6 @@ class Uses:
             operands = node.operands
         elif node.kind == "call" and node.operands and node.value not in self._frame.vocabulary.functions:
             operands = node.operands if find_function(node.value) in _KEEP_UNIT else ()
+        if not operands and node.kind in ("binary", "call") and self._is_raw(node):
+            return [Quantity(str(node))]
         return [quantity for operand in operands for quantity in self._in_unit_of(operand, key)]

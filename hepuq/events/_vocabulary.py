@@ -42,6 +42,8 @@ class Vocabulary:
     definitions: Mapping[str, Definition] = field(default_factory=dict)
     functions: Mapping[str, Function] = field(default_factory=dict)
     units_per_gev: float = 1.0
+    blind: bool = False
+    """Whether messages must not count these events."""
 
     def __contains__(self, name: str) -> bool:
         return name in self.objects or name in self.definitions

@@ -40,6 +40,11 @@ def test_other_padding(jets):
     assert evaluate("count(jet)", {f"Jet_{k}": v for k, v in jets.items()}, {"jet": "Jet"}).tolist() == [1, 0]
 
 
+def test_a_cut_beside_padding_may_name_raw_branches(write, count):
+    write("in.root", t={"Jet_pt": [[50.0, -999], [40, 30]], "tagged": [[1, 1], [1, 1]]})
+    assert count({"jet": {"from": "Jet", "where": "tagged && log(pt) > 1"}}, "count(jet) == 2") == 1
+
+
 def test_beams_and_particles_at_rest_are_no_padding():
     arrays = {"P_px": [[0.0, 0]], "P_py": [[0.0, 0]], "P_pz": [[100.0, 0]], "P_e": [[100.0, 91]]}
     assert evaluate("count(p)", arrays, {"p": "P"}).tolist() == [2]
@@ -121,7 +126,9 @@ def tagged(write, cutflow):
         content = [{"key": key, "value": value} for key, value in values.items()]
         return table(name, "flavour", "int", {"nodetype": "category", "content": content})
 
-    hard = table("hard", "pt", "real", {"nodetype": "binning", "edges": [45.0, 99.0], "content": [2.0], "flow": "error"})
+    hard = table(
+        "hard", "pt", "real", {"nodetype": "binning", "edges": [45.0, 99.0], "content": [2.0], "flow": "error"}
+    )
     tables = [category("heavy", {5: 0.9, 4: 0.8}), category("light", {0: 1.2}), hard]
     Path("sf.json").write_text(json.dumps({"schema_version": 2, "corrections": tables}))
     write("in.root", Events={"Jet_pt": [[50.0, 40], [60.0]], "Jet_flavour": [[5, 0], [4]]})

@@ -1,6 +1,5 @@
 """Momenta, and cuts on them, in another unit than the config takes them for."""
 
-import numpy as np
 import pytest
 
 MUON = {"mu": {"fields": {"pt": "mu_pt", "eta": "mu_eta", "phi": "mu_phi"}}}
@@ -42,10 +41,12 @@ def test_a_stated_unit_that_is_absurd(muons, cutflow):
 
 
 @pytest.mark.parametrize("units", [None, "MeV"])
-@pytest.mark.parametrize("cut", ["mu_pt > 30", "30 < max(abs(x))", "abs(mu_pt - 91) > 10", "mu_pt > least"])
+@pytest.mark.parametrize(
+    "cut", ["mu_pt > 30", "30 < max(abs(x))", "abs(mu_pt - 91) > 10", "mu_pt > least", "mu_pt * cosh(mu_eta) > 40"]
+)
 def test_a_cut_in_gev_on_a_raw_branch_in_mev(muons, cutflow, cut, units):
     muons("in.root", 1000)
-    assert cutflow(analysis(cut, define={"x": "mu_pt", "least": 30}, units=units)).refused("`mu_pt`", "MeV")
+    assert cutflow(analysis(cut, define={"x": "mu_pt", "least": 30}, units=units)).refused("`mu_pt", "MeV")
 
 
 @pytest.mark.parametrize("cut", ["mu_pt > 30000", "mu_pt / 1000 > 30", "mu_pt > 0 && 0.001 * mu_pt > 30"])
@@ -103,6 +104,12 @@ def test_every_momentum_of_an_object_is_converted(write, cutflow, field):
     write("in.root", DecayTree={f"K_{name}": x for name, x in (kaons | {"P": energy, "TRUEP_E": energy}).items()})
     assert passing(cutflow(analysis(f"k.{field} > 30", {"k": "K"}, units="MeV"))) == 1
     assert cutflow(analysis(f"k.{field} > 30", {"k": "K"})).refused("units: MeV")
+
+
+def test_a_field_is_not_converted_twice(write, cutflow):
+    write("in.root", Events={"Mu_pt": [3e4, 4e4], "Mu_ptErr": [500.0, 2000]})
+    assert cutflow(analysis("mu.ptErr / 1000 < 1", {"mu": "Mu"}, units="MeV")).refused("twice")
+    assert passing(cutflow(analysis("mu.ptErr < 1 && mu.pt / 1000 < 1", {"mu": "Mu"}, units="MeV"))) == 1
 
 
 def test_a_field_that_is_not_converted(write, rng, cutflow):

@@ -13,7 +13,13 @@ from hepuq.workflow._reading.columns import id_branches
 from hepuq.workflow._reading.placeholders import Placeholders, check_placeholders
 from hepuq.workflow._reading.recipe import Recipe
 from hepuq.workflow._reading.tally import Tally
-from hepuq.workflow._reading.units import FirstValues, check_units, check_units_agree, magnitudes
+from hepuq.workflow._reading.units import (
+    FirstValues,
+    check_units,
+    check_units_agree,
+    magnitudes,
+    refuse_second_conversion,
+)
 
 __all__ = ["check_units_agree", "check_values", "notice_values"]
 
@@ -24,6 +30,7 @@ def notice_values(whole: Frame, kept: Frame, recipe: Recipe, tally: Tally) -> No
     if "placeholders" not in notes:
         uses = _uses(whole, kept, recipe)
         _refuse_dropped_fields(whole, uses)
+        refuse_second_conversion(recipe, uses)
         ignored = {*id_branches(whole, recipe), *names_in(recipe.sample.weight or "1")}
         notes["placeholders"] = Placeholders(whole.branches.path)
         notes["first"], notes["first visible"] = (FirstValues.of(whole, uses, ignored) for _ in range(2))

@@ -10,8 +10,9 @@ import numpy as np
 from hepuq._errors import InputError, Key
 from hepuq.events import _building
 from hepuq.events._column import Array
-from hepuq.events._conventions import ENERGIES
+from hepuq.events._conventions import ENERGIES, MOMENTUM
 from hepuq.events._frame import Frame, NoEvents
+from hepuq.events._operators import column
 from hepuq.events._units import POSSIBLE_PT, is_narrow, is_too_large, is_too_small, likely_unit, spectrum
 from hepuq.events._uses import Limit, Quantity, Uses
 from hepuq.workflow._reading.recipe import Recipe
@@ -64,11 +65,14 @@ class FirstValues:
     def _add(self, first: Frame, quantity: Quantity) -> None:
         name, owner = quantity
         with suppress(NoEvents, InputError):  # what the analysis needs of it has been evaluated already
-            column = _building.candidates(first, owner)[name] if owner else first.branch(name)
-            values = np.concatenate([self.values.get(quantity, []), column.reals[column.passes & (column.reals > 0)]])
+            if owner:
+                found = _building.candidates(first, owner)[name]
+            else:
+                found = first.branch(name) if name in first.branches.names else column(first.value(name))
+            reals = found.reals[found.passes]
+            values = np.concatenate([self.values.get(quantity, []), reals[reals > 0]])
             self.values[quantity] = values[:FIRST_VALUES]
-            below = np.unique(column.reals[column.passes & (column.reals < 0)])
-            self.negative[quantity] = np.union1d(self.negative.get(quantity, []), below)[:FIRST_VALUES]
+            self.negative[quantity] = np.union1d(self.negative.get(quantity, []), reals[reals < 0])[:FIRST_VALUES]
 
 
 def _spectra(pieces: Sequence[FirstValues]) -> Spectra:
@@ -98,6 +102,15 @@ def check_units(recipe: Recipe, pieces: Sequence[FirstValues]) -> None:
     _check_momenta(recipe, spectra, list(dict.fromkeys(pt for piece in pieces for pt in piece.momenta)))
     for limit in dict.fromkeys(limit for piece in pieces for limit in piece.limits if limit.quantity in spectra):
         _check_limit(recipe, limit, spectra[limit.quantity])
+
+
+def refuse_second_conversion(recipe: Recipe, uses: Uses) -> None:
+    """Nobody wants an isolation sum or an error in TeV, as they may a mass."""
+    for quantity, _, text, key in uses.divided if recipe.sample.units == "MeV" else ():
+        declared = {**recipe.objects, **recipe.sample.objects}.get(quantity.owner or "")
+        stored = declared is not None and quantity.name not in (*declared.fields, *MOMENTUM, "p", "m", "E")
+        if stored and ENERGIES.fullmatch(quantity.name):
+            raise InputError(f"`{quantity}` is in GeV already, so `{text}` converts it twice. Drop the factor.", key)
 
 
 def _check_signs(piece: FirstValues) -> None:
