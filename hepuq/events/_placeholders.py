@@ -123,7 +123,11 @@ class Census:
                 return high < (0.6 if nines else 0.1) * value
             return nines and value >= 999 and -inf < high < value / 10
         if continuous:
-            return (_is_usual(value) or self.ends[value] >= 3) and low > (0.1 if value == -1 else 0.6) * value
+            # Values with two decimals or fewer do end on -9 or -10 by chance.
+            rounded = value >= -10 and all(abs(each - round(each, 2)) < 1e-6 for each in self.fractions)
+            return ((_is_usual(value) and not rounded) or self.ends[value] >= 3) and low > (
+                0.1 if value == -1 else 0.6
+            ) * value
         if nines and value <= -99:
             return low > value / 3
         # Weights of -10 and 10 are real, and so are a charge and an index of -1.
