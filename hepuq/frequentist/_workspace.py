@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -26,6 +26,8 @@ from hepuq.frequentist._workspace_schema import (
 
 _LEAST_FACTOR = 1e-9
 """Stands for a normsys factor of 0. The interpolation holds f, f ln f and f ln^2 f, which all vanish with f."""
+TIE_SAMPLES = ("hepuq_tie_constant", "hepuq_tie_coupling", "hepuq_tie_copy1", "hepuq_tie_copy2")
+"""The samples of a channel with which `hepuq export` ties two normfactors to a coupling, to make its square."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ def _build(spec: WorkspaceSpec, measurement: Measurement, poi: str | None) -> Wo
     for _, _, uses in listed:
         for use in uses:
             by_name[use.modifier.name].append(use)
-    parameters = _parameters(by_name, measurement)
+    copies = _copies(channels)
+    parameters = {name: group for name, group in _parameters(by_name, measurement).items() if name not in copies}
 
     observed = {observation.name: observation.data for observation in spec.observations}
     bins: list[str] = []
@@ -91,9 +94,7 @@ def _build(spec: WorkspaceSpec, measurement: Measurement, poi: str | None) -> Wo
         spans[channel.name] = slice(len(bins), len(bins) + len(observed[channel.name]))
         bins += [f"channel {channel.name!r}, bin {i}" for i in range(len(observed[channel.name]))]
     samples = [
-        Sample(
-            sample.name, sample.data, [_modifier(u, by_name[u.modifier.name]) for u in uses], spans[channel.name].start
-        )
+        Sample(sample.name, sample.data, _modifiers(uses, by_name, copies), spans[channel.name].start)
         for channel, sample, uses in listed
     ]
     model = Model([parameter for group in parameters.values() for parameter in group], samples, bins)
@@ -153,6 +154,19 @@ def _poi(measurement: Measurement, parameters: Mapping[str, list[Parameter]]) ->
     if len(parameters[name]) > 1:
         raise InputError(f"{where} has a parameter for each bin. Choose a single one, such as a normfactor.")
     return parameters[name][0].name
+
+
+def _copies(channels: Sequence[ChannelSpec]) -> dict[str, str]:
+    """The coupling that each tied normfactor stands for. As a true square, it has its second minimum looked for."""
+    ties = (channel for channel in channels if tuple(sample.name for sample in channel.samples) == TIE_SAMPLES)
+    names = ([m.name for sample in tie.samples for m in sample.modifiers] for tie in ties)
+    return {copy: factors[0] for factors in names for copy in factors[1:]}
+
+
+def _modifiers(uses: Sequence[Use], by_name: Mapping[str, list[Use]], copies: Mapping[str, str]) -> list[Modifier]:
+    found = [_modifier(use, by_name[use.modifier.name]) for use in uses]
+    powers = Counter(copies.get(m.parameter, m.parameter) for m in found if isinstance(m, Scale))
+    return [*(Scale(*power) for power in powers.items()), *(m for m in found if not isinstance(m, Scale))]
 
 
 def _modifier(use: Use, uses: Sequence[Use]) -> Modifier:

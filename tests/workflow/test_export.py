@@ -1,4 +1,3 @@
-import copy
 import json
 import re
 
@@ -58,8 +57,8 @@ def channels(results):
 
 @pytest.fixture
 def export(command, run, tmp_path):
-    def write(tool, name):
-        status, out, err = command("export", run, "--format", tool, "-o", tmp_path / name)
+    def write(tool, name, *options):
+        status, out, err = command("export", run, "--format", tool, "-o", tmp_path / name, *options)
         assert status == 0, err
         assert sorted(out.splitlines()) == sorted(str(path) for path in tmp_path.rglob("*") if path.is_file())
         return tmp_path / name
@@ -76,16 +75,17 @@ def test_pyhf_has_the_runs_likelihood_with_both_couplings(export, channels):
     theirs, data = pyhf_model(json.loads(export("pyhf", "w.json").read_text()))
     ours = eft_model(channels, COUPLINGS, asymmetry=0.002)
     values = dict(zip(ours.names, np.random.default_rng(1).normal(0, 0.7, len(ours.names)), strict=True))
-    point = [values.get(name) or np.prod([values[c] for c in name.split("*")]) for name in theirs.config.par_names]
-    expected = ours.twice_nll(ours.point(values), ours.asimov(ours.initial))
-    assert -2 * theirs.logpdf(point, data)[0] == pytest.approx(expected, abs=1e-6)
+    point = [values[name.partition("_copy")[0]] for name in theirs.config.par_names]
+    rise = 2 * (theirs.logpdf(np.zeros(len(point)), data) - theirs.logpdf(point, data))[0]
+    assert rise == pytest.approx(ours.deviance(ours.point(values), ours.asimov(ours.initial)), abs=1e-6)
 
 
 @pytest.mark.parametrize("coupling", COUPLINGS)
-def test_the_workspace_alone_is_the_linear_model(export, results, coupling):
-    workspace = read_workspace(export("pyhf", "w.json"), measurement=coupling)
+@pytest.mark.parametrize(("terms", "options"), [("quadratic", ()), ("linear", ("--linear",))])
+def test_the_workspace_is_the_runs_model_or_its_linear_part(export, results, coupling, terms, options):
+    workspace = read_workspace(export("pyhf", "w.json", *options), measurement=coupling)
     interval = wilks(workspace.model, workspace.data, workspace.poi, cl=0.9)
-    assert np.ravel(interval.segments) == pytest.approx(own_interval(results, coupling, "linear"), rel=1e-3)
+    assert np.ravel(interval.segments) == pytest.approx(own_interval(results, coupling, terms), rel=1e-3)
 
 
 def test_pyhfs_scan_of_the_patchset_gives_the_quadratic_interval_and_not_the_linear(export, results):
@@ -106,13 +106,14 @@ def predicted_by_datacard(card, couplings, nuisance=None, side=1):
         for channel, process, rate, effect in zip(bins, processes, rates, effects, strict=True):
             key, shifted = (k.replace("$CHANNEL", channel).replace("$PROCESS", process) for k in (nominal, varied))
             assert shapes[key].values().sum() == pytest.approx(float(rate))
-            if kind == "shape" and effect == "1":
+            if kind in ("shape", "shape?") and effect == "1":
                 key = shifted.replace("$SYSTEMATIC", nuisance + ("Up" if side > 0 else "Down"))
             counts = shapes[key].values()
             assert counts.min() >= 0
-            if kind == "lnN" and effect != "-":
+            if kind in ("lnN", "shape?") and "/" in effect:
                 counts = counts * float(effect.split("/")[side > 0])
             for formula, arguments in (row[4:] for row in rows if row[1:4] == ["rateParam", channel, process]):
+                assert set(re.findall(r"@(\d)", formula)) == {str(i) for i in range(arguments.count(",") + 1)}
                 values = [couplings[name] for name in arguments.split(",")]
                 counts = counts * eval(re.sub(r"@(\d)", r"values[\1]", formula), {"values": values})
             totals[channel] = totals.get(channel, 0) + counts
@@ -143,14 +144,6 @@ def test_the_datacard_counts_its_parts_and_holds_only_plain_names(export):
     assert [int(first[key][0]) for key in ("imax", "jmax", "kmax")] == counts
     assert all(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) for name in first["bin"] + first["process"] + nuisances)
     assert "data_obs" not in first["process"]
-
-
-def test_a_negative_background_bin_is_not_clipped_in_silence(command, results, tmp_path):
-    changed = copy.deepcopy(results)
-    changed["templates"][0]["channels"][0]["templates"][-1]["yields"][0] = -1.0
-    (tmp_path / "results.json").write_text(json.dumps(changed))
-    status, _, err = command("export", tmp_path, "--format", "combine", "-o", tmp_path / "card.txt")
-    assert (status, "'data_obs' has negative bins" in err) == (0, True)
 
 
 def test_root_histograms_hold_the_templates_and_no_blind_data(export, channels):

@@ -2,10 +2,11 @@
 
 Combine needs non-negative templates, and interference is signed. So a process that depends on the couplings appears
 as its whole prediction at a few values of them, each multiplied by the polynomial that interpolates between those.
+Where a template is negative even so, a pedestal is added to it, and taken away again as a process of negative weight.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -14,7 +15,6 @@ from typing import Any
 import numpy as np
 import uproot
 
-from hepuq._errors import warn
 from hepuq.frequentist._specification import Floats, Rate, Shape
 from hepuq.frequentist._templates import Monomial
 from hepuq.workflow._files import atomic
@@ -58,11 +58,14 @@ def export_combine(results: Mapping[str, Any], path: Path, observable: str | Non
     written = []
     for likelihood, card in likelihoods_at(results, path, ".txt", observable):
         shapes = card.with_name(f"{Identifiers()(card.stem)}_shapes.root")
-        names = Identifiers(RESERVED)
+        # Parameters are named apart from channels and processes, so that they correlate with those of other cards.
+        names, labels = Identifiers(RESERVED), Identifiers(RESERVED)
         couplings = {name: names(name) for name in likelihood.ranges}
-        observed = {names(region.name, "channel"): likelihood.data.counts[region.bins] for region in likelihood.regions}
+        observed = {
+            labels(region.name, "channel"): likelihood.data.counts[region.bins] for region in likelihood.regions
+        }
         steps = {name: float(f"{np.abs(likelihood.ranges[name]).max() / 2:.1g}") for name in couplings}
-        columns = [column for region in likelihood.regions for column in _columns(likelihood, region, steps, names)]
+        columns = [c for region in likelihood.regions for c in _columns(likelihood, region, steps, names, labels)]
         with atomic(shapes) as partial, uproot.recreate(partial) as file:
             file.update({key: (counts, np.arange(len(counts) + 1.0)) for key, counts in _histograms(observed, columns)})
         lines = chain(
@@ -77,7 +80,7 @@ def export_combine(results: Mapping[str, Any], path: Path, observable: str | Non
 
 
 def _columns(
-    likelihood: Likelihood, region: Region, steps: Mapping[str, float], names: Identifiers
+    likelihood: Likelihood, region: Region, steps: Mapping[str, float], names: Identifiers, labels: Identifiers
 ) -> Iterator[Column]:
     by_process = defaultdict(list)
     for term in region.terms:
@@ -87,19 +90,33 @@ def _columns(
         monomials = [term.monomial for term in terms]
         histograms = np.array([nominal, *chain(*shapes.values())])
         powers = _anchors(monomials, steps, histograms)
-        _warn_of_clipping(powers @ histograms, process, region.name)
-        weights = np.asarray(np.linalg.inv(powers), dtype=float)
-        for i, (row, monomial) in enumerate(zip(powers, monomials, strict=True)):
-            counts = np.maximum(row @ nominal, 0.0)
+        weights = np.asarray(np.linalg.inv(powers), dtype=float).T
+        # An entry that should be 0 is left as rounding noise, beside the others at the scale of the anchors.
+        weights[np.abs(weights) * np.abs(powers).max(axis=0) < 1e-9] = 0.0
+        channel, scaled = labels(region.name, "channel"), {names(name): pair for name, pair in factors.items()}
+        for row, weight, monomial in zip(powers, weights, monomials, strict=True):
+            title = " ".join([process, *_anchor_name(monomial)])
+            pedestal = _pedestal(row @ histograms)
+            counts, *varied = np.maximum(row @ histograms + pedestal, 0.0)
             if counts.any():
-                yield Column(
-                    names(region.name, "channel"),
-                    names(" ".join([process, *_anchor_name(monomial)]), (process, monomial)),
-                    counts,
-                    {names(n): (_varied(row @ up), _varied(row @ down)) for n, (up, down) in shapes.items()},
-                    {names(name): pair for name, pair in factors.items()},
-                    _formula(weights[:, i], monomials, names) if any(monomials) else "",
-                )
+                pairs = {names(name): (varied[2 * i], varied[2 * i + 1]) for i, name in enumerate(shapes)}
+                formula = _formula(weight, monomials, steps, names) if any(monomials) else ""
+                yield Column(channel, labels(title, (process, monomial)), counts, pairs, scaled, formula)
+            if pedestal.any():
+                formula = _formula(-weight, monomials, steps, names)
+                yield Column(channel, labels(f"{title} pedestal", (process, monomial)), pedestal, {}, scaled, formula)
+
+
+def _pedestal(histograms: Floats) -> Floats:
+    """What to add to a nominal histogram and its variations, so that none is negative or, beside the others, empty.
+
+    It leaves room for 5 standard deviations of all the variations together.
+    """
+    spread = np.sqrt(
+        (np.abs(histograms[1:] - histograms[0]).reshape(-1, 2, histograms.shape[1]).max(axis=1) ** 2).sum(0)
+    )
+    needed = (histograms.min(axis=0) < -1e-12 * np.abs(histograms).max()) | ~histograms.any(axis=1).all()
+    return np.where(needed, np.maximum(5 * spread - histograms[0], 0.0), 0.0)
 
 
 def _stacked(
@@ -112,7 +129,11 @@ def _stacked(
     for i, sample in enumerate(samples):
         for shape in (modifier for modifier in sample.modifiers if isinstance(modifier, Shape)):
             shapes[shape.parameter][0][i], shapes[shape.parameter][1][i] = shape.up, shape.down
-    return nominal, dict(shapes), {m.parameter: (m.up, m.down) for m in samples[0].modifiers if isinstance(m, Rate)}
+    factors = {m.parameter: (m.up, m.down) for m in samples[0].modifiers if isinstance(m, Rate)}
+    for name in factors.keys() & shapes.keys():  # a datacard gives a nuisance one kind of effect on each process
+        up, down = factors.pop(name)
+        shapes[name] = up * shapes[name][0], down * shapes[name][1]
+    return nominal, dict(shapes), factors
 
 
 def _anchors(monomials: Sequence[Monomial], steps: Mapping[str, float], histograms: Floats) -> Floats:
@@ -133,25 +154,14 @@ def _anchor_name(monomial: Monomial) -> list[str]:
     return [f"{name} {'minus' if monomial.count(name) > 1 else 'plus'}" for name in dict.fromkeys(monomial)]
 
 
-def _formula(weights: Floats, monomials: Sequence[Monomial], names: Identifiers) -> str:
-    used = [(w, m) for w, m in zip(weights, monomials, strict=True) if abs(w) > 1e-12 * np.abs(weights).max()]
-    arguments = sorted({name for monomial in monomials for name in monomial})
+def _formula(weights: Floats, monomials: Sequence[Monomial], couplings: Iterable[str], names: Identifiers) -> str:
+    """Combine wants at least one argument, and none that the formula does not use."""
+    used = [(weight, monomial) for weight, monomial in zip(weights, monomials, strict=True) if weight]
+    if not any(monomial for _, monomial in used):
+        used.append((0.0, (next(iter(couplings)),)))
+    arguments = sorted({name for _, monomial in used for name in monomial})
     terms = ("*".join([f"{weight:+.12g}", *(f"@{arguments.index(c)}" for c in m)]) for weight, m in used)
     return f"({''.join(terms).lstrip('+')}) {','.join(map(names, arguments))}"
-
-
-def _warn_of_clipping(predictions: Floats, process: str, region: str) -> None:
-    if predictions.min() < 0:
-        warn(
-            f"'{process}' has negative bins in the region '{region}' (down to {predictions.min():.3g}, variations "
-            "included). Combine allows none, so the datacard has 0 there and its likelihood differs from the run's. "
-            "Merge bins or processes to avoid this."
-        )
-
-
-def _varied(counts: Floats) -> Floats:
-    """Combine refuses a variation without any events."""
-    return np.maximum(counts, 0.0 if (counts > 0).any() else 1e-9)
 
 
 def _histograms(observed: Mapping[str, Floats], columns: Sequence[Column]) -> Iterator[tuple[str, Floats]]:
@@ -167,7 +177,8 @@ def _histograms(observed: Mapping[str, Floats], columns: Sequence[Column]) -> It
 def _preamble(likelihood: Likelihood, couplings: Sequence[str]) -> list[str]:
     held = ["r", *couplings[1:]]
     return [
-        f"# Written by hepuq after Combine's manual; hepuq has not run Combine on it. The data are {likelihood.kind}.",
+        "# Written by hepuq after Combine's manual; hepuq has not run Combine on it.",
+        f"# The observations are {likelihood.data_label}.",
         "# The signal strength r must stay at 1. To scan a coupling:",
         f"#   combine -M MultiDimFit DATACARD --algo grid --points 61 --redefineSignalPOIs {couplings[0]} \\",
         f"#     --setParameters r=1 --freezeParameters {','.join(held)}",
@@ -179,9 +190,12 @@ def _tables(shapes: str, observed: Mapping[str, Floats], columns: Sequence[Colum
     others = list(dict.fromkeys(column.process for column in columns if not column.formula))
     numbers = {process: i + 1 - len(signals) for i, process in enumerate(signals + others)}
     columns = sorted(columns, key=lambda column: (list(observed).index(column.channel), numbers[column.process]))
-    shaped = list(dict.fromkeys(name for column in columns for name in column.shapes))
-    scaled = list(dict.fromkeys(name for column in columns for name in column.factors))
-    yield from (f"imax {len(observed)}", f"jmax {len(numbers) - 1}", f"kmax {len(shaped) + len(scaled)}", _RULE)
+    shaped = {name for column in columns for name in column.shapes}
+    scaled = {name for column in columns for name in column.factors}
+    kinds = {
+        name: "lnN" if name not in shaped else "shape" + "?" * (name in scaled) for name in sorted(shaped | scaled)
+    }
+    yield from (f"imax {len(observed)}", f"jmax {len(numbers) - 1}", f"kmax {len(kinds)}", _RULE)
     yield from (f"shapes * * {shapes} $CHANNEL/$PROCESS $CHANNEL/$PROCESS__$SYSTEMATIC", _RULE)
     yield from _aligned([["bin", *observed], ["observation", *(f"{n.sum():.12g}" for n in observed.values())]])
     yield _RULE
@@ -190,8 +204,7 @@ def _tables(shapes: str, observed: Mapping[str, Floats], columns: Sequence[Colum
         ["process", "", *(column.process for column in columns)],
         ["process", "", *(str(numbers[column.process]) for column in columns)],
         ["rate", "", *(f"{column.nominal.sum():.12g}" for column in columns)],
-        *([name, "lnN", *(_log_normal(column.factors.get(name)) for column in columns)] for name in scaled),
-        *([name, "shape", *("1" if name in column.shapes else "-" for column in columns)] for name in shaped),
+        *([name, kind, *(_effect(column, name) for column in columns)] for name, kind in kinds.items()),
     ]
     lines = _aligned(rows)
     yield from (*lines[:4], _RULE, *lines[4:])
@@ -210,8 +223,10 @@ def _parameters(
     yield "* autoMCStats -1 0 2"
 
 
-def _log_normal(factors: tuple[float, float] | None) -> str:
-    return f"{factors[1]:.10g}/{factors[0]:.10g}" if factors else "-"
+def _effect(column: Column, nuisance: str) -> str:
+    if factors := column.factors.get(nuisance):
+        return f"{factors[1]:.10g}/{factors[0]:.10g}"
+    return "1" if nuisance in column.shapes else "-"
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from ruamel.yaml import YAML
 
-from hepuq._errors import InputError, warn
+from hepuq._errors import InputError
 from hepuq._version import __version__
 from hepuq.frequentist._templates import Channel
 from hepuq.workflow._files import atomic, jsonable
@@ -23,7 +23,8 @@ from hepuq.workflow.export._pyhf import export_pyhf
 Variable = dict[str, Any]
 Records = Sequence[Mapping[str, Any]]
 
-_RESOURCE = "HistFactory JSON for pyhf. The workspace is the linear model; its patchset adds the quadratic terms."
+_RESOURCE = "HistFactory JSON for pyhf: the workspace, or a patchset of scan points. Each marks Asimov data as such."
+_LABELS = ("observable", "parameter", "terms", "others", "method")
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,7 @@ def export_hepdata(results: Mapping[str, Any], path: Path, observable: str | Non
             _write(results, Path(folder), observable)
             shutil.make_archive(str(partial.with_suffix("")), "zip", folder)
         return [path]
-    written = _write(results, path, observable)
-    if others := sorted(file.name for file in set(path.iterdir()) - set(written)):
-        warn(f"{path} also holds {', '.join(others[:5])}. HEPData refuses files that the submission does not list.")
-    return written
+    return _write(results, path, observable)
 
 
 def _write(results: Mapping[str, Any], folder: Path, observable: str | None) -> list[Path]:
@@ -72,13 +70,18 @@ def _tables(results: Mapping[str, Any], observable: str | None) -> Iterator[Tabl
         [row for row in results.get(key, []) if observable in (None, row["observable"])]
         for key in ("intervals", "coverage")
     )
-    if intervals:
+    failed = [verdict for verdict in results.get("verdicts", []) if not verdict["passed"]]
+    if intervals := [row for row in intervals if row["valid"] and not any(_judges(verdict, row) for verdict in failed)]:
         yield _intervals(intervals)
     if coverage:
         yield _coverage(coverage)
     for binned in templates_of(results, observable):
         for channel, axis in zip(binned.channels, binned.axes, strict=True):
             yield _yields(binned.observable, channel, axis)
+
+
+def _judges(verdict: Mapping[str, Any], interval: Mapping[str, Any]) -> bool:
+    return all(verdict.get(key) == interval.get(key) for key in _LABELS)
 
 
 def _intervals(intervals: Records) -> Table:
@@ -93,9 +96,10 @@ def _intervals(intervals: Records) -> Table:
     ]
     return Table(
         "Intervals",
-        "Intervals on the couplings, with a row for each segment. Expected ones are for the Asimov data at zero.",
+        "The valid intervals on the couplings, with a row for each segment. Expected ones are for the Asimov data at "
+        "zero, and injected ones for pseudo-data.",
         _labels(rows, ("parameter", "others", "observable", "method", "terms", "data", "cl")),
-        [*edges, _dependent("Valid", ["yes" if row["valid"] else "no" for row in rows])],
+        edges,
     )
 
 

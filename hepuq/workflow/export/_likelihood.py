@@ -1,7 +1,7 @@
 """The likelihood that a finished run fitted, rebuilt from its results.json."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,11 @@ from hepuq.workflow.config._inference import Inference
 from hepuq.workflow.export._names import Identifiers
 
 _SCAN_LEVEL = 9.0  # three standard deviations
+_DATA_LABELS = {
+    "observed": "collision data",
+    "injected": "pseudo-data with injected couplings (Asimov data, unless fluctuated), not collisions",
+    "expected": "Asimov data for couplings of 0, not collisions",
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,14 @@ class Likelihood:
     kind: str
     regions: tuple[Region, ...]
     ranges: Mapping[str, tuple[float, float]]
-    """For each coupling, a range worth scanning."""
+    """For each coupling, a range worth scanning, whether the others are 0 or profiled."""
+    errors: Mapping[str, float]
+    """For each coupling, half the length of its shortest 1 sigma segment when the others are 0."""
+
+    @property
+    def data_label(self) -> str:
+        """What the counts are."""
+        return _DATA_LABELS[self.kind]
 
     @property
     def monomials(self) -> list[Monomial]:
@@ -62,7 +74,7 @@ def likelihoods_at(
         yield from ((_rebuilt(results, binned), path / f"{names(binned.observable)}{suffix}") for binned in templates)
         return
     if len(templates) > 1:
-        warn(f"{path} holds '{templates[0].observable}'. For the others, give --observable or a folder.")
+        warn(f"{path.name} holds '{templates[0].observable}'. For the others, give --observable or a folder.")
     yield _rebuilt(results, templates[0]), path
 
 
@@ -72,11 +84,15 @@ def _rebuilt(results: Mapping[str, Any], binned: Binned) -> Likelihood:
     config = Config.model_construct(samples={}, seed=results["config"]["seed"], inference=options)
     problem = Problem(config, binned, options.parameters[0], "quadratic", "profiled")
     kind, data = next(iter(problem.datasets.items()))
-    ranges = {name: _scan_range(Problem(config, binned, name, "quadratic")) for name in options.parameters}
-    return Likelihood(binned.observable, problem.model, data, kind, regions(problem), ranges)
+    ranges, errors = {}, {}
+    for name in options.parameters:
+        scans = [_scan(Problem(config, binned, name, "quadratic"))]
+        scans += [_scan(replace(problem, parameter=name))] if len(options.parameters) > 1 else []
+        ends = np.ravel([segment for scan in scans for segment in scan.below(_SCAN_LEVEL) or [scan.limits]])
+        ranges[name] = float(ends.min()), float(ends.max())
+        errors[name] = float(np.diff(scans[0].below(1.0) or [ranges[name]]).min() / 2)
+    return Likelihood(binned.observable, problem.model, data, kind, regions(problem), ranges, errors)
 
 
-def _scan_range(problem: Problem) -> tuple[float, float]:
-    data = next(iter(problem.datasets.values()))
-    ends = np.ravel(Scan(problem.model, data, problem.parameter, problem.scan).below(_SCAN_LEVEL) or problem.scan)
-    return float(ends[0]), float(ends[-1])
+def _scan(problem: Problem) -> Scan:
+    return Scan(problem.model, next(iter(problem.datasets.values())), problem.parameter, problem.scan)

@@ -57,12 +57,11 @@ def _templates(channel: Channel, names: Identifiers) -> Iterator[tuple[str, Arra
     for template in channel.templates:
         key = names(template.name) + term(template.monomial)
         yield key, template.yields, none
-        scaled = {
-            n: (up * template.yields, down * template.yields) for n, (up, down) in template.normalizations.items()
-        }
-        for systematic, (up, down) in {**scaled, **template.shapes}.items():
-            yield f"{key}__{names(systematic)}Up", up, none
-            yield f"{key}__{names(systematic)}Down", down, none
+        for systematic in dict.fromkeys([*template.normalizations, *template.shapes]):
+            factors = template.normalizations.get(systematic, (1.0, 1.0))
+            varied = template.shapes.get(systematic, (template.yields,) * 2)
+            for side, factor, counts in zip(("Up", "Down"), factors, varied, strict=True):
+                yield f"{key}__{names(systematic)}{side}", factor * counts, none
 
 
 def _split(folder: str, key: str, axis: Axis, counts: np.ndarray, variances: np.ndarray) -> dict[str, hist.Hist]:
