@@ -38,7 +38,7 @@ def run(small_analysis, samples, tmp_path_factory):
     config["samples"]["tWb"]["process"] = "data_obs"
     config["samples"]["collisions"] = {"files": str(samples / "twb_dilepton.root"), "data": True}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("hepuq.workflow._pipeline.write_page", lambda *_: None)  # drawing would take most of the time
+        patch.setattr("hepuq.workflow._run_folder.write_page", lambda *_: None)  # drawing takes most of the time
         finished = hepuq.run(config, tmp_path_factory.mktemp("run"), workers=1)
     folder = tmp_path_factory.mktemp("results")
     (folder / "results.json").write_bytes((finished.folder / "results.json").read_bytes())

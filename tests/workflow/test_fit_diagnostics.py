@@ -26,7 +26,7 @@ def analyse(small_analysis, samples, tmp_path_factory):
         config["samples"]["collisions"] = {"files": str(samples / "twb_dilepton.root"), "data": True}
         config["inference"] = None if inference.get("off") else config["inference"] | inference
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("hepuq.workflow._pipeline.write_page", lambda *_: None)  # drawing would take most of the time
+            patch.setattr("hepuq.workflow._run_folder.write_page", lambda *_: None)  # drawing takes most of the time
             return hepuq.run(config, folder, workers=1, unblind=unblind).data
 
     return run
