@@ -60,7 +60,8 @@ def export(command, run, tmp_path):
     def write(tool, name, *options):
         status, out, err = command("export", run, "--format", tool, "-o", tmp_path / name, *options)
         assert status == 0, err
-        assert sorted(out.splitlines()) == sorted(str(path) for path in tmp_path.rglob("*") if path.is_file())
+        files = (path for path in tmp_path.rglob("*") if path.is_file() and path.parent.name != ".hepuq-written")
+        assert sorted(out.splitlines()) == sorted(map(str, files))
         return tmp_path / name
 
     return write
@@ -180,7 +181,8 @@ def test_hepdata_as_an_archive(export, new_validator):
 
 @pytest.mark.parametrize("tool", ["pyhf", "combine", "root", "hepdata"])
 def test_mistakes_end_in_a_message_and_write_nothing(command, run, results, tmp_path, tool):
-    (tmp_path / "results.json").write_text(json.dumps({"format_version": 1, "config": results["config"]}))
+    nothing = {key: [] if isinstance(value, list) else value for key, value in results.items()}
+    (tmp_path / "results.json").write_text(json.dumps(nothing))
     for folder, options, words in [
         (run, ("-o", tmp_path / "out", "--observable", "tripel"), "Did you mean 'triple'"),
         (tmp_path, ("-o", tmp_path / "out"), "to its config"),
