@@ -37,6 +37,8 @@ def suggest(word: str, options: Iterable[str]) -> str:
     """
     by_lower = {option.lower(): option for option in options}
     close = difflib.get_close_matches(word.lower(), by_lower, n=3)
+    likeness = [difflib.SequenceMatcher(None, match, word.lower()).ratio() for match in close]
+    close = [match for match, ratio in zip(close, likeness, strict=True) if ratio > likeness[0] - 0.25]
     return f" Did you mean {' or '.join(repr(by_lower[match]) for match in close)}?" if close else ""
 
 

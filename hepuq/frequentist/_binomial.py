@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from hepuq._arrays import as_floats
 from hepuq._errors import InputError
 
 
@@ -105,7 +106,7 @@ def weighted_clopper_pearson(passed: ArrayLike, failed: ArrayLike, *, cl: float 
     0.3085
     """
     check_cl(cl)
-    good, bad = np.asarray(passed, dtype=float), np.asarray(failed, dtype=float)
+    good, bad = as_floats(passed, "passed"), as_floats(failed, "failed")
     total = good.sum() + bad.sum()
     if not (np.isfinite(total) and total > 0 and good.sum() >= 0 and bad.sum() >= 0):
         raise InputError(
@@ -168,7 +169,7 @@ def sign_test(
 
 def _counts(successes: ArrayLike, trials: ArrayLike, cl: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     check_cl(cl)
-    k, n = np.broadcast_arrays(np.asarray(successes, dtype=float), np.asarray(trials, dtype=float))
+    k, n = np.broadcast_arrays(as_floats(successes, "successes"), as_floats(trials, "trials"))
     impossible = ~((k >= 0) & (k <= n) & np.isfinite(n))
     if impossible.any():
         raise InputError(

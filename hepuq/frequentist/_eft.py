@@ -9,7 +9,17 @@ import numpy as np
 
 from hepuq._errors import InputError, suggest
 from hepuq.frequentist._model import Model
-from hepuq.frequentist._specification import Floats, Modifier, NormalConstraint, Parameter, Rate, Sample, Scale, Shape
+from hepuq.frequentist._specification import (
+    DefaultBounds,
+    Floats,
+    Modifier,
+    NormalConstraint,
+    Parameter,
+    Rate,
+    Sample,
+    Scale,
+    Shape,
+)
 from hepuq.frequentist._starts import quartic
 from hepuq.frequentist._templates import Channel, Monomial, Template
 
@@ -73,15 +83,6 @@ def is_simulation(name: str) -> bool:
 def kept_monomials(channel: Channel, parameters: Sequence[str], terms: Terms) -> list[Monomial]:
     """The channel's monomials that a model in these parameters and terms holds."""
     return [m for m in channel.monomials if set(m) <= set(parameters) and (terms == "quadratic" or len(m) < 2)]
-
-
-def effective_events(channel: Channel, values: Mapping[str, float], terms: Terms) -> Floats:
-    """N_eff = (sum w)^2 / sum w^2 of each bin at these coefficients; inf where the simulation has no error."""
-    kept = kept_monomials(channel, list(values), terms)
-    powers = np.array([np.prod([values[name] for name in m]) if m in kept else 0.0 for m in channel.monomials])
-    total = powers @ np.array([channel.total(m) for m in channel.monomials])
-    variance = channel.covariance @ powers @ powers
-    return np.divide(total**2, variance, out=np.full(len(total), np.inf), where=variance > 0)
 
 
 def _check_total(channel: Channel, labels: Sequence[str]) -> None:
@@ -169,9 +170,8 @@ def _simulation_errors(channel: Channel, monomials: list[Monomial]) -> Iterator[
 
 
 def _nuisance(name: str) -> Parameter:
-    # A systematic is extrapolated from +-1, so it stops where HistFactory's does. A Gaussian error needs no such end.
     reach = 50.0 if is_simulation(name) or name.startswith(ASYMMETRY) else 5.0
-    return Parameter(name, 0.0, (-reach, reach), NormalConstraint())
+    return Parameter(name, 0.0, DefaultBounds(-reach, reach), NormalConstraint())
 
 
 def _default_bounds(model: Model, name: str, couplings: Sequence[str]) -> tuple[float, float]:

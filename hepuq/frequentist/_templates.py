@@ -50,3 +50,21 @@ class Channel:
     def total(self, monomial: Monomial = ()) -> NDArray[np.float64]:
         """The summed templates of one monomial."""
         return sum((t.yields for t in self.templates if t.monomial == monomial), np.zeros(len(self.signs)))
+
+
+def null_asymmetry(channel: Channel) -> tuple[float, float]:
+    """The Standard Model's (N+ - N-) / (N+ + N-) in a channel, and its error from simulation and systematics."""
+
+    def asymmetry(yields: NDArray[np.float64]) -> float:
+        return round(float(yields @ channel.signs / (yields @ np.abs(channel.signs))), 12)
+
+    total, standard = channel.total(), [template for template in channel.templates if not template.monomial]
+    central, varied = asymmetry(total), {}
+    for template in standard:
+        scaled = {name: np.outer(factors, template.yields) for name, factors in template.normalizations.items()}
+        for name, sides in (dict(template.shapes) | scaled).items():
+            varied[name] = varied.get(name, total) + np.array(sides) - template.yields
+    variance = sum(max((asymmetry(side) - central) ** 2 for side in sides) for sides in varied.values())
+    alone = (channel.mirror == np.arange(len(total))) & (channel.signs != 0)
+    slopes = alone * (channel.signs - central) / (total @ np.abs(channel.signs))
+    return central, float(np.sqrt(variance + slopes**2 @ channel.covariance[:, 0, 0]))

@@ -9,12 +9,20 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from hepuq.frequentist._profile import chi_squared
-from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, canvas, plain, styled
+from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, RED, canvas, plain, styled
 
 Record = Mapping[str, Any]
 
 METHODS = {"feldman_cousins": "Feldman-Cousins", "wilks": "Wilks", "bayesian": "Bayesian"}
 TERMS = {"quadratic": "linear + quadratic", "linear": "linear only"}
+FAILED = {
+    "fit": "Fits failed: see the report",
+    "scan": "Not bounded: widen the scan",
+    "noise": "The interference is lost in noise: simulate more",
+    "goodness_of_fit": "Poor fit: correct the model",
+    "simulation": "Too little simulation: merge bins",
+    "coverage": "It undercovers: see the report",
+}
 ORIGINS = {"model": "", "displaced": ", displaced nuisances", "events": ", held-out events"}
 
 
@@ -36,6 +44,7 @@ def likelihood_scan(scans: Sequence[Record], intervals: Sequence[Sequence[Record
     for axes, scan, own in zip(panels, scans, intervals, strict=True):
         _draw_scan(axes, scan, own)
         axes.set(xlabel=plain(parameter), title=_title(scan))
+        _stamp(axes, scan)
     return figure
 
 
@@ -46,6 +55,7 @@ def confidence_belt(scans: Sequence[Record], parameter: str) -> Figure:
     for axes, scan in zip(panels, scans, strict=True):
         _draw_belt(axes, scan, plain(parameter))
         axes.set_title(_title(scan))
+        _stamp(axes, scan)
     return figure
 
 
@@ -125,6 +135,14 @@ def _title(record: Record) -> str:
     return plain(", ".join(filter(None, parts)))
 
 
+def _stamp(axes: Axes, scan: Record) -> None:
+    """Write across the panel which checks the scan `failed`, if any."""
+    if failed := dict.fromkeys(scan.get("failed", ())):
+        text = "\n".join(["NOT VALID", *(FAILED.get(check, plain(check)) for check in failed)])
+        box = {"facecolor": "white", "edgecolor": RED, "alpha": 0.9}
+        axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", color=RED, bbox=box, zorder=10)
+
+
 def _floats(values: Any) -> np.ndarray:
     return np.array(values, dtype=float)  # JSON's null becomes NaN, which leaves a gap in a line
 
@@ -149,7 +167,7 @@ def _draw_scan(axes: Axes, scan: Record, intervals: Sequence[Record]) -> None:
     for row, (cl, colour, interval) in enumerate(zip(scan["cls"], COLOURS, intervals, strict=False)):
         axes.plot(values, critical[row], ".-", color=colour, linewidth=1, label=f"{percent(cl)}, toys")
         axes.axhline(chi_squared(cl), color=GREY, linestyle=":", linewidth=1.4, zorder=0)
-        for low, high in interval["segments"]:
+        for low, high in interval["segments"] if interval["valid"] else ():
             axes.plot([low, high], [-0.04 * top * (row + 1)] * 2, color=colour, linewidth=5, solid_capstyle="butt")
     axes.set(ylim=(-0.04 * top * (len(critical) + 1), top), ylabel=r"$-2\,\Delta \ln L$")
     axes.legend(ncols=2, loc="upper center", columnspacing=1, frameon=True, edgecolor="none", framealpha=0.9)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
+from hepuq._arrays import as_floats, as_vector, by_name
 from hepuq._errors import InputError
 from hepuq.symmetry._layout import Layout, Map
 
@@ -45,8 +46,8 @@ def check_symmetry(
     correlations, and the output of boosted trees that learnt on other events to tell the two apart. The largest |z|
     gives the p-value, with a Bonferroni correction: a symmetric sample fails at a rate of `false_alarm` or less.
     """
-    events = np.asarray(x, float)
-    weight = np.ones(len(events)) if weights is None else np.asarray(weights, float)
+    events = as_floats(by_name(x, layout.columns), "x")
+    weight = np.ones(len(events)) if weights is None else as_vector(as_floats(weights, "weights"))
     if events.shape != (len(weight), layout.width):
         raise InputError(f"Expected events of shape ({len(weight)}, {layout.width}), not {events.shape}.")
     plain, mapped = _quantities(events, layout), _quantities(layout.image(events, map), layout)

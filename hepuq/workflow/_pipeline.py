@@ -30,6 +30,7 @@ from hepuq.workflow._stored import FORMAT_VERSION, provenance
 from hepuq.workflow._symmetry import check_parities, symmetry_checks
 from hepuq.workflow._training import examples
 from hepuq.workflow._training import stage as training
+from hepuq.workflow._verdict import failed_answers, judge
 from hepuq.workflow.config import Config, ConfigSource
 
 
@@ -48,10 +49,12 @@ def run(
     """
     with opened_run(config, output, workers=workers, seed=seed, unblind=unblind, scheduler=scheduler) as started:
         with collected_warnings() as messages:
-            found, scorers = _analyse(started)
+            found, scorers = analyse(started)
         results = jsonable({"format_version": FORMAT_VERSION, **found, "warnings": messages})
         publish(started, results, scorers)
     warn(*messages)
+    if not results["valid"]:
+        warn("The result is not valid. `failures` in results.json says what failed and what to do.")
     return Results(Path(output), results)
 
 
@@ -60,13 +63,14 @@ def request(config: Config) -> Request:
     return reduce(or_, (stage.request(config) for stage in (_scorer, examples, chain_options, templates, bayes)))
 
 
-def _analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
+def analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
+    """Every stage, with nothing published yet."""
     config = run.config
     config.check_fit()
     inference.check_names(config)
     spread.check(config)
     events = read(run, request(config))
-    symmetry = symmetry_checks(run, events, check_parities(run, events))
+    reversing = check_parities(run, events)
     trained = training.train(run, events)
     chains = chain.fit_chains(run, events, trained)
     spreads = spread.fit_spreads(run, events, trained)
@@ -79,13 +83,20 @@ def _analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
     cuts |= {name: o.keep_above for name, o in config.observables.items() if o.keep_above is not None}
     fallbacks = {name: scorer.fallback for name, scorer in scorers.items()}
     parities = {name: scorer.parity for name, scorer in scorers.items()}
-    views = [View(events, scores, region, cuts, fallbacks) for region in events.regions]
+    odd = {name: reversing.get(name, []) for name, parity in parities.items() if parity == "odd"}
+    symmetry = symmetry_checks(run, events, scores, odd, list(cuts))
+    views = [
+        View(events, scores, r, cuts, fallbacks, symmetry.broken_in(r) if symmetry else {}) for r in events.regions
+    ]
     binned = templates.build_templates(config, views, parities)
     frequentist, bayesian = inference.infer(run, binned), bayes.bayesian(run, events, scores, binned)
+    judge(bayesian["intervals"], frequentist["failures"])
+    judge(bayesian["bayes"]["posteriors"] if config.bayes else [], frequentist["failures"], method="bayesian")
     found = {
+        "valid": not failed_answers(frequentist),
         **{key: records + bayesian.get(key, []) for key, records in frequentist.items()},
         "bayes": bayesian["bayes"],
-        **diagnostics(run, binned, views, parities),
+        **diagnostics(run, binned, views, parities, templates.signed_channels(config, views, parities, binned)),
         **provenance(config),
         "unblinded": run.unblind,
         "events": events.summary,

@@ -12,7 +12,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hepuq.workflow._stored import read_results
-from hepuq.workflow._verdict import failed_answers
 from hepuq.workflow.report._answer import summary
 from hepuq.workflow.report._blocks import Plot
 from hepuq.workflow.report._contents import sections
@@ -30,7 +29,12 @@ class Results:
     @property
     def valid(self) -> bool:
         """Whether every answer passed its checks."""
-        return not failed_answers(self.data)
+        return self.data["valid"]
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        """Each check that failed, with the labels of the results that it concerns and a `message`."""
+        return self.data["failures"]
 
     @property
     def intervals(self) -> list[dict[str, Any]]:

@@ -9,10 +9,12 @@ from typing import Any
 from hepuq._errors import InputError
 from hepuq._formats import check_version
 from hepuq._version import __version__
+from hepuq.frequentist._goodness import POOR_FIT
 from hepuq.workflow._files import read_json
+from hepuq.workflow._verdict import failure, judge
 from hepuq.workflow.config import Config
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LIBRARIES = ("awkward", "iminuit", "numba", "numpy", "scikit-learn", "scipy", "torch", "uproot")
 
 
@@ -32,4 +34,26 @@ def read_results(folder: str | os.PathLike[str]) -> dict[str, Any]:
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}. Run the analysis again into this folder.") from error
     check_version(results, FORMAT_VERSION, path)
-    return results
+    return _from_format_1(results) if results["format_version"] == 1 else results
+
+
+def _from_format_1(results: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has no verdict. It follows from the checks that the run recorded."""
+    failures = []
+    again = "Run the analysis again to see what to do."
+    for interval in (i for i in results["intervals"] if i["method"] == "feldman_cousins"):
+        subject = f"The {interval['terms']} interval on {interval['parameter']} from '{interval['observable']}'"
+        if interval["coverage_passed"] is False:
+            failures.append(failure("coverage", f"{subject} FAILED its coverage check. {again}", interval))
+        elif not interval["valid"]:
+            failures.append(failure("fit", f"{subject} is not valid. {again}", interval))
+    for fit in results["diagnostics"]:
+        if (test := fit["goodness_of_fit"]) and test["p_value"] < POOR_FIT:
+            message = f"The model from '{fit['observable']}' does not describe the {fit['data']} data. {again}"
+            failures.append(failure("goodness_of_fit", message, fit))
+    judge(results["intervals"], failures)
+    for row in results["symmetry"]["selection"] if results["symmetry"] else ():
+        row |= {"observable": None, "negated": []}
+    for test in results["asymmetries"]:
+        test |= {"expected": 0.0, "uncertainty": 0.0}
+    return results | {"failures": failures, "valid": not any(each["decisive"] for each in failures)}

@@ -1,99 +1,269 @@
 """Checking on the events what the observables assume: their parity, an invariant selection, a symmetric simulation."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hepuq._errors import InputError, warn
-from hepuq.events._evaluate import names_in
+from hepuq._errors import InputError
 from hepuq.models._architecture import IMPOSED
 from hepuq.symmetry._layout import Map
 from hepuq.symmetry._samples import check_symmetry
+from hepuq.symmetry._signs import even_p_value
 from hepuq.workflow._cache import Cache, source_digest
+from hepuq.workflow._reading import images
+from hepuq.workflow._reading.images import Image, Mismatch
+from hepuq.workflow._reading.recipe import Recipe
 from hepuq.workflow._run import Run
-from hepuq.workflow._selected import Events, Selected
+from hepuq.workflow._scoring import Scores
+from hepuq.workflow._selected import Events, Request, Selected
 
 MAPS: dict[Map, str] = {"cp": "CP", "mirror": "the mirror"}
 MAX_EVENTS = 250_000
-ROUNDING = 1e-3  # the fraction of events that may differ from their images by sitting exactly on a cut
+NOT_EVEN = 1e-6  # a quantity that tells the sign of an odd one with a smaller p-value than this is not even
+# Unmatched weight, over the root of the yield. Half of it is a false excess, which is then 0.3 of the statistical
+# error even if all of it lands in the outermost default bins, with 1/64 of the events.
+TOLERATED = 0.075
+SURELY_SEEN = 25  # simulated events
 
 
-def check_parities(run: Run, events: Events) -> dict[str, tuple[Map, ...]]:
-    """For each expression with a declared parity, the maps under which it has that parity."""
+@dataclass
+class SymmetryChecks:
+    """What was tested, and what follows for each odd observable."""
+
+    odd_under: dict[str, list[str]] = field(default_factory=dict)
+    selection: list[dict[str, Any]] = field(default_factory=list)
+    simulation: list[dict[str, Any]] = field(default_factory=list)
+    broken: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By observable and region, why no symmetry may be imposed there."""
+
+    def broken_in(self, region: str) -> dict[str, str]:
+        return {name: causes[region] for name, causes in self.broken.items() if region in causes}
+
+
+def check_parities(run: Run, events: Events) -> dict[str, list[Image]]:
+    """For each expression that is declared odd, the images in which it changes sign. A wrong parity is refused."""
     found = {}
     for name, observable in run.config.observables.items():
-        if observable.expression is None or observable.parity not in ("odd", "even"):
+        if (text := observable.expression) is None or observable.parity not in ("odd", "even"):
             continue
-        column = f"value/{observable.expression}"
-        sign = -1 if observable.parity == "odd" else 1
-        found[name] = tuple(map for map in MAPS if _transforms(events, column, map, sign))
-        if found[name]:
-            continue
-        beyond_objects = {name.split(".")[0] for name in names_in(observable.expression)} - set(run.config.objects)
-        if not (beyond_objects and all(_transforms(events, column, map, 1) for map in MAPS)):
+        key = ("observables", name, "parity")
+        if observable.parity == "even":
+            right = any(_transforms(events, text, map, 1) for map in MAPS)
+        else:
+            sample = max(events.simulation or events.data, key=lambda sample: len(sample.nominal))
+            probe = partial(_reversing, _recipe(run, sample), text)
+            reversing, stored = run.cache.json("parity", [sample.key, text, _source()], probe)
+            found[name] = [Image(image["map"], tuple(image["negated"])) for image in reversing]
+            found[name] = [i for i in found[name] if i.negated or not i.map or _transforms(events, text, i.map, -1)]
+            right = bool(found[name] or stored)
+            _require_both_signs(events, text, key)
+        if not right:
             raise InputError(
-                f"This is declared {observable.parity}, but on the simulated events it is {observable.parity} under "
-                "neither CP nor the mirror. Correct the expression, or remove `parity`.",
-                ("observables", name, "parity"),
+                f"This is declared {observable.parity}, but on the events it is {observable.parity} under neither CP "
+                "nor the mirror. Correct the expression, or remove `parity`.",
+                key,
             )
-        warn(
-            f"'{name}' is declared odd, but CP and the mirror leave it unchanged when they act on the declared "
-            "objects. That is right only if it is read from other branches. Its histogram is tested instead."
-        )
     return found
 
 
-def _transforms(events: Events, column: str, map: Map, sign: int) -> bool:
-    wrong = total = 0
+def symmetry_checks(
+    run: Run, events: Events, scores: Scores, odd: Mapping[str, list[Image]], cuts: Sequence[str]
+) -> SymmetryChecks | None:
+    """Find where the events bear out a symmetry of each odd observable.
+
+    `odd` has the images in which each changes sign, where they are known. `cuts` are the observables that are cuts.
+    """
+    observables = run.config.observables
+    learnt = [name for name, observable in observables.items() if name in odd and observable.learnt]
+    if not odd:
+        return None
+    tasks = [(run.cache, events, name, map) for name in learnt for map in MAPS if events.simulation]
+    checks = SymmetryChecks(simulation=list(run.executor.map(_simulation, tasks, label="Checking the symmetry")))
+    for name, known in odd.items():
+        maps: Sequence[Map | None] = tuple(MAPS) if run.config.objects else (None,)
+        if name in learnt:
+            known = [Image(map if run.config.objects else None) for map in _imposed(run, name)]
+        negated = _not_even(run, events, scores, name)
+        tried = [Image(i.map, tuple(sorted({*i.negated, *negated}))) for i in known or map(Image, maps)]
+        checks.odd_under[name] = list(_imposed(run, name) if name in learnt else {i.map: 0 for i in known if i.map})
+        causes: list[list[Any]] = []
+        for image in dict.fromkeys(tried):
+            everywhere = _asymmetric_inputs(checks, name, image) or _uneven_cut(run, events, scores, name, image, cuts)
+            found = _mismatches(run, events, image)
+            checks.selection += [
+                {"observable": name, "sample": s, **asdict(image), "events": m.events, "changed": m.changed}
+                | {"invariant": not m.changed}
+                for s, m in found.items()
+                if not run.config.samples[s].is_collisions
+            ]
+            causes.append(
+                [everywhere or _unequal(events, found, image, region) for region in range(len(events.regions))]
+            )
+        checks.broken[name] = {}
+        for region, *by_image in zip(events.regions, *causes, strict=True):
+            if all(by_image):
+                checks.broken[name][region] = by_image[0].text
+                if refusal := next((cause.refusal for cause in by_image if cause.refusal), None):
+                    raise refusal
+    return checks
+
+
+@dataclass(frozen=True)
+class _Cause:
+    """Why a symmetry does not hold. With a `refusal`, templates that are used as they are do not help either."""
+
+    text: str
+    refusal: InputError | None = None
+
+
+def _source() -> str:
+    return source_digest("symmetry/*.py", "workflow/_symmetry.py", "workflow/_reading/images.py")
+
+
+def _recipe(run: Run, sample: Selected) -> Recipe:
+    return Recipe.of(run.config, sample.name, Request(), unblind=run.unblind)
+
+
+def _imposed(run: Run, name: str) -> list[Map]:
+    return [map for map in MAPS if map in IMPOSED[run.config.observables[name].symmetry]]
+
+
+def _under(image: Image) -> str:
+    signs = [f"a change of sign of {', '.join(image.negated)}"] * bool(image.negated)
+    return " with ".join([MAPS[image.map], *signs] if image.map else signs)
+
+
+def _reversing(recipe: Recipe, text: str) -> tuple[list[Image], list[str]]:
+    with images.first_events(recipe) as frame:
+        return ([], []) if frame is None else images.reversing(frame, recipe, text)
+
+
+def _transforms(events: Events, text: str, map: Map, sign: int) -> bool:
+    ours, theirs = [np.empty(0)], [np.empty(0)]
     for sample in (sample for sample in events.simulation if map in sample.images):
         image = sample.images[map]
-        _, ours, theirs = np.intersect1d(sample.nominal["entry"], image["entry"], return_indices=True)
-        values, mapped = sample.nominal[column][ours], image[column][theirs]
-        scale = np.abs(np.nan_to_num(values)).mean() if len(values) else 0
-        wrong += int(np.sum(~np.isclose(mapped, sign * values, rtol=1e-4, atol=1e-5 * scale, equal_nan=True)))
-        total += len(values)
-    return wrong <= ROUNDING * total
+        _, own, other = np.intersect1d(sample.nominal["entry"], image["entry"], return_indices=True)
+        ours.append(sample.nominal[f"value/{text}"][own])
+        theirs.append(image[f"value/{text}"][other])
+    return images.equal(np.concatenate(theirs), sign * np.concatenate(ours))
 
 
-def symmetry_checks(run: Run, events: Events, expressions: Mapping[str, tuple[Map, ...]]) -> dict[str, Any] | None:
-    """The results for results.json. A failed check of a map that an observable relies on is a warning."""
-    observables = run.config.observables
-    relied = {name: tuple(m for m in MAPS if m in IMPOSED[o.symmetry]) for name, o in observables.items() if o.learn}
-    relied |= {name: maps for name, maps in expressions.items() if observables[name].parity == "odd"}
-    if not relied or not events.simulation:
+def _require_both_signs(events: Events, text: str, key: tuple[str, ...]) -> None:
+    """No detector and no coupling gives nine in ten events the same sign."""
+    values = np.concatenate([s.nominal[f"value/{text}"] for s in events.simulation or events.data])
+    fewer, more = sorted((np.sum(values > 0), np.sum(values < 0)))
+    if more > 9 * fewer + 30:
+        where = "simulated" if events.simulation else "collision"
+        raise InputError(
+            f"This is declared odd, but it has the same sign in {more / (more + fewer):.0%} of the selected {where} "
+            "events, and an odd quantity has each sign equally often. Remove `parity`, or correct the expression or "
+            "the cut on it.",
+            key,
+        )
+
+
+def _not_even(run: Run, events: Events, scores: Scores, name: str) -> list[str]:
+    """The stored branches in cuts and scale factors that know the sign of an observable in the simulation."""
+    inputs = [[s.key for s in events.samples.values()], [scores.table(name, s).folder.name for s in events.samples]]
+    return run.cache.json("signs", [inputs, _source()], partial(_knowing, run, events, scores, name))
+
+
+def _knowing(run: Run, events: Events, scores: Scores, name: str) -> list[str]:
+    stored, found = set(), set()
+    for sample in sorted(events.samples.values(), key=lambda sample: not run.config.samples[sample.name].is_collisions):
+        with images.first_events(recipe := _recipe(run, sample)) as frame:
+            if frame is None:
+                continue
+            stored |= set(images.stored_in_selection(frame, recipe))
+            if recipe.sample.is_collisions:
+                continue
+            probed = sample.nominal["entry"] < frame.size
+            entries, weights = sample.nominal["entry"][probed], sample.nominal["terms"][probed, 0]
+            for branch in (branch for branch in stored - found if branch in frame.branches.names):
+                quantity = images.per_event(frame, branch)[entries]
+                if even_p_value(quantity, scores.column(name, sample.name)[probed], weights) < NOT_EVEN:
+                    found.add(branch)
+    return sorted(found)
+
+
+def _mismatches(run: Run, events: Events, image: Image) -> dict[str, Mismatch]:
+    """By sample. Those of collision data are not stored, since they count blind events."""
+    samples = list(events.samples.values()) if image.map or image.negated else []
+    tasks = [(run.cache, sample.key, _recipe(run, sample), image) for sample in samples]
+    found = zip(samples, run.executor.map(_mismatch, tasks), strict=True)
+    return {sample.name: Mismatch(**result) for sample, result in found if result}
+
+
+def _mismatch(task: tuple[Cache, str, Recipe, Image]) -> dict[str, Any] | None:
+    cache, key, recipe, image = task
+
+    def compute() -> dict[str, Any] | None:
+        with images.first_events(recipe) as frame:
+            return frame and asdict(images.mismatch(frame, recipe, image))
+
+    return compute() if recipe.sample.is_collisions else cache.json("images", [key, image, _source()], compute)
+
+
+def _unequal(events: Events, found: Mapping[str, Mismatch], image: Image, region: int) -> _Cause | None:
+    """Whether the cuts and weights of one region could give an asymmetry that the data would feel."""
+    weights = {s.name: s.nominal["terms"][s.nominal["region"] == region, 0] for s in events.simulation or events.data}
+    unmatched = {name: found[name].weight[region] * np.abs(w).sum() for name, w in weights.items() if name in found}
+    every = np.concatenate(list(weights.values()))
+    total = max(float(every.sum()), 0.0)
+    fractions = {s.name: found[s.name].weight[region] for s in events.data if s.name in found}
+    simulated, in_data = sum(unmatched.values()), total * max(fractions.values(), default=0.0)
+    if max(simulated, in_data) <= TOLERATED * np.sqrt(total):
         return None
-    selection = [_selection(sample, map) for sample in events.simulation for map in MAPS if map in sample.images]
-    for row in selection:
-        if not row["invariant"] and any(row["map"] in maps for maps in relied.values()):
-            warn(
-                f"The selection is not invariant under {MAPS[row['map']]}: {row['changed']} of {row['events']} events "
-                f"of '{row['sample']}' enter, leave or change region. That can fake an asymmetry. Cut on abs(eta), "
-                "treat both charges alike, and mirror any veto in phi."
-            )
-    learnt = [name for name in relied if name in events.layouts]
-    tasks = [(run.cache, events, name, map) for name in learnt for map in MAPS]
-    simulation = list(run.executor.map(_simulation, tasks, label="Checking the symmetry of the simulation"))
-    for name in learnt:
-        _warn_of_asymmetry(name, relied[name], {row["map"]: row for row in simulation if row["observable"] == name})
-    return {"odd_under": relied, "selection": selection, "simulation": simulation}
+    sample = max(unmatched, key=unmatched.__getitem__) if simulated else max(fractions, key=fractions.__getitem__)
+    text = f"the cuts or weights of '{sample}' are not invariant under {_under(image)}"
+    if events.simulation and (simulated > in_data / 10 or in_data < 2 * SURELY_SEEN * (every @ every) / total):
+        return _Cause(text)
+    sample = max(fractions, key=fractions.__getitem__)
+    message = (
+        f"The cuts on this collision data are not invariant under {_under(image)}, and no simulation shows what "
+        "asymmetry that fakes. Make them symmetric, apply them to the simulation too, or remove `parity`."
+    )
+    return _Cause(text, InputError(message, ("samples", sample)))
 
 
-def _selection(sample: Selected, map: Map) -> dict[str, Any]:
-    regions = np.full((2, sample.probed), -1)
-    for region, table in zip(regions, (sample.nominal, sample.images[map]), strict=True):
-        probed = table["entry"] < sample.probed
-        region[table["entry"][probed]] = table["region"][probed]
-    changed, selected = int(np.sum(regions[0] != regions[1])), int(np.sum(regions.max(axis=0) >= 0))
-    invariant = changed <= 0.1 * ROUNDING * selected
-    return {"sample": sample.name, "map": map, "events": selected, "changed": changed, "invariant": invariant}
+def _uneven_cut(
+    run: Run, events: Events, scores: Scores, name: str, image: Image, cuts: Sequence[str]
+) -> _Cause | None:
+    """A cut on another observable keeps the symmetry only if that observable is even."""
+    for cut in cuts:
+        observable = run.config.observables[cut]
+        if observable.expression is not None:
+            even = image.map is None or _transforms(events, observable.expression, image.map, 1)
+        else:
+            even = image.map in _imposed(run, cut) if image.map else bool(_imposed(run, cut))
+        if not even or any(_tell_signs(events, scores, cut, name)):
+            return _Cause(f"the cut on '{cut}' is not invariant under {_under(image) or 'the symmetry'}")
+    return None
+
+
+def _tell_signs(events: Events, scores: Scores, cut: str, name: str) -> Iterator[bool]:
+    for sample in events.simulation:
+        values = (np.asarray(scores.column(each, sample.name)[:MAX_EVENTS], float) for each in (cut, name))
+        yield even_p_value(*values, sample.nominal["terms"][:MAX_EVENTS, 0]) < NOT_EVEN
+
+
+def _asymmetric_inputs(checks: SymmetryChecks, name: str, image: Image) -> _Cause | None:
+    tests = [t for t in checks.simulation if t["observable"] == name and t["map"] in checks.odd_under[name]]
+    tests = [test for test in tests if image.map in (None, test["map"])]
+    if not tests or any(test["symmetric"] for test in tests):
+        return None
+    return _Cause(
+        f"the simulation is not symmetric under {MAPS[tests[0]['map']]}: {tests[0]['worst']} differs by "
+        f"{abs(tests[0]['significance']):.1f} standard errors"
+    )
 
 
 def _simulation(task: tuple[Cache, Events, str, Map]) -> dict[str, Any]:
     cache, events, name, map = task
-    inputs = [[s.key for s in events.simulation], name, map, source_digest("symmetry/_samples.py")]
+    inputs = [[s.key for s in events.simulation], name, map, _source()]
     return cache.json("symmetry", inputs, partial(_tested, events, name, map))
 
 
@@ -103,19 +273,3 @@ def _tested(events: Events, name: str, map: Map) -> dict[str, Any]:
     weights = np.concatenate([sample.nominal["terms"][::step, 0] for sample in events.simulation])
     test = check_symmetry(x, events.layouts[name], map, weights)
     return {"observable": name, **asdict(test), "symmetric": test.symmetric}
-
-
-def _warn_of_asymmetry(name: str, imposed: tuple[Map, ...], tests: Mapping[str, Mapping[str, Any]]) -> None:
-    holding = [map for map in MAPS if tests[map]["symmetric"]]
-    for map in (map for map in imposed if map not in holding):
-        if not holding:
-            remedy = "No map holds: find the distortion, or cover it with a nuisance for a detector asymmetry."
-        elif holding[0] in imposed:
-            remedy = f"It is also odd under {MAPS[holding[0]]}, which holds, so no asymmetry is faked. "
-            remedy += f"`symmetry: {holding[0]}` imposes only that."
-        else:
-            remedy = f"The Standard Model then shows an asymmetry of its own. Use `symmetry: {holding[0]}` or `full`."
-        warn(
-            f"'{name}' imposes {MAPS[map]}, but the simulation is not symmetric under it: {tests[map]['worst']} "
-            f"differs by {abs(tests[map]['significance']):.1f} standard errors. {remedy}"
-        )

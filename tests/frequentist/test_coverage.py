@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -130,3 +131,15 @@ def test_the_verdict_allows_for_the_number_of_points():
 def test_the_sequential_test_has_just_under_the_nominal_size(cl):
     exceedances, toys = _stopping_rule(cl)
     assert 0.997 * (1 - cl) < exceedances / (toys + 1) <= 1 - cl + 1e-12
+
+
+def test_a_shortfall_by_chance_is_repeated_and_passes():
+    model = Model([Parameter("mu", 1.0, (0, 10))], [Sample("s", [100.0], [Scale("mu")])])
+
+    def unlucky_at_first(model, data, tested, cls, rng):
+        return rng.random((len(data.counts), 1)) < (0.7 if len(data.counts) == 100 else 0.95)
+
+    (point,) = coverage_study(model, "mu", [1.0], methods={"m": unlucky_at_first}, cls=[0.95], trials=100, seed=1)
+    assert (point.covered < 80, point.repeat_trials) == (True, 400)
+    assert coverage_verdict([point]).passed
+    assert not coverage_verdict([replace(point, repeat_covered=350)]).passed

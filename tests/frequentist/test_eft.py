@@ -5,7 +5,7 @@ import pytest
 
 from hepuq._errors import InputError
 from hepuq.frequentist import Channel, Template, eft_model, wilks
-from hepuq.frequentist._eft import effective_events, is_simulation
+from hepuq.frequentist._eft import is_simulation
 
 C, D = ("c",), ("d",)
 YIELDS = {
@@ -59,8 +59,6 @@ def test_simulation_nuisances_reproduce_the_covariance_and_move_mirror_bins_toge
         [events[0] @ powers, events[1] @ powers, events[1] @ (parity * powers), events[0] @ (parity * powers)]
     )
     assert shifts @ shifts.T == pytest.approx(sums @ sums.T * (np.eye(4) + np.eye(4)[::-1]))
-    total = model.expected(model.point({"c": 0.7, "d": -2}))
-    assert effective_events(made, {"c": 0.7, "d": -2}, "quadratic") == pytest.approx(total**2 / (sums**2).sum(axis=1))
 
 
 def test_shared_simulation_errors_cost_an_odd_coupling_nothing():

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hepuq.workflow._histograms.binning import GATED, LEFT_OUT, ZERO, Binning, display_edges, quantile_edges
-from hepuq.workflow._histograms.filling import Filled, envelope, histogram
+from hepuq.workflow._histograms.filling import Filled, histogram
 from hepuq.workflow._histograms.mirroring import symmetrised, symmetry_p_value
 
 ODD = Binning(np.array([0.0, 0.5, 1.0, 3.0]), odd=True, extra=(ZERO, GATED))
@@ -43,13 +43,6 @@ def test_default_bins_are_merged_until_each_has_simulation():
 
 def test_whole_numbers_get_a_bin_each():
     assert display_edges(np.array([2.0, 3.0, 5.0])).tolist() == [1.5, 2.5, 3.5, 4.5, 5.5]
-
-
-def test_envelopes():
-    ratios = np.array([[1.03, 0.96, 1.0]])
-    assert np.ravel(envelope(ratios, "envelope")) == pytest.approx([1.03, 0.96])
-    assert np.ravel(envelope(ratios, "hessian")) == pytest.approx([1.05, 0.95])
-    assert envelope(ratios, "replicas")[0] == pytest.approx([1 + 0.0351188], abs=1e-6)
 
 
 def filled(rng, shift=0.0):

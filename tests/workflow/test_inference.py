@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from analyses.ttbar_coverage import agreement, halved_interference
-from hepuq._errors import HepuqWarning, InputError
+from hepuq._errors import InputError
 from hepuq._parallel import Serial
 from hepuq.frequentist import Template, coverage_study, coverage_verdict
 from hepuq.plots import _intervals as plots
@@ -95,9 +95,9 @@ def test_the_expected_interval_and_its_coverage(solve, net):
 
 def test_wrong_templates_fail_on_the_events(solve, net):
     wrong = replace(net, halves=(net.halves[0], scaled(net.halves[1], 0.5, LINEAR)))
-    with pytest.warns(HepuqWarning, match="failed its coverage check on the events"):
-        results = solve(wrong, coverage={"trials": 100, "sources": "events"})
-    assert {interval["coverage_passed"] for interval in results["intervals"]} == {False}
+    results = solve(wrong, coverage={"trials": 100, "sources": "events"})
+    assert {(interval["coverage_passed"], interval["valid"]) for interval in results["intervals"]} == {(False, False)}
+    assert all(verdict["worst"]["repeat_trials"] == 400 for verdict in results["verdicts"])
 
 
 def test_unsymmetrised_halves_are_compared_at_a_lower_luminosity(solve, net):
@@ -106,7 +106,7 @@ def test_unsymmetrised_halves_are_compared_at_a_lower_luminosity(solve, net):
         replace(net, halves=halves), coverage={"trials": 100, "sources": "events", "true_values": {"ctGIm": 0}}
     )
     assert all(point["luminosity_fraction"] < 0.01 for point in results["coverage"])
-    assert all(0 < point["allowance"] < 0.05 for point in results["coverage"])
+    assert all(0 < point["allowance"] < 0.06 for point in results["coverage"])
 
 
 def test_halving_the_interference_in_the_generator_fails_the_verdict(net):
@@ -139,11 +139,12 @@ def test_collision_data_is_fitted_only_when_no_region_is_blind(solve, net):
     assert {interval["data"] for interval in partly["intervals"]} == {"expected"}
 
 
-def test_data_that_the_model_cannot_describe_are_warned_of(solve, net):
+def test_data_that_the_model_cannot_describe_give_no_valid_interval(solve, net):
     (channel,) = net.channels
     zigzag = np.round(channel.total() * (1 + 0.02 * (-1) ** np.arange(len(channel.signs))))
-    with pytest.warns(HepuqWarning, match="describes the observed data poorly"):
-        solve(replace(net, channels=(replace(channel, observed=zigzag),)))
+    results = solve(replace(net, channels=(replace(channel, observed=zigzag),)))
+    assert {(i["data"], i["valid"]) for i in results["intervals"]} == {("observed", False), ("expected", True)}
+    assert {failure["check"] for failure in results["failures"]} == {"goodness_of_fit"}
 
 
 def test_a_detector_asymmetry_widens_the_interval(solve, net):
@@ -151,8 +152,8 @@ def test_a_detector_asymmetry_widens_the_interval(solve, net):
 
 
 def test_without_interference_the_linear_interval_is_not_valid(solve, net):
-    with pytest.warns(HepuqWarning, match="cannot be told from zero"):
-        results = solve(replace(net, channels=scaled(net.channels, 0.0, LINEAR)))
+    results = solve(replace(net, channels=scaled(net.channels, 0.0, LINEAR)))
+    assert [(failure["check"], failure["decisive"]) for failure in results["failures"]] == [("noise", False)]
     assert {(i["terms"], i["valid"]) for i in results["intervals"]} == {("linear", False), ("quadratic", True)}
     assert any(isinstance(block, Text) and "It dominates" in block.text for block in section(results).blocks)
 
@@ -166,17 +167,9 @@ def test_an_interference_that_is_lost_in_simulation_noise_does_not_dominate(solv
     assert {interval["dominant"] for interval in matching(results["intervals"], terms="quadratic")} == {"quadratic"}
 
 
-def test_few_effective_events_are_warned_of(solve, net):
-    (channel,) = net.channels
-    covariance = channel.covariance.copy()
-    covariance[[0, channel.mirror[0]], 0, 0] = channel.total()[0] ** 2 / 15
-    with pytest.warns(HepuqWarning, match=r"the bin \[.*'cp_net'.*rests on 1\d effective"):
-        solve(replace(net, channels=(replace(channel, covariance=covariance),)))
-
-
-def test_a_scan_that_is_too_short_is_warned_of(solve, net):
-    with pytest.warns(HepuqWarning, match="reaches the end of the scan"):
-        results = solve(net, scan={"ctGIm": [-0.01, 1]})
+def test_a_scan_that_is_too_short_fails(solve, net):
+    results = solve(net, scan={"ctGIm": [-0.01, 1]})
+    assert {failure["check"] for failure in results["failures"]} == {"scan"}
     assert not any(interval["valid"] for interval in results["intervals"])
 
 

@@ -31,6 +31,7 @@ selection:
   positive: x > 0
 observables:
   size: {expression: x, bins: 2}
+luminosity_in_weights: true
 """
 
 

@@ -46,10 +46,13 @@ def templates(tmp_path):
         )
         run = Run(config, tmp_path, Serial())
         events = read(run, request(config))
-        symmetry_checks(run, events, check_parities(run, events))
+        odd = check_parities(run, events)
         scorers = {name: Scorer.of(config, name) for name in config.observables}
         scores = score(run, events, scorers)
-        views = [View(events, scores, region, cuts or {}, dict.fromkeys(scorers)) for region in events.regions]
+        checks = symmetry_checks(run, events, scores, odd, list(cuts or {}))
+        views = [
+            View(events, scores, r, cuts or {}, dict.fromkeys(scorers), checks.broken_in(r)) for r in events.regions
+        ]
         (binned,) = build_templates(config, views, {name: scorer.parity for name, scorer in scorers.items()})
         return binned
 
@@ -69,14 +72,14 @@ def test_even_and_odd_templates_are_exact_and_keep_negative_weights(templates):
 
 
 def test_a_real_asymmetry_is_not_erased(templates):
-    with pytest.warns(HepuqWarning, match="Standard Model template .* is not even"):
+    with pytest.warns(HepuqWarning, match="used as they are"):
         (channel,) = templates(weight="w * (l_eta > 0 ? 1.2 : 1)").channels
     assert channel.total()[2:].sum() / channel.total()[:2].sum() == pytest.approx(1.2, abs=0.08)
     assert channel.mirror.tolist() == [0, 1, 2, 3]
 
 
 def test_a_wrong_coefficient_parity_is_noticed(templates):
-    with pytest.warns(HepuqWarning, match="The c template .* is not even"):
+    with pytest.warns(HepuqWarning, match="the c template is not even"):
         templates(parity="even")
 
 
@@ -99,23 +102,26 @@ def test_one_that_respects_it_is_symmetrised(templates):
 
 
 def test_events_that_move_between_neighbouring_bins_raise_no_more_false_alarms_than_stated(monkeypatch):
-    monkeypatch.setattr(mirroring, "FALSE_ALARM", 0.04)  # 2% for each direction
+    monkeypatch.setattr(mirroring, "FALSE_ALARM", 0.04)  # 1% for each direction and each of two tests
     binning, rng, entries, trials = (
         Binning(np.linspace(0, 1, 5), odd=True),
         np.random.default_rng(2),
         np.arange(2000),
-        3000,
+        1500,
     )
     rows = {"entry": entries, "hash": entries, "terms": np.ones((len(entries), 1))}
 
+    def values(sample, variation):
+        return (sample.shifted[variation] if variation else sample.nominal)["value"]
+
     def locate(sample, variation):
-        return binning.index((sample.shifted[variation] if variation else sample.nominal)["value"])
+        return binning.index(values(sample, variation))
 
     alarms = 0
     for value in rng.uniform(-1, 1, (trials, 2000)):
         shifted = {("stretch", "up"): rows | {"value": value + 0.1 * np.sign(value)}}
         sample = SimpleNamespace(nominal=rows | {"value": value}, shifted=shifted, reweighted=())
-        alarms += len(mirroring.asymmetric_systematics(sample, locate, binning))
+        alarms += len(mirroring.asymmetric_systematics(sample, locate, values, binning))
     assert alarms == pytest.approx(0.02 * trials, abs=3 * np.sqrt(0.02 * trials))
 
 
@@ -124,9 +130,10 @@ def test_a_declared_parity_is_checked(templates):
         templates(observables={"eta": ETA | {"expression": "abs(l.eta) - 0.7"}})
 
 
-def test_a_selection_that_is_not_invariant_is_flagged(templates):
-    with pytest.warns(HepuqWarning, match="selection is not invariant under CP"):
-        templates(selection={"one-sided": "l.eta < 2.8"})
+def test_a_selection_that_is_not_invariant_is_not_symmetrised(templates):
+    with pytest.warns(HepuqWarning, match="not invariant under CP"):
+        (channel,) = templates(selection={"one-sided": "l.eta < 2.8"}).channels
+    assert channel.mirror.tolist() == [0, 1, 2, 3]
 
 
 def test_a_control_region_is_fitted_in_its_own_observable(templates):

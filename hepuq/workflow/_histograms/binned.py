@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hepuq.frequentist._granularity import Granularity
 from hepuq.frequentist._templates import Channel, Template
 
 
@@ -32,6 +33,8 @@ class Binned:
     """The channels again from two disjoint halves of the simulation, each scaled to the full luminosity."""
     truncated: Mapping[float, tuple[Channel, ...]] = field(default_factory=dict)
     """The channels again with the EFT terms kept only in events below each mass cut of the validity scan."""
+    granularity: tuple[Granularity, ...] = ()
+    """For each channel."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Binned":
@@ -42,6 +45,10 @@ class Binned:
             tuple(Axis(axis["label"], tuple(axis["edges"]), tuple(axis["extra"])) for axis in stored["axes"]),
             tuple(map(_channels, stored["halves"])),
             {float(cut): _channels(channels) for cut, channels in stored["truncated"].items()},
+            tuple(
+                Granularity(np.array(each["fourth"], float), tuple(each["samples"]), np.array(each["coarsest"]))
+                for each in stored.get("granularity", ())
+            ),
         )
 
 

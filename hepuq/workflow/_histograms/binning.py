@@ -49,7 +49,11 @@ class Binning:
         >>> Binning(np.array([0.0, 1.0, 2.0]), odd=True, extra=(ZERO,)).index(np.array([-1, 1, -0.5, 7, 0.0])).tolist()
         [0, 3, 1, 3, 4]
         """
-        index = np.searchsorted(self.edges[1:-1], np.abs(values) if self.odd else values, side="right")
+        inner, binned = self.edges[1:-1], np.abs(values) if self.odd else values
+        index = np.searchsorted(inner, binned, side="right")
+        # A value that was stored in single precision is on an edge if that is how the edge would be stored.
+        with np.errstate(over="ignore"):
+            index += binned == np.append(inner.astype(np.float32), np.nan)[index]
         if self.odd:
             half = self.intervals // 2
             index = np.where(values > 0, half + index, half - 1 - index)

@@ -3,18 +3,23 @@
 Without this, simulation noise poses as CP violation. With it applied blindly, a real asymmetry would be erased.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 from scipy.stats import chi2
 
 from hepuq.workflow._histograms.binning import LEFT_OUT, Binning, Floats
 from hepuq.workflow._histograms.filling import Filled, Locate, standard_model, varied_events
-from hepuq.workflow._selected import Monomial, Selected
+from hepuq.workflow._selected import Monomial, Selected, Variation
 
 FALSE_ALARM = 1e-3
+FELT = 0.3  # of the data's statistical error
+
+Values = Callable[[Selected, Variation | None], Floats]
+"""The observable for each event in one of a sample's tables."""
 
 
 def monomial_signs(monomials: Sequence[Monomial], parities: Mapping[str, str]) -> Floats:
@@ -32,37 +37,66 @@ def symmetry_p_value(yields: Floats, variance: Floats, binning: Binning, sign: f
     return float(chi2.sf(np.sum(excess**2 / noise[filled]), filled.sum())) if filled.any() else 1.0
 
 
-def asymmetric_systematics(sample: Selected, locate: Locate, binning: Binning) -> list[str]:
-    """The systematics that change the asymmetry of the Standard Model yield by more than noise would.
+def asymmetric_systematics(
+    sample: Selected, locate: Locate, values: Values, binning: Binning, other_events: Collection[str] = ()
+) -> list[str]:
+    """The systematics whose effect on the asymmetry of the Standard Model yield must not be averaged away.
 
-    A variation mostly holds the nominal events, so the noise is that of the event-by-event difference. An event that
-    moves takes from one bin what it gives to another, so the test needs the covariance between bins.
+    A variation mostly holds the nominal events, so the noise is that of the event-by-event difference. It is tested in
+    the bins, and in smooth odd functions of the value, which feel shifts far too small to move many events.
+
+    The systematics in `other_events` come from other trees or files, which are paired with the nominal ones by their
+    hash. Where that leaves too much noise to rule out an effect that the data would feel, the effect is kept too.
     """
-    index = locate(sample, None)
-    nominal = _asymmetries(index, standard_model(sample, sample.nominal), binning)
-    entries, hashes = sample.nominal["entry"], sample.nominal["hash"]
-    squares = (nominal.T @ nominal).toarray()
+    index, weights = locate(sample, None), standard_model(sample, sample.nominal)[:, 0]
+    if not (inside := (index != LEFT_OUT) & (binning.signs[index] != 0)).any():
+        return []
+    knots = np.quantile(np.abs(values(sample, None)[inside]), np.linspace(0, 1, 17))
+    nominal = _asymmetries(index, values(sample, None), weights, binning, knots)
+    # What the data's own fluctuations give each column, as a variance.
+    poisson = np.abs(
+        _asymmetries(index, values(sample, None), np.sqrt(np.abs(weights)), binning, knots).power(2).sum(0)
+    )
     p_values: dict[str, float] = {}
-    for (name, _), table, other_index, other_weights in varied_events(sample, locate, standard_model, index):
-        varied = _asymmetries(other_index, other_weights, binning)
-        _, ours, theirs = np.intersect1d(entries, table["entry"], return_indices=True)
-        same = hashes[ours] == table["hash"][theirs]
-        shared = (nominal[ours[same]].T @ varied[theirs[same]]).toarray()
-        both = squares + (varied.T @ varied).toarray()
-        variances, axes = np.linalg.eigh(both - shared - shared.T)
-        moved = variances > 1e-12 * both.max()  # along the other axes the variation changes nothing but rounding
-        change = (varied.sum(axis=0) - nominal.sum(axis=0)) @ axes[:, moved]
-        p = chi2.sf(np.sum(change**2 / variances[moved]), moved.sum()) if moved.any() else 1.0
-        p_values[name] = min(p_values.get(name, 1.0), p)
-    return [name for name, p in p_values.items() if p < FALSE_ALARM / (2 * len(p_values))]
+    unsure = set()
+    for variation, table, other_index, other_weights in varied_events(sample, locate, standard_model, index):
+        name, other_values = variation[0], values(sample, None if table is sample.nominal else variation)
+        varied = _asymmetries(other_index, other_values, other_weights[:, 0], binning, knots)
+        identity = "hash" if name in other_events else "entry"
+        change = _by_event(vstack([varied, -nominal]), np.concatenate([table[identity], sample.nominal[identity]]))
+        total, covariance = change.sum(axis=0), (change.T @ change).toarray()
+        rounding = 1e-12 * nominal.power(2).sum(axis=0).max()
+        for part in slice(binning.size), slice(binning.size, None):
+            p_values[name] = min(p_values.get(name, 1.0), _p_value(total[part], covariance[part, part], rounding))
+        noisy = covariance[binning.size, binning.size] > FELT**2 * poisson[binning.size]
+        if name in other_events and noisy and (total**2 > FELT**2 * poisson).any():
+            unsure.add(name)
+    return [name for name, p in p_values.items() if p < FALSE_ALARM / (4 * len(p_values)) or name in unsure]
 
 
-def _asymmetries(index: NDArray[np.int64], weights: Floats, binning: Binning) -> csr_array:
-    """What each event adds to the excess of each upper bin over its mirror bin, as a matrix (events, bins)."""
-    rows = np.flatnonzero(index != LEFT_OUT)
+def _asymmetries(
+    index: NDArray[np.int64], values: Floats, weights: Floats, binning: Binning, knots: Floats
+) -> csr_array:
+    """What each event adds to the excess of each upper bin over its mirror bin, and then to the smooth functions."""
+    rows = np.flatnonzero((index != LEFT_OUT) & (binning.signs[index] != 0))
     signs = binning.signs[index[rows]]
+    rank = np.interp(np.abs(values[rows]), np.append(0, knots[1:]), np.linspace(0, 1, len(knots)))
+    entries = signs * weights[rows] * np.array([np.ones(len(rows)), rank, np.sin(np.pi * rank), rank**7])
     upper = np.where(signs > 0, index[rows], binning.mirror[index[rows]])
-    return csr_array((signs * weights[rows, 0].astype(float), (rows, upper)), shape=(len(index), binning.size))
+    columns = np.array([upper, *(np.full(len(rows), binning.size + k) for k in range(3))])
+    return csr_array((entries.ravel(), (np.tile(rows, 4), columns.ravel())), shape=(len(index), binning.size + 3))
+
+
+def _by_event(rows: csr_array, identities: NDArray[Any]) -> csr_array:
+    """The sum of the rows of each identity."""
+    _, event = np.unique(identities, return_inverse=True)
+    return csr_array((np.ones(len(event)), (event, np.arange(len(event))))) @ rows
+
+
+def _p_value(total: Floats, covariance: Floats, rounding: float) -> float:
+    variances, axes = np.linalg.eigh(covariance)
+    moved = variances > rounding  # along the other axes the variation changes nothing
+    return float(chi2.sf(np.sum((total @ axes[:, moved]) ** 2 / variances[moved]), moved.sum())) if moved.any() else 1.0
 
 
 def symmetrised(filled: Filled, binning: Binning, signs: Floats, asymmetric: Collection[str]) -> Filled:

@@ -4,25 +4,30 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hepuq._errors import InputError, warn
+from hepuq.frequentist._granularity import Granularity
 from hepuq.frequentist._templates import Channel, Template
+from hepuq.symmetry._signs import lopsided_p_value
 from hepuq.workflow._histograms.binned import Axis, Binned
 from hepuq.workflow._histograms.binning import GATED, LEFT_OUT, ZERO, Binning, Floats, quantile_edges, well_populated
 from hepuq.workflow._histograms.envelopes import with_components
-from hepuq.workflow._histograms.filling import Filled, Weigh, all_terms, fill
+from hepuq.workflow._histograms.filling import Filled, Weigh, all_terms, fill, histogram
 from hepuq.workflow._histograms.mirroring import (
     FALSE_ALARM,
+    FELT,
     asymmetric_systematics,
     monomial_signs,
     symmetrised,
     symmetry_p_value,
 )
 from hepuq.workflow._histograms.view import View
-from hepuq.workflow._selected import Monomial, Request, Selected, Wanted
+from hepuq.workflow._selected import Monomial, Request, Selected, Variation, Wanted
 from hepuq.workflow._splits import half_of
 from hepuq.workflow._table import Table
 from hepuq.workflow.config import Config
@@ -43,13 +48,29 @@ def build_templates(config: Config, views: Sequence[View], parities: Mapping[str
     return [_binned(config, views, name, parities) for name in config.fitted]
 
 
+def signed_channels(
+    config: Config, views: Sequence[View], parities: Mapping[str, Parity], fitted: Sequence[Binned]
+) -> dict[tuple[str, str], Channel]:
+    """The templates of every odd observable in every region with simulation, whether they are fitted or not."""
+    found = {(config.observable_in(c.name, b.observable), c.name): c for b in fitted for c in b.channels}
+    for view, name in product(views, (name for name, parity in parities.items() if parity == "odd")):
+        values, weights = view.values(name, view.events.simulation)
+        known = np.isfinite(values)
+        if (name, view.region) not in found and weights[known & (values != 0)].sum() > 0:
+            binning = Binning(quantile_edges(values[known], weights[known], DEFAULT_BINS, odd=True), odd=True)
+            found[name, view.region] = _makers(config, [(view, name, binning)])[0].channel(all_terms)
+    return found
+
+
+def _makers(config: Config, regions: Sequence[tuple[View, str, Binning]]) -> list["_ChannelMaker"]:
+    located = [(view.locator(name, binning), binning.size) for view, name, binning in regions]
+    events = with_components(regions[0][0].events, located)
+    return [_ChannelMaker(config, replace(view, events=events), name, binning) for view, name, binning in regions]
+
+
 def _binned(config: Config, views: Sequence[View], name: str, parities: Mapping[str, Parity]) -> Binned:
-    shown = [config.observable_in(view.region, name) for view in views]
-    bins = [
-        (v, other, _binning(config, v, other, parities[other] == "odd")) for v, other in zip(views, shown, strict=True)
-    ]
-    events = with_components(views[0].events, [(v.locator(other, binning), binning.size) for v, other, binning in bins])
-    makers = [_ChannelMaker(replace(view, events=events), other, binning) for view, other, binning in bins]
+    shown = [(view, config.observable_in(view.region, name)) for view in views]
+    makers = _makers(config, [(v, own, _binning(config, v, own, parities[own] == "odd")) for v, own in shown])
 
     def channels(weigh: Weigh) -> tuple[Channel, ...]:
         return tuple(maker.channel(weigh) for maker in makers)
@@ -64,6 +85,7 @@ def _binned(config: Config, views: Sequence[View], name: str, parities: Mapping[
         ),
         halves=tuple(channels(partial(_half, half)) for half in (0, 1)),
         truncated={cut: channels(partial(_below, validity.mass, cut)) for cut in validity.cuts} if validity else {},
+        granularity=tuple(maker.granularity() for maker in makers),
     )
 
 
@@ -110,6 +132,7 @@ def _absolute_edges(edges: Floats, name: str) -> Floats:
 
 @dataclass(frozen=True)
 class _ChannelMaker:
+    config: Config
     view: View
     observable: str
     binning: Binning
@@ -132,47 +155,93 @@ class _ChannelMaker:
             self.monomials,
             self._summed(filled)[1],
             binning.signs,
-            binning.mirror if self.symmetric else np.arange(binning.size),
+            self.mirror,
             odd=tuple(monomial for monomial, sign in zip(self.monomials, signs, strict=True) if sign < 0),
         )
 
+    @property
+    def mirror(self) -> NDArray[np.int64]:
+        return self.binning.mirror if self.symmetric else np.arange(self.binning.size)
+
+    def granularity(self) -> Granularity:
+        locate, bins = self.view.locator(self.observable, self.binning), self.binning.size
+        fourths, events = {}, {}
+        for sample in self.view.events.simulation:
+            index, terms = locate(sample, None), sample.nominal["terms"]
+            fourths[sample.name] = np.zeros((bins, len(self.monomials)))
+            fourths[sample.name][:, list(map(self.monomials.index, sample.monomials))] = histogram(
+                index, terms**4, bins
+            )
+            events[sample.name] = histogram(index, np.ones((len(index), 1)), bins)[:, 0]
+        return Granularity.of(fourths, events, self.mirror)
+
     def observed(self) -> Floats | None:
-        locate = self.view.locator(self.observable, self.binning)
-        dropping = self.view.fallbacks[self.observable] == "drop"
-        for sample in self.view.data:
-            used = self.view.kept(sample, None) & ~(dropping & self.view.gated(self.observable, sample, None))
-            if lost := np.sum(used & (locate(sample, None) == LEFT_OUT)):
-                warn(
-                    f"{lost} events of '{sample.name}' are gated or have {self.observable} = 0, where the simulation "
-                    "has too few events for a bin. They are left out of the fit."
-                )
-        return self.view.observed(locate, self.binning.size)
+        """Events that are gated or at 0 are left out of data and simulation alike, if they have no bin."""
+        view, locate = self.view, self.view.locator(self.observable, self.binning)
+
+        def left_out(samples: Sequence[Selected]) -> Floats:
+            dropping = view.fallbacks[self.observable] == "drop"
+            used = (view.kept(s, None) & ~(dropping & view.gated(self.observable, s, None)) for s in samples)
+            lost = (
+                s.nominal["terms"][u & (locate(s, None) == LEFT_OUT), 0] for s, u in zip(samples, used, strict=True)
+            )
+            return np.concatenate([np.empty(0), *lost])
+
+        if (counts := view.observed(locate, self.binning.size)) is None:
+            return None
+        lost, simulated = len(left_out(view.data)), left_out(view.events.simulation)
+        typical = np.abs(view.values(self.observable, view.events.simulation)[1]).mean()
+        noise = np.sqrt(simulated @ simulated + 4 * typical**2 + abs(simulated.sum()) + 4)
+        if lost - simulated.sum() > max(5 * noise, FELT * np.sqrt(counts.sum())):
+            raise InputError(
+                f"{lost} collision events in the region '{view.region}' are gated or have the value 0, where the "
+                f"simulation predicts {simulated.sum():.3g}, so they would be missing from the other bins. Find out "
+                "why; if 0 means that there is no value, add a cut that the simulation describes.",
+                ("observables", self.observable),
+            )
+        return counts
 
     @cached_property
     def symmetric(self) -> bool:
-        """Whether each summed template has its monomial's parity, within simulation noise."""
+        """Whether the events bear out the symmetry, and each summed template has its monomial's parity."""
         if not self.binning.odd:
             return False
+        if cause := self.view.broken.get(self.observable) or self._lopsided():
+            warn(
+                f"The templates of '{self.observable}' in the region '{self.view.region}' are used as they are, since "
+                f"{cause}. Their simulation errors then weaken the result. To impose the symmetry, cut on absolute "
+                "values, treat both charges alike, and check the `parity` of the observable and the coefficients."
+            )
+        return not cause
+
+    def _lopsided(self) -> str | None:
         events = self.view.events
         yields, covariance = self._summed({sample.name: self._fill(sample, all_terms) for sample in events.simulation})
         for i, sign in enumerate(monomial_signs(self.monomials, events.parities)):
             p_value = symmetry_p_value(yields[:, i], covariance[:, i, i], self.binning, sign)
             if p_value < FALSE_ALARM / len(self.monomials):
-                warn(
-                    f"The {' × '.join(self.monomials[i]) or 'Standard Model'} template of '{self.observable}' in the "
-                    f"region '{self.view.region}' is not {'even' if sign > 0 else 'odd'} (p = {p_value:.1g}). Its "
-                    "templates are not symmetrised, so the result rests on the simulated asymmetry. Check the "
-                    "coefficients' parities and the selection, or use an observable that is odd under the mirror."
-                )
-                return False
-        return True
+                term = " × ".join(self.monomials[i]) or "Standard Model"
+                return f"the {term} template is not {'even' if sign > 0 else 'odd'} (p = {p_value:.1g})"
+        values, weights = self.view.values(self.observable, events.simulation)
+        signed = np.abs(values) > 1e-10 * self.binning.edges[1]
+        if (p_value := lopsided_p_value(values[signed], weights[signed])) < FALSE_ALARM:
+            return f"a range of the simulated values favours one sign (p = {p_value:.1g})"
+        return None
 
     @cached_property
     def asymmetric(self) -> dict[str, list[str]]:
-        locate = self.view.locator(self.observable, self.binning)
-        found = {s.name: asymmetric_systematics(s, locate, self.binning) for s in self.view.events.simulation}
+        def values(sample: Selected, variation: Variation | None) -> Floats:
+            return self.view.scores.column(self.observable, sample.name, "score", variation)
+
+        locate, found = self.view.locator(self.observable, self.binning), {}
+        for sample in self.view.events.simulation:
+            other = [e.nuisance for e in self.config.effects(sample.name) if e.systematic.tree or e.systematic.files]
+            found[sample.name] = asymmetric_systematics(sample, locate, values, self.binning, other)
         for name in sorted({name for names in found.values() for name in names}):
-            warn(f"The systematic '{name}' changes the asymmetry of '{self.observable}', so it can mimic a coupling.")
+            warn(
+                f"The systematic '{name}' changes the asymmetry of '{self.observable}'. It keeps that effect, which "
+                "can mimic a coupling and so weakens the result."
+            )
         return found
 
     def _fill(self, sample: Selected, weigh: Weigh) -> Filled:

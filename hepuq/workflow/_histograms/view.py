@@ -1,7 +1,7 @@
 """The events of one region that pass every score cut, and where their values fall."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ class View:
     """By observable: events with a larger value are kept."""
     fallbacks: Mapping[str, str | None]
     """By observable: what becomes of the events that its gate stops."""
+    broken: Mapping[str, str] = field(default_factory=dict)
+    """By odd observable: why the events here do not bear out its symmetry."""
 
     def kept(self, sample: Selected, variation: Variation | None) -> NDArray[np.bool_]:
         kept = sample.tables[variation]["region"] == self.events.regions.index(self.region)

@@ -20,7 +20,8 @@ from hepuq.workflow._run import Run
 
 LARGEST_BIAS = 0.15  # that the noise of the two halves may give the estimate, in units of its error
 HALVINGS = 10
-BIAS_SIGMAS = 3.0
+BIAS_SIGMAS = 3.5
+NEAR = 0.15  # a true value this close to a point of an interval, in units of its width, stands for that point
 
 Study = tuple[dict[str, Any], list[CoveragePoint]]
 
@@ -44,32 +45,43 @@ def studies(run: Run, problem: Problem, methods: Mapping[str, Covers] | None = N
     if "events" in options.sources and (halves := _halves(problem, values)):
         model, source, fraction = halves
         sparse = sorted({values[0], values[len(values) // 2], values[-1]})
-        points = study(model, problem.parameter, sparse, seed=seed + 1, source=source)
-        points = [replace(p, allowance=_shortfall(p.cl, _bias(model, problem.parameter, p.true_value))) for p in points]
+        allowance = partial(_shortfall, model, problem.parameter)
+        points = study(model, problem.parameter, sparse, seed=seed + 1, source=source, allowance=allowance)
         yield {**problem.labels, "source": "events", "luminosity_fraction": fraction}, points
 
 
 def true_values(problem: Problem) -> list[float]:
-    """Those of the config, or five across the expected 95% interval. None if the data say nothing of the parameter."""
+    """Those of the config, or five across the expected 95% interval; and more, until each reported one is spanned."""
     model, name, options = problem.model, problem.parameter, problem.options
-    if options.coverage and name in options.coverage.true_values:
-        given = sorted(set(options.coverage.true_values[name]))
-        for value in given:
-            if not _possible(model, {name: value}):
-                message = (
-                    f"At {value:g} a bin's total prediction for {problem.title} is negative. Choose a smaller value."
-                )
-                raise InputError(message, ("inference", "coverage", "true_values", name))
-        return given
-    expected = Scan(model, problem.datasets["expected"], name, problem.scan).wilks(0.95)
-    if not expected.valid:
-        return []
-    centre = model.initial[model.index(name)]
-    low, high = min(expected.segments, key=lambda ends: abs(np.clip(centre, *ends) - centre))
-    spread = np.interp(range(5), [0, 2, 4], [low, centre if low < centre < high else (low + high) / 2, high])
-    rounded = np.clip([float(f"{value:.2g}") for value in spread], *model.bounds[model.index(name)])
-    chosen = {*rounded.tolist(), *options.requested_values(name)}
-    return sorted(value for value in chosen if _possible(model, {name: value}))
+    given = sorted(set(options.coverage.true_values.get(name, ()))) if options.coverage else []
+    for value in given:
+        if not _possible(model, {name: value}):
+            message = f"At {value:g} a bin's total prediction for {problem.title} is negative. Choose a smaller value."
+            raise InputError(message, ("inference", "coverage", "true_values", name))
+    scans = {kind: Scan(model, data, name, problem.scan) for kind, data in problem.datasets.items()}
+    chosen = list(given or options.requested_values(name))
+
+    def choose(value: float, low: float, high: float) -> None:
+        """With two digits, or as many as it takes to stay in place. At the edge of the possible, a little inside."""
+        for place in value, value + ((low + high) / 2 - value) / 10:
+            candidates = (float(f"{place:.{digits}g}") for digits in range(2, 18))
+            rounded = next(each for each in candidates if abs(each - place) <= (high - low) / 40)
+            if _possible(model, {name: (inside := float(np.clip(rounded, *model.bounds[model.index(name)])))}):
+                return chosen.append(inside)
+        return None
+
+    if not given and (expected := scans["expected"].wilks(0.95)).valid:
+        centre = model.initial[model.index(name)]
+        low, high = min(expected.segments, key=lambda ends: abs(np.clip(centre, *ends) - centre))
+        for value in np.interp(range(5), [0, 2, 4], [low, centre if low < centre < high else (low + high) / 2, high]):
+            choose(value, low, high)
+    for reported in (scan.wilks(max(options.confidence[-1], 0.95)) for scan in scans.values()):
+        for low, high in reported.segments if reported.valid else ():
+            if not any(low <= value <= high for value in given):
+                for value in low, (low + high) / 2, high:
+                    if all(abs(value - other) > NEAR * (high - low) for other in chosen):
+                        choose(value, low, high)
+    return sorted({value for value in chosen if _possible(model, {name: value})})
 
 
 def _possible(model: Model, truth: Mapping[str, float]) -> bool:
@@ -133,7 +145,7 @@ def _bias(model: Model, name: str, value: float) -> float:
     return float(np.sqrt(max(ratios)))
 
 
-def _shortfall(cl: float, bias: float) -> float:
+def _shortfall(model: Model, name: str, value: float, cl: float) -> float:
     """The coverage that a Gaussian interval loses when the shift is `BIAS_SIGMAS` times its standard deviation."""
-    z, shift = np.sqrt(chi_squared(cl)), BIAS_SIGMAS * bias
+    z, shift = np.sqrt(chi_squared(cl)), BIAS_SIGMAS * _bias(model, name, value)
     return max(0.0, float(cl - ndtr(z - shift) + ndtr(-z - shift)))

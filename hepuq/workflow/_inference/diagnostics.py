@@ -11,6 +11,7 @@ from hepuq.frequentist._binomial import sign_test
 from hepuq.frequentist._diagnostics import breakdown, diagnose, impacts
 from hepuq.frequentist._eft import is_simulation
 from hepuq.frequentist._goodness import goodness_of_fit
+from hepuq.frequentist._templates import Channel, null_asymmetry
 from hepuq.workflow._cache import source_digest
 from hepuq.workflow._fit.details import correlation, regions, yields
 from hepuq.workflow._histograms.binned import Binned
@@ -19,10 +20,13 @@ from hepuq.workflow._inference.problem import Problem
 from hepuq.workflow._run import Run
 
 Record = dict[str, Any]
+Channels = Mapping[tuple[str, str], Channel]
 
 
-def diagnostics(run: Run, binned: Sequence[Binned], views: Sequence[View], parities: Mapping[str, str]) -> Record:
-    """The lists `diagnostics` and `asymmetries` of results.json."""
+def diagnostics(
+    run: Run, binned: Sequence[Binned], views: Sequence[View], parities: Mapping[str, str], channels: Channels
+) -> Record:
+    """The lists `diagnostics` and `asymmetries` of results.json. `channels` are by odd observable and region."""
     parameters = run.config.inference.parameters if run.config.inference else []
     problems = [Problem(run.config, histograms, name, "quadratic") for histograms in binned for name in parameters]
     source = source_digest("frequentist/*.py", "workflow/_inference/diagnostics.py", "workflow/_fit/details.py")
@@ -31,10 +35,9 @@ def diagnostics(run: Run, binned: Sequence[Binned], views: Sequence[View], parit
         for p in problems
     ]
     odd = [name for name, parity in parities.items() if parity == "odd"]
-    asymmetries = [test for name in odd for view in views for test in _counted(name, view)]
-    asymmetries += [test for p in problems if p.parameter == parameters[0] for test in _injected(run, p)]
-    for test in asymmetries:
-        test["symmetric"] = _symmetric(run, binned, test["observable"], test["region"])
+    counts = [(name, view.region, *_counted(name, view)) for name in odd for view in views]
+    counts += [each for p in problems if p.parameter == parameters[0] for each in _injected(run, p)]
+    asymmetries = [_sign_test(run, channels, *each) for each in dict.fromkeys(counts) if sum(each[-2:])]
     return {"diagnostics": fits, "asymmetries": asymmetries}
 
 
@@ -75,34 +78,34 @@ def _possible(problem: Problem, value: float) -> float:
     return float(model.initial[index])
 
 
-def _counted(observable: str, view: View) -> Iterator[Record]:
-    """The test on collision data where they may be seen, or else the precision that it will have."""
+def _counted(observable: str, view: View) -> tuple[str, int, int]:
+    """The signs of collision data where they may be seen, or else as many as the simulation expects."""
     values, weights = view.values(observable, view.data or view.events.simulation)
     if view.data:
-        counts = int((values > 0).sum()), int((values < 0).sum())
-    else:  # half each way: the simulation's own asymmetry is mostly its noise
-        counts = (max(round(weights[np.abs(values) > 0].sum() / 2), 0),) * 2
-    yield from _tested(observable, view.region, "observed" if view.data else "expected", *counts)
+        return "observed", int((values > 0).sum()), int((values < 0).sum())
+    half = max(round(weights[np.abs(values) > 0].sum() / 2), 0)  # the simulation's own asymmetry is mostly its noise
+    return "expected", half, half
 
 
-def _injected(run: Run, problem: Problem) -> Iterator[Record]:
+def _injected(run: Run, problem: Problem) -> Iterator[tuple[str, str, str, int, int]]:
     if "injected" in problem.datasets:
         for region, channel in zip(regions(problem), problem.binned.channels, strict=True):
             counts = problem.datasets["injected"].counts[region.bins]
             positive, negative = (round(counts[channel.signs == sign].sum()) for sign in (1, -1))
             observable = run.config.observable_in(region.name, problem.binned.observable)
-            yield from _tested(observable, region.name, "injected", positive, negative)
+            yield observable, region.name, "injected", positive, negative
 
 
-def _tested(observable: str, region: str, kind: str, positive: int, negative: int) -> Iterator[Record]:
-    if positive + negative:
-        yield {"observable": observable, "region": region, "data": kind, **asdict(sign_test(positive, negative))}
-
-
-def _symmetric(run: Run, binned: Sequence[Binned], observable: str, region: str) -> bool | None:
-    """Whether the templates passed their test of symmetry; None if the observable has none in this region."""
-    for histograms in binned:
-        for channel in histograms.channels:
-            if channel.name == region and run.config.observable_in(region, histograms.observable) == observable:
-                return bool((channel.mirror != np.arange(len(channel.mirror))).any())
-    return None
+def _sign_test(
+    run: Run, channels: Channels, observable: str, region: str, kind: str, positive: int, negative: int
+) -> Record:
+    """Against the asymmetry that the selection, the systematics and the detector can give without a signal."""
+    channel = channels.get((observable, region))
+    expected, error = null_asymmetry(channel) if channel else (0.0, 0.0)
+    error = float(np.hypot(error, run.config.inference.detector_asymmetry if run.config.inference else 0.0))
+    expected = float(np.clip(expected, -1, 1))
+    if kind == "expected":
+        positive, negative = round(positive * (1 + expected)), round(negative * (1 - expected))
+    test = sign_test(positive, negative, expected=expected, uncertainty=error)
+    symmetric = channel and bool((channel.mirror != np.arange(len(channel.mirror))).any())
+    return {"observable": observable, "region": region, "data": kind, **asdict(test), "symmetric": symmetric}

@@ -5,13 +5,19 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from hepuq._errors import InputError, suggest, warn
+from hepuq._errors import InputError, suggest
 from hepuq.frequentist._contours import confidence_contours
 from hepuq.frequentist._intervals import FeldmanCousins, feldman_cousins
 from hepuq.frequentist._specification import Data
 from hepuq.workflow._cache import source_digest
 from hepuq.workflow._histograms.binned import Binned
-from hepuq.workflow._inference.checks import quadratic_share, rests_on_noise, warn_of_limits
+from hepuq.workflow._inference.checks import (
+    coverage_failures,
+    interval_failures,
+    noise_failure,
+    quadratic_share,
+    rests_on_noise,
+)
 from hepuq.workflow._inference.coverage import studies
 from hepuq.workflow._inference.problem import TERMS, Problem
 from hepuq.workflow._inference.records import (
@@ -23,9 +29,10 @@ from hepuq.workflow._inference.records import (
     verdict_records,
 )
 from hepuq.workflow._run import Run
+from hepuq.workflow._verdict import failure, judge
 from hepuq.workflow.config import Config
 
-KEYS = ("intervals", "scans", "coverage", "verdicts", "contours", "validity")
+KEYS = ("intervals", "scans", "coverage", "verdicts", "contours", "validity", "failures")
 VALIDITY_PRECISION = 0.05  # a point on a curve needs fewer toys than the headline
 
 
@@ -63,25 +70,37 @@ def _problems(config: Config, binned: Sequence[Binned]) -> Iterator[Problem]:
 
 def _solve(run: Run, problem: Problem) -> dict[str, list[Record]]:
     found: dict[str, list[Record]] = {key: [] for key in KEYS}
-    noise = rests_on_noise(problem)
+    if noise := rests_on_noise(problem):
+        found["failures"].append(noise_failure(problem))
     for kind, data in problem.datasets.items():
         result = _interval(run, problem, data, kind, problem.options.confidence, problem.options.precision)
         if not noise:
-            warn_of_limits(problem, kind, result)
+            found["failures"] += interval_failures(run, problem, kind, result)
         share = quadratic_share(problem, result)
         labels = {**problem.labels, "data": kind}
         extra = {"quadratic_share": share, "dominant": "quadratic" if share > 0.5 else "linear"}
-        for record in interval_records(result, problem.parameter, labels):
-            found["intervals"].append({**record, **extra, "valid": record["valid"] and not noise})
+        found["intervals"] += [record | extra for record in interval_records(result, problem.parameter, labels)]
         found["scans"].append(scan_record(result, problem.model, data, problem.parameter, labels))
     for labels, points in () if noise else studies(run, problem):
         found["coverage"] += coverage_records(points, labels)
         found["verdicts"] += verdict_records(points, labels)
-    _attach_verdicts(problem, found["intervals"], found["verdicts"])
-    if problem.others == "fixed" and not noise:
-        found["validity"] = list(_validity(run, problem))
-    if problem.others == "profiled" and problem.couplings == [problem.parameter, problem.couplings[-1]]:
-        found["contours"] = list(_contours(run, problem, found["intervals"]))
+    for interval in found["intervals"]:
+        own = matching(found["verdicts"], method=interval["method"])
+        interval["coverage_passed"] = all(verdict["passed"] for verdict in own) if own else None
+    found["failures"] += coverage_failures(problem, found["verdicts"])
+    judge(found["intervals"], found["failures"])
+    kind = next(iter(problem.datasets))
+    if all(interval["valid"] for interval in matching(found["intervals"], data=kind, method="feldman_cousins")):
+        if problem.others == "fixed":
+            found["validity"] = list(_validity(run, problem))
+        elif problem.couplings == [problem.parameter, problem.couplings[-1]]:
+            found["contours"] = [region := _contours(run, problem)]
+            if not region["valid"]:
+                message = (
+                    f"There is no contour from '{problem.binned.observable}' ({problem.terms}): fits or toys failed, "
+                    "or its grid was too small. Merge nearly empty bins, or remove `inference.joint`."
+                )
+                found["failures"].append(failure("contour", message, {**problem.labels, "method": "contour"}))
     return found
 
 
@@ -102,19 +121,6 @@ def _interval(
     )
 
 
-def _attach_verdicts(problem: Problem, intervals: list[Record], verdicts: list[Record]) -> None:
-    for interval in intervals:
-        own = matching(verdicts, method=interval["method"])
-        interval["coverage_passed"] = all(verdict["passed"] for verdict in own) if own else None
-    for verdict in matching(verdicts, method="feldman_cousins", passed=False):
-        worst = verdict["worst"]
-        warn(
-            f"The Feldman-Cousins interval on {problem.title} failed its coverage check on the {verdict['source']}: at "
-            f"{worst['true_value']:g} it covers {worst['covered'] / worst['trials']:.1%} instead of {worst['cl']:.1%} "
-            f"(p = {verdict['p_value']:.2g}). A real shortfall stays with more `inference.coverage.trials`."
-        )
-
-
 def _validity(run: Run, problem: Problem) -> Iterator[Record]:
     """The headline data, fitted with the EFT terms of the events below each cut."""
     kind, data = next(iter(problem.datasets.items()))
@@ -125,18 +131,15 @@ def _validity(run: Run, problem: Problem) -> Iterator[Record]:
         yield interval_records(result, problem.parameter, {**problem.labels, "data": kind, "cut": cut})[0]
 
 
-def _contours(run: Run, problem: Problem, intervals: list[Record]) -> Iterator[Record]:
-    """The region of the headline data, if both parameters are bounded with the other profiled."""
+def _contours(run: Run, problem: Problem) -> Record:
+    """The region of the headline data."""
     kind, data = next(iter(problem.datasets.items()))
     options, names = problem.options, problem.couplings
-    if not all(interval["valid"] for interval in matching(intervals, data=kind)):
-        warn(f"There is no contour for {problem.title}, because that interval is not valid.")
-        return
     seed = run.seed("contours", *problem.labels.values())
     region = confidence_contours(
         problem.model, data, names, cls=options.confidence, seed=seed, toys=options.toys, executor=run.resumable
     )
-    yield {
+    return {
         **{key: value for key, value in asdict(region).items() if key not in ("best", "lines", "wilks")},
         "observable": problem.binned.observable,
         "parameters": names,

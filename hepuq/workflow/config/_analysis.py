@@ -26,7 +26,7 @@ class Config(EventsConfig):
     observables: dict[str, Observable] = {}
     """The observables, by name."""
     inference: Inference | None = None
-    """Intervals and coverage. Without this section nothing is fitted and nothing is blind."""
+    """Intervals and coverage. Without this section nothing is fitted, and only regions with `blind: true` are blind."""
     bayes: Annotated[Bayes | None, shorthand("observables")] = None
     """Bayesian answers beside the frequentist ones."""
     cluster: Cluster | None = None

@@ -18,7 +18,8 @@ class Coverage(Strict):
     trials: int = Field(default=2000, ge=100, le=1_000_000)
     """The pseudo-experiments at each true point."""
     true_values: dict[str, Numbers] = {}
-    """The true values of each parameter. Default: five across its expected 95% interval, and the injected one."""
+    """The true values of each parameter. Default: five across its expected 95% interval, and the injected one. Any
+    reported interval that these do not reach gets its ends and its middle as well."""
     sources: Annotated[list[Literal["model", "events"]], BeforeValidator(listed), Field(min_length=1)] = [
         "model",
         "events",
@@ -62,7 +63,8 @@ class Inference(Strict):
     max_toys: int = Field(2_000_000, ge=1000, le=100_000_000)
     """No toys are added to an interval that has used this many."""
     detector_asymmetry: float = Field(0.0, ge=0, le=0.1)
-    """The uncertainty on an asymmetry (N+ - N-) / (N+ + N-) that the detector gives to an odd observable."""
+    """The uncertainty on an asymmetry (N+ - N-) / (N+ + N-) that the detector gives to an odd observable. It may
+    have the shape of the signal, and the sign test allows for it too."""
     coverage: Annotated[Coverage | None, shorthand("trials")] = Coverage()
     """The coverage study: its options, a number of trials, or `false`."""
     validity: Validity | None = None

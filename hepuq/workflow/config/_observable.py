@@ -1,9 +1,9 @@
 """An observable: an expression or a network, what happens to its values, and its bins."""
 
+from fractions import Fraction
 from itertools import pairwise
 from typing import Literal, Self
 
-import numpy as np
 from pydantic import field_validator, model_validator
 
 from hepuq._errors import InputError
@@ -47,7 +47,9 @@ class Observable(WorkingPointOptions, SpreadOptions, ChainOptions, NetworkOption
     def edges(self, default_bins: int) -> list[float] | None:
         """The bin edges, when the config fixes them."""
         if self.range is not None:
-            return np.linspace(*self.range, self.number_of_bins(default_bins) + 1).tolist()
+            # In exact arithmetic, so that an edge is the very number that a user would type, such as 0.3.
+            (low, high), bins = (Fraction(repr(end)) for end in self.range), self.number_of_bins(default_bins)
+            return [float(low + (high - low) * i / bins) for i in range(bins + 1)]
         return self.bins if isinstance(self.bins, list) else None
 
     @field_validator("bins")

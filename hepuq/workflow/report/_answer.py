@@ -5,22 +5,21 @@ from typing import Any
 
 from hepuq.plots._intervals import percent
 from hepuq.workflow._inference.records import Record, matching
+from hepuq.workflow._verdict import failed_answers
 from hepuq.workflow.report._blocks import Block, Grid, Section, Text
-from hepuq.workflow.report._intervals import segments_text
+from hepuq.workflow.report._intervals import shown_text
 
 DATA = ("observed", "injected", "expected")
 
 
 def section(results: Mapping[str, Any]) -> Section:
-    blocks: list[Block] = [
-        Text(_sentence(results, interval), "good" if _sound(interval) else "warning")
-        for interval in _headlines(results)
-    ]
+    blocks: list[Block] = [Text(message, "warning") for message in _failed(results)]
+    blocks += [Text(_sentence(results, interval), "good") for interval in _headlines(results) if interval["valid"]]
     if results["intervals"]:
         blocks.append(_table(results))
     if _is_blind(results):
         blocks.append(Text(f"Collision data is blind in: {', '.join(results['events']['blind'])}."))
-    blocks += [Text(message, "warning") for message in results["warnings"]]
+    blocks += [Text(message, "warning") for message in (*_remarks(results), *results["warnings"])]
     return Section("Answer" if results["intervals"] else "Warnings", blocks)
 
 
@@ -28,7 +27,18 @@ def summary(results: Mapping[str, Any]) -> str:
     """The same as plain text."""
     if not results["intervals"]:
         return "No interval was asked for: the config has no `inference`."
-    return "\n".join([str(_table(results)), "", *(_sentence(results, interval) for interval in _headlines(results))])
+    answers = [_sentence(results, interval) for interval in _headlines(results) if interval["valid"]]
+    return "\n".join([str(_table(results)), "", *_remarks(results), *answers, *_failed(results)])
+
+
+def _failed(results: Mapping[str, Any]) -> list[str]:
+    return [f"NOT VALID. {message}" for message in failed_answers(results)]
+
+
+def _remarks(results: Mapping[str, Any]) -> list[str]:
+    """Why other entries of the table are not valid, if the answers are."""
+    shown = (f for f in results["failures"] if f.get("method") != "wilks" and results["valid"])
+    return list(dict.fromkeys(f["message"] for f in shown))
 
 
 def _table(results: Mapping[str, Any]) -> Grid:
@@ -43,7 +53,7 @@ def _shown(results: Mapping[str, Any], terms: str) -> list[Record]:
 def _rows(results: Mapping[str, Any]) -> Iterator[list[str]]:
     for linear, full in zip(_shown(results, "linear"), _shown(results, "quadratic"), strict=True):
         what = [full["parameter"], full["observable"], full["data"], percent(full["cl"])]
-        yield [*what, _text(linear), _text(full)]
+        yield [*what, shown_text(linear), shown_text(full)]
 
 
 def _headlines(results: Mapping[str, Any]) -> Iterator[Record]:
@@ -64,14 +74,17 @@ def _sentence(results: Mapping[str, Any], interval: Record) -> str:
     labels = {key: interval[key] for key in ("observable", "parameter", "terms", "others", "method")}
     points = matching(results["coverage"], **labels, cl=interval["cl"], source="model")
     text = (
-        f"{interval['parameter']} in {_text(interval)} at {percent(interval['cl'])} CL "
+        f"{interval['parameter']} in {shown_text(interval)} at {percent(interval['cl'])} CL "
         f"({interval['data']}, Feldman-Cousins, from {interval['observable']})."
     )
     if interval["coverage_passed"] is None:
         text += " Its coverage was not measured."
     else:
-        text += f" Coverage check {'passed' if interval['coverage_passed'] else 'FAILED'}"
-        fractions = [point["covered"] / point["trials"] for point in points]
+        text += " Coverage check passed"
+        fractions = [
+            p["repeat_covered"] / p["repeat_trials"] if p.get("repeat_trials") else p["covered"] / p["trials"]
+            for p in points
+        ]
         if fractions:
             text += f": {min(fractions):.1%} to {max(fractions):.1%} at {len(points)} true points"
             text += f" with {points[0]['trials']:,} pseudo-experiments each"
@@ -79,14 +92,6 @@ def _sentence(results: Mapping[str, Any], interval: Record) -> str:
     if interval["dominant"] == "quadratic":
         text += " The quadratic term dominates, so this interval says nothing about CP."
     return text
-
-
-def _text(interval: Record) -> str:
-    return segments_text(interval) + ("" if interval["valid"] else " (not valid)")
-
-
-def _sound(interval: Record) -> bool:
-    return interval["valid"] and interval["coverage_passed"] is not False
 
 
 def _is_blind(results: Mapping[str, Any]) -> bool:

@@ -9,10 +9,12 @@ import numpy as np
 from hepuq.plots import _diagnostics as plots
 from hepuq.plots._distributions import distributions
 from hepuq.workflow._fit.summary import breakdown_text, goodness_text
+from hepuq.workflow._verdict import failures_of
 from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 
 Record = Mapping[str, Any]
 
+FELDMAN_COUSINS = {"method": "feldman_cousins"}
 RANKED = 12
 PULLS_PER_PLOT = 40
 POOR_FIT = 0.01
@@ -27,18 +29,16 @@ def asymmetry_section(results: Record) -> Section | None:
         Text(
             "The sign test counts the events in which an odd observable is positive and negative. If the Standard "
             "Model and the detector respect the observable's symmetry, each sign has probability 1/2, whatever the "
-            "network and without any simulation. No detector asymmetry is allowed for. Events at 0 are left out."
+            "network and without any simulation. Otherwise the test is against the asymmetry without a signal, whose "
+            "error holds the simulation's noise, the systematics and `detector_asymmetry`. Events at 0 are left out."
         ),
         Grid(
-            "The asymmetry (N+ − N−) / (N+ + N−), with its 68.3% Clopper-Pearson interval and the exact two-sided "
-            "p-value. An expected row shows the precision for the Standard Model yield.",
-            ["Observable", "Region", "Data", "N+", "N−", "Asymmetry [%]", "Interval [%]", "p", "Significance [σ]"],
+            "The asymmetry (N+ − N−) / (N+ + N−) in percent, with its statistical 68.3% Clopper-Pearson interval and "
+            "the two-sided p-value. An expected row shows the precision for the Standard Model yield.",
+            ["Observable", "Region", "Data", "N+", "N−", "Asymmetry", "Interval", "Without signal", "p", "σ"],
             [_asymmetry_row(test) for test in tests],
         ),
     ]
-    for observable, region in dict.fromkeys((t["observable"], t["region"]) for t in tests if t["symmetric"] is False):
-        text = f"The simulation of {observable} in the region {region} failed its test of symmetry."
-        blocks.append(Text(f"{text} An asymmetry there need not be a sign of CP violation.", "warning"))
     return Section("Sign test", blocks)
 
 
@@ -50,7 +50,10 @@ def section(results: Record) -> Section | None:
         if fit["asimov_at"] is not None:
             text += f" The plots are for the Asimov data at {fit['parameter']} = {fit['asimov_at']:g}, because at 0 a "
             text += "nuisance that respects the symmetry has no impact on an odd coupling."
-        blocks.append(Text(text, "plain" if fit["valid"] and fit["breakdown"]["valid"] else "warning"))
+        if fit["valid"] and fit["breakdown"]["valid"] and not failures_of(fit | FELDMAN_COUSINS, results["failures"]):
+            blocks.append(Text(text))
+        else:
+            blocks.append(Text(f"The fit of {subject} is not valid. Its plots may show why.", "warning"))
         if test := fit["goodness_of_fit"]:
             blocks.append(Text(goodness_text(test), "warning" if test["p_value"] < POOR_FIT else "plain"))
         blocks += nuisance_plots(fit, fit["parameter"], subject, pulls=fit["data"] != "expected")
@@ -101,5 +104,15 @@ def _panel(channel: Record, stage: str, first_bin: int) -> Record:
 def _asymmetry_row(test: Record) -> list[object]:
     interval = f"[{100 * test['lower']:.3g}, {100 * test['upper']:.3g}]"
     outcome = [None, None] if test["data"] == "expected" else [test["p_value"], round(test["significance"], 2)]
+    null = f"{100 * test['expected']:.3g} ± {100 * test['uncertainty']:.2g}" if test["uncertainty"] else "0"
     counts = [test["positive"], test["negative"]]
-    return [test["observable"], test["region"], test["data"], *counts, 100 * test["asymmetry"], interval, *outcome]
+    return [
+        test["observable"],
+        test["region"],
+        test["data"],
+        *counts,
+        100 * test["asymmetry"],
+        interval,
+        null,
+        *outcome,
+    ]

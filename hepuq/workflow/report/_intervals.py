@@ -8,6 +8,7 @@ from typing import Any
 from hepuq.plots import _intervals as plots
 from hepuq.plots._intervals import METHODS, TERMS, percent
 from hepuq.workflow._inference.records import Record, matching
+from hepuq.workflow._verdict import failures_of
 from hepuq.workflow.report._blocks import Block, Grid, Plot, Section, Text
 
 FREQUENTIST = ("feldman_cousins", "wilks")
@@ -19,7 +20,7 @@ def section(results: Mapping[str, Any]) -> Section | None:
     scans = results["scans"]
     blocks: list[Block] = [_table(results["intervals"]), *_dominance(results["intervals"]), _toys(scans)]
     for labels in _groups(matching(scans, data=scans[0]["data"]), "observable", "parameter", "others", "data"):
-        blocks += _scan_plots(matching(scans, **labels), results["intervals"], labels)
+        blocks += _scan_plots(matching(scans, **labels), results["intervals"], results["failures"], labels)
     return Section("Intervals", [*blocks, *_contour_plots(results["contours"]), *_validity_plots(results)])
 
 
@@ -31,7 +32,7 @@ def coverage_section(results: Mapping[str, Any]) -> Section | None:
         Text(
             "Each point counts fresh pseudo-experiments whose interval holds the true value. For Feldman-Cousins, each "
             "of them gets its own toys. A method passes if no point is below nominal by more than chance explains, "
-            "given the number of points."
+            "given the number of points. A point that falls short is repeated with fresh ones, and must fail twice."
         ),
         Grid(
             "The verdicts, with the point of least coverage relative to its error.",
@@ -49,21 +50,22 @@ def coverage_section(results: Mapping[str, Any]) -> Section | None:
 
 
 def segments_text(interval: Mapping[str, Any]) -> str:
-    """The segments to three digits of their width. An end that is only that of the scan has a round bracket.
+    """The segments to three digits of their width.
 
-    >>> segments_text({"segments": [[-0.03912, 0.04], [1.0, 1.02]], "at_scan_end": [[False, False], [False, True]]})
-    '[-0.0391, 0.0400] ∪ [1.0000, 1.0200)'
+    >>> segments_text({"segments": [[-0.03912, 0.04], [1.0, 1.02]]})
+    '[-0.0391, 0.0400] ∪ [1.0000, 1.0200]'
     """
     segments = interval["segments"]
     width = sum(high - low for low, high in segments)
     if not width:
         return "empty"
     digits = max(0, 2 - math.floor(math.log10(width / 2)))
-    flags = interval.get("at_scan_end") if not interval.get("valid") else None
-    return " ∪ ".join(
-        f"{'(' if open_low else '['}{low:z.{digits}f}, {high:z.{digits}f}{')' if open_high else ']'}"
-        for (low, high), (open_low, open_high) in zip(segments, flags or [(False, False)] * len(segments), strict=True)
-    )
+    return " ∪ ".join(f"[{low:z.{digits}f}, {high:z.{digits}f}]" for low, high in segments)
+
+
+def shown_text(interval: Mapping[str, Any]) -> str:
+    """An interval that failed shows no numbers."""
+    return segments_text(interval) if interval["valid"] else "not valid"
 
 
 def _groups(records: Sequence[Record], *keys: str) -> list[Record]:
@@ -90,17 +92,17 @@ def _table(intervals: Sequence[Record]) -> Grid:
         (wilks,) = matching(intervals, method="wilks", **labels)
         error = max((error for pair in interval["edge_errors"] for error in pair), default=0.0)
         what = [interval["observable"], _parameter(interval), interval["data"], TERMS[interval["terms"]]]
-        texts = [segments_text(each) + ("" if each["valid"] else " not valid") for each in (interval, wilks)]
-        rows.append([*what, percent(interval["cl"]), texts[0], f"{error:.1g}", texts[1]])
+        beside = "undercovers" if wilks.get("coverage_passed") is False else shown_text(wilks)
+        rows.append([*what, percent(interval["cl"]), shown_text(interval), f"{error:.1g}", beside])
     return Grid(
-        "Expected means the Asimov data at 0, tested against toys. A round bracket is only the end of the scan.",
+        "Expected means the Asimov data at 0, tested against toys.",
         ["Observable", "Parameter", "Data", "Terms", "Level", "Feldman-Cousins", "Toy error", "Wilks"],
         rows,
     )
 
 
 def _dominance(intervals: Sequence[Record]) -> Iterator[Text]:
-    full = matching(intervals, method="feldman_cousins", terms="quadratic", others="fixed", data="expected")
+    full = matching(intervals, method="feldman_cousins", terms="quadratic", others="fixed", data="expected", valid=True)
     for labels in _groups(full, "observable", "parameter", "others"):
         interval = matching(full, **labels)[-1]
         start = f"For {_subject(labels)}, the quadratic term gives {interval['quadratic_share']:.0%} of the sensitivity"
@@ -117,8 +119,14 @@ def _toys(scans: Sequence[Record]) -> Text:
     return Text(text, "warning" if failed else "plain")
 
 
-def _scan_plots(scans: Sequence[Record], intervals: Sequence[Record], labels: Record) -> list[Plot]:
+def _scan_plots(
+    scans: Sequence[Record], intervals: Sequence[Record], failures: Sequence[Record], labels: Record
+) -> list[Plot]:
     own = [matching(intervals, method="feldman_cousins", terms=scan["terms"], **labels) for scan in scans]
+    scans = [
+        {**scan, "failed": [f["check"] for f in failures_of({**scan, "method": "feldman_cousins"}, failures)]}
+        for scan in scans
+    ]
     return [
         Plot(
             _name("scan", labels),
@@ -135,18 +143,15 @@ def _scan_plots(scans: Sequence[Record], intervals: Sequence[Record], labels: Re
 
 
 def _contour_plots(regions: Sequence[Record]) -> Iterator[Block]:
-    for labels in _groups(regions, "observable"):
-        own = matching(regions, **labels)
+    for labels in _groups(valid := matching(regions, valid=True), "observable"):
         caption = f"Both parameters at once, from {labels['observable']}."
-        yield Plot(f"contours {labels['observable']}", caption, partial(plots.contours, own))
-        if not all(region["valid"] for region in own):
-            yield Text("These contours are not valid: fits failed, or the grid was too small for them.", "warning")
+        yield Plot(f"contours {labels['observable']}", caption, partial(plots.contours, matching(valid, **labels)))
 
 
 def _validity_plots(results: Mapping[str, Any]) -> Iterator[Plot]:
     for labels in _groups(results["validity"], "observable", "parameter", "others", "data", "cl", "method"):
         mass = results["config"]["inference"]["validity"]["mass"]
-        cut, uncut = matching(results["validity"], **labels), matching(results["intervals"], **labels)
+        cut, uncut = matching(results["validity"], **labels), matching(results["intervals"], **labels, valid=True)
         yield Plot(
             _name("validity", labels),
             f"{_subject(labels)}, with the EFT terms kept only in events below the cut.",
@@ -157,6 +162,9 @@ def _validity_plots(results: Mapping[str, Any]) -> Iterator[Plot]:
 def _verdict_row(verdict: Record) -> list[object]:
     worst, fraction = verdict["worst"], verdict.get("luminosity_fraction", 1)
     source = verdict["source"] + (f" at 1/{1 / fraction:.0f} of the luminosity" if fraction < 1 else "")
+    again = (
+        f"; {worst['repeat_covered'] / worst['repeat_trials']:.1%} when repeated" if worst.get("repeat_trials") else ""
+    )
     return [
         verdict["observable"],
         _parameter(verdict),
@@ -164,7 +172,7 @@ def _verdict_row(verdict: Record) -> list[object]:
         METHODS[verdict["method"]],
         source,
         verdict["points"],
-        f"{worst['covered'] / worst['trials']:.1%} for {percent(worst['cl'])} at {worst['true_value']:g}",
+        f"{worst['covered'] / worst['trials']:.1%} for {percent(worst['cl'])} at {worst['true_value']:g}{again}",
         f"{verdict['p_value']:.2g}",
         "undercovers" if not verdict["passed"] else "passes, overcovers" if verdict["overcovers"] else "passes",
     ]

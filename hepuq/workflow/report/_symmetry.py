@@ -19,12 +19,11 @@ def section(results: Mapping[str, Any]) -> Section | None:
             "mirror-odd terms that leading-order simulation cannot bound; imposing CP too cancels them only where the "
             "charges balance."
         ),
-        Grid(
-            "Is the selection invariant? Each event's image is selected anew.",
-            ["Sample", "Map", "Events", "Changed", "Invariant"],
-            [[r["sample"], NAMES[r["map"]], r["events"], r["changed"], r["invariant"]] for r in checks["selection"]],
-        ),
     ]
+    if rows := checks["selection"]:
+        header = ["Observable", "Sample", "Image", "Events", "Changed", "Invariant"]
+        caption = "Are the cuts and weights invariant? Each event's image is selected anew."
+        blocks.append(Grid(caption, header, [_selection_row(row) for row in rows]))
     if tests := checks["simulation"]:
         blocks.append(
             Grid(
@@ -40,3 +39,8 @@ def section(results: Mapping[str, Any]) -> Section | None:
 def _row(test: Mapping[str, Any], imposed: list[str]) -> list[object]:
     verdict = [test["map"] in imposed, test["symmetric"], test["p_value"]]
     return [test["observable"], NAMES[test["map"]], *verdict, test["worst"], round(abs(test["significance"]), 1)]
+
+
+def _selection_row(row: Mapping[str, Any]) -> list[object]:
+    image = ", ".join(filter(None, [NAMES.get(row["map"]), *(f"−{name}" for name in row["negated"])]))
+    return [row["observable"], row["sample"], image, row["events"], row["changed"], row["invariant"]]
