@@ -29,10 +29,7 @@ def read_results(folder: str | os.PathLike[str]) -> dict[str, Any]:
     path = Path(folder, "results.json")
     if not path.is_file():
         raise InputError(f"{folder} has no results.json. Give the output folder of a finished `hepuq run`.")
-    try:
-        results = read_json(path)
-    except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}. Run the analysis again into this folder.") from error
+    results = read_json(path)
     check_version(results, FORMAT_VERSION, path)
     return _from_format_1(results) if results["format_version"] == 1 else results
 
