@@ -109,7 +109,9 @@ def _agrees(sums: WeightSums, factor: float, init: Init) -> bool:
 def _may_lack_tail(sums: WeightSums, value: float, init: Init) -> bool:
     """Weights with a long tail mostly give too low a mean, with too small an error. Its relative error is sounder."""
     relative = sqrt(max(sums.squares / sums.sizes**2 - 1 / sums.events, 0.0)) if sums.sizes else 0.0
-    return 0 < value < init.cross_section < value * (1 + _SLACK) * np.exp(2 * _SIGMAS * relative)
+    return (
+        0 < value < init.cross_section < value * (1 + _SLACK) * np.exp(2 * _SIGMAS * relative * (1 + 10 / sums.events))
+    )
 
 
 def common_cross_section(files: Sequence[CrossSection]) -> float:

@@ -198,7 +198,9 @@ class Lhe(Source):
     def _readers(self) -> dict[str, Callable[[], object]]:
         readers: dict[str, Callable[[], object]] = {name: partial(self._weight, name) for name in self.weight_ids}
         readers |= {name: partial(self._info, place) for name, place in _EVENT_FIELDS.items()}
-        readers |= {f"MET_{axis}": partial(self._missing, axis) for axis in ("px", "py")}
+        # Only where the beams collide whole is the missing momentum along them known.
+        axes = ("px", "py", "pz", "energy") if self.header.has_lepton_beams else ("px", "py")
+        readers |= {f"MET_{axis}": partial(self._missing, axis) for axis in axes}
         for collection in ("Particle", *_FINAL_STATE):
             fields = (*_INTEGERS, *_REALS, "charge", *["btag"] * (collection == "Jet"))
             readers |= {f"{collection}_{field}": partial(self._particles, collection, field) for field in fields}

@@ -53,9 +53,17 @@ class Header:
         return [name for name, text in self.weights.items() if name in listed or "set param_card" in text]
 
     @cached_property
+    def _init_lines(self) -> list[list[str]]:
+        blocks = re.findall(r"<init(?:\s[^<>]*)?>([^<]*)", self.text)[-1:]
+        return [words for line in "".join(blocks).splitlines() if (words := line.partition("#")[0].split())]
+
+    @property
+    def has_lepton_beams(self) -> bool:
+        return any({word.lstrip("+-") for word in line[:2]} <= {"11", "13"} for line in self._init_lines[:1])
+
+    @cached_property
     def init(self) -> Init:
-        block = re.findall(r"<init(?:\s[^<>]*)?>([^<]*)", self.text)[-1]
-        first, *rest = (words for line in block.splitlines() if (words := line.partition("#")[0].split()))
+        first, *rest = self._init_lines
         processes = [rest[index] for index in range(abs(int(first[9])))]
         return Init(
             tuple(sorted((int(first[side]), real(first[2 + side])) for side in (0, 1))),

@@ -212,6 +212,12 @@ def test_a_particle_that_may_be_seen(cutflow, header):
     assert total(cutflow(f"samples: {{s: {{files: in.lhe, weight: met.pt}}}}\n{define}\nobjects: {{{met}}}")) == 200
 
 
+@pytest.mark.parametrize(("beams", "expected"), [("11 -11 125 125", 14), ("2212 2212 6500 6500", 0)])
+def test_missing_momentum_along_lepton_beams(cutflow, beams, expected):
+    lhe(event(particles=[(22, 200), (12, -150), (-12, -50)]), beams=beams)
+    assert total(cutflow(MET | {"samples": {"s": {"files": "in.lhe", "weight": "met.pz"}}})) == expected
+
+
 def test_jets_show_no_charge(cutflow):
     lhe(event(particles=[(2, 50), (-5, -30), (11, -20)]))
     config = {"objects": {"jet": "Jet", "lep": "Lepton"}}

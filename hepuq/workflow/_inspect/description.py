@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hepuq._errors import InputError
-from hepuq.events._conventions import collection_fields
+from hepuq.events._conventions import MOMENTUM, collection_fields
 from hepuq.events._files import is_remote, open_events
 from hepuq.events._lhe import Lhe
 from hepuq.events._source import Unreadable
@@ -75,7 +75,8 @@ def _contents(survey: Survey) -> Iterator[tuple[str, str]]:
     for collection in survey.collections:
         fields = collection_fields(collection, survey.source.names)
         # Where a branch has two names, the usual one comes last.
-        yield f"from: {collection}", " ".join({branch: field for field, branch in fields.items()}.values())
+        named = list({branch: field for field, branch in fields.items()}.values())
+        yield f"from: {collection}", " ".join(dict.fromkeys([*(field for field in MOMENTUM if field in named), *named]))
         for branch in fields.values():
             others.pop(branch, None)
     if others:
