@@ -121,7 +121,7 @@ def common_cross_section(files: Sequence[CrossSection]) -> float:
     if len(filled) > 1 and (reason := _other_beams(filled) or _other_size(filled) or _other_particles(filled)):
         raise InputError(
             f"These files are not one process: {reason}. Give each process a sample of its own; samples with the same "
-            f"`process` are added. If they are jobs of one process after all, state its cross section. {_STATE_IT}"
+            "`process` are added. For jobs of one process, give `cross_section` in pb, with `sum_of_weights: events`."
         )
     value = float(np.average([file.value for file in filled], weights=[file.trials for file in filled]))
     if not 0 < value < np.inf:

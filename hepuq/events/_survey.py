@@ -133,8 +133,8 @@ class Survey:
     def other_weights(self) -> list[str]:
         """Further numbers for each event that are named like weights."""
         taken = {self.weight_branch, *self.points}
-        plain = [name for name, column in self._weight_like.items() if not column.lists]
-        return [name for name in plain if name not in taken and not name.startswith(("nLHE", "nPS"))]
+        plain = [name for name, each in self._weight_like.items() if not each.lists and each.values.dtype.kind == "f"]
+        return [name for name in plain if name not in taken]
 
     @property
     def weight(self) -> str | None:
@@ -149,6 +149,16 @@ class Survey:
             return np.ones(len(self._chunk.entries))
         column = self._weight_like[self.weight_branch]
         return column.reals[column.lists.offsets[:-1]] if column.lists else column.reals
+
+    @property
+    def recorded_weight(self) -> float | None:
+        """The sum of weights before any cut, where an ATLAS ntuple records it."""
+        if (
+            "sumWeights" not in self.trees
+            or "totalEventsWeighted" not in (tree := self.file.source("sumWeights")).names
+        ):
+            return None
+        return float(np.sum(np.asarray(tree.read("totalEventsWeighted", range(tree.entries)), float)))
 
     @cached_property
     def is_data(self) -> bool:

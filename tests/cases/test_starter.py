@@ -111,6 +111,11 @@ def test_the_nominal_tree_is_preferred(write, starter):
     assert starter()[1] == [3, 3]
 
 
+def test_a_skim_is_offered_its_recorded_sum_of_weights(write, starter):
+    write("in.root", nominal={"weight_mc": [2.0, 3.0]}, sumWeights={"totalEventsWeighted": [40.0, 10.0]})
+    assert starter(uncomment="luminosity|cross_section|sum_of_weights")[1] == [13_800] * 2
+
+
 def test_an_lhe_starter_with_its_normalisation(samples, starter):
     text, yields = starter(samples / "ttbar_dilepton_300.lhe.gz", uncomment="luminosity|cross_section")
     assert (has(text, "eft:"), yields) == (True, [138_000 * 23.5143] * 2)

@@ -35,7 +35,12 @@ def _sample(survey: Survey) -> Iterator[str]:
     if survey.is_data:
         yield "data: true  # it has no generator weights"
         return
-    yield f"weight: {yaml_text(survey.weight)}" if survey.weight else "# data: true  # if this is collision data"
+    if survey.weight is None:
+        yield "# data: true  # if this is collision data"
+    elif (survey.weight_values == 1).all():
+        yield f"weight: {yaml_text(survey.weight)}  # for collision data, write `data: true` in its place"
+    else:
+        yield f"weight: {yaml_text(survey.weight)}"
     if others := survey.other_weights:
         yield f"# Not used, but named like weights: {_some(others)}. Factors go under `scale_factors`."
     yield from _lhe_cross_section(survey.source) if isinstance(survey.source, Lhe) else _cross_section(survey)
@@ -48,10 +53,12 @@ def _some(names: list[str]) -> str:
 
 def _cross_section(survey: Survey) -> Iterator[str]:
     yield "# cross_section: 1.0  # pb; without it, weights are used as they stand"
-    if survey.file.generated_weight() is None:
-        yield "# sum_of_weights: events  # right if nothing was cut before; otherwise give the number"
-    else:
+    if survey.file.generated_weight() is not None:
         yield "# sum_of_weights: runs  # right for a skim; for a truncated copy use events"
+    elif total := survey.recorded_weight:
+        yield f"# sum_of_weights: {total!r}  # from the tree sumWeights of this file alone; add those of any others"
+    else:
+        yield "# sum_of_weights: events  # right if nothing was cut before; otherwise give the number"
 
 
 def _lhe_cross_section(source: Lhe) -> Iterator[str]:
