@@ -21,6 +21,7 @@ from hepuq.events._operators import objects
 from hepuq.events._reweighting import Point, Reweighting, named_points
 from hepuq.events._root import RootFile, Tree
 from hepuq.events._source import Share, Unreadable
+from hepuq.events._units import likely_unit, spectrum
 from hepuq.events._vocabulary import Declaration, Vocabulary
 
 FIRST_EVENTS = 2000
@@ -56,6 +57,7 @@ class Found:
     per_event: float
     single: bool
     median_pt: float
+    unit: str
 
 
 class Survey:
@@ -209,18 +211,22 @@ class Survey:
     def _build(self, name: str, declaration: Declaration) -> Found | None:
         try:
             built = objects(Frame(self._chunk, Vocabulary({name: declaration})).named(name))
-            pt = built["pt"].reals[built["pt"].passes]
+            pt, momentum = (built[f].reals[built[f].passes] for f in ("pt", "p" if "eta" in built else "pt"))
         except Unreadable:
             raise
         except InputError:
             return None
         per_event = len(pt) / max(len(self._chunk.entries), 1)
-        return Found(declaration, list(built.stored), per_event, built.lists is None, np.median(pt) if len(pt) else 0.0)
+        median = float(np.median(positive)) if len(positive := spectrum(pt)) else 0.0
+        return Found(declaration, list(built.stored), per_event, built.lists is None, median, likely_unit(pt, momentum))
 
     @property
     def units(self) -> str:
-        """No collection's typical pT is 1 TeV, and hardly any is below 1 GeV."""
-        return "MeV" if any(found.median_pt > 1000 for found in self.objects.values()) else "GeV"
+        """The standard fixes that of LHE files. Soft objects pass for GeV in MeV, and for TeV in GeV."""
+        found = sorted(self.objects.values(), key=lambda found: found.median_pt)
+        if isinstance(self.source, Lhe) or not found:
+            return "GeV"
+        return "MeV" if any(each.unit == "MeV" for each in found) else found[-1].unit
 
 
 def _numbered_fields(names: list[str]) -> dict[str, Declaration]:

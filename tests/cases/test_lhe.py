@@ -262,6 +262,20 @@ def test_points_that_agree_with_the_header(reweighted, name, size):
     assert total(reweighted([{}, {name: size}, {name: -size}], **EVEN)) == 300 * 23.5143
 
 
+def test_a_starter_takes_the_generated_point_from_the_card(command, cutflow):
+    card = "<slha>\nBLOCK DIM6\n  1 2.000000e+00 # cW\nBLOCK MASS\n  6 173 # mt\nDECAY 6 1.5\n</slha>"
+    sets = {"sm": "set param_card dim6 1 0.0 # orig: 2.0", "own": "", "low": "set cw -1\nset param_card decay 6 1.4"}
+    listed = "".join(f"<weight id='{name}'>{text}</weight>" for name, text in sets.items())
+    weights = "".join(f"<wgt id='{name}'>{w}</wgt>" for name, w in {"sm": 0.2, "own": 5, "low": 0.2}.items())
+    lhe(event(after=weights), f"{card}<weightgroup name='mg_reweighting'>{listed}</weightgroup>")
+    text = command("inspect", "in.lhe", "--config")[1]
+    assert "generated_at: {cW: 2.0}" in text
+    outcome = cutflow(
+        text.replace("# luminosity: 138", "luminosity: 0.001").replace("# cross_section", "cross_section")
+    )
+    assert outcome.results["details"]["sample"]["regions"]["signal"]["weight"] == pytest.approx(0.2)
+
+
 def test_a_coefficient_reversed_at_every_point(reweighted):
     values = [(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-2, 0.5)]
     for sign, status in ((1, 0), (-1, 2)):

@@ -54,7 +54,8 @@ def test_a_sample_generated_away_from_the_standard_model(write, starter, rng, st
     ratios = {name: (1 + c * slope) ** 2 / (1 + 5 * slope) ** 2 for name, c in {"sm": 0, "cW_5": 5, "cW_1": 1}.items()}
     columns = {f"{stem}_{name}": ratio * (3 if form == "weights" else 1) for name, ratio in ratios.items()}
     write("in.root", Events={"genWeight": np.full(50, 3.0), **columns})
-    assert starter()[1] == [150, 3 * ratios["sm"].sum()]
+    text, yields = starter()
+    assert (has(text, "generated_at: {cW: 5.0}"), yields) == (True, [150, 3 * ratios["sm"].sum()])
 
 
 @pytest.mark.parametrize(
@@ -109,6 +110,20 @@ def test_the_nominal_tree_is_preferred(write, starter):
 
     write("in.root", truth=tree(9), tree_JES__1up=tree(4), tree=tree(3), tree_JESDown=tree(5))
     assert starter()[1] == [3, 3]
+
+
+@pytest.mark.parametrize(("typical", "unit"), [(40, None), (1500, None), (40_000, "MeV"), (0.04, "TeV")])
+def test_the_unit_is_stated_where_it_is_not_gev(write, starter, rng, typical, unit):
+    angles = {"jet_eta": rng.normal(0, 0.5, 200), "jet_phi": rng.uniform(-3, 3, 200)}
+    write("in.root", Events={"jet_pt": typical * rng.lognormal(0, 0.2, 200), **angles})
+    assert re.findall(r"units: (\w+)", starter()[0]) == [unit] * bool(unit)
+
+
+def test_an_object_in_another_unit_is_left_out(write, starter, rng):
+    columns = {"jet_pt": rng.uniform(3e4, 9e4, 50), "met_pt": rng.uniform(30, 90, 50)}
+    write("in.root", Events=columns | {name: rng.normal(size=50) for name in ("jet_eta", "jet_phi", "met_phi")})
+    text = starter()[0]
+    assert [has(text, key) for key in ("units: MeV", "jet:", "met:", "# Left out: met")] == [True, True, False, True]
 
 
 def test_a_skim_is_offered_its_recorded_sum_of_weights(write, starter):

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,10 +11,19 @@ from hepuq._errors import InputError
 from hepuq.events._column import Array
 from hepuq.events._eft import DEFAULT_TOLERANCE, EftBasis
 from hepuq.events._lhe import Lhe
+from hepuq.events._reweighting import Point, Reweighting
 from hepuq.events._survey import Survey, quoted
 from hepuq.workflow._inspect.quoting import yaml_list, yaml_text
 
 _CP_ODD = re.compile(r"[tT]il|(im|Im|I)$")
+
+
+@dataclass(frozen=True)
+class _Form:
+    key: str
+    """`weights` or `ratios`."""
+    generated: Point = field(default_factory=dict)
+    doubt: str | None = None
 
 
 def eft_lines(survey: Survey) -> Iterator[str]:
@@ -32,38 +43,41 @@ def _known_points(survey: Survey) -> Iterator[str]:
     names = sorted({name for point in points for name in point})
     columns = [column.reals for name in survey.points if (column := survey.column(name)) and not column.lists]
     if len(columns) < len(points):
-        form, problem = "weights", "Some of these weights are missing or not finite."
+        found = _Form("weights", doubt="Some of these weights are missing or not finite.")
     else:
         weights = np.stack(columns, axis=1)
-        form, doubt = _form(survey, weights)
-        problem = _why_not_polynomial(survey, weights) or doubt
+        found = _form(survey, weights)
+        found = replace(found, doubt=_why_not_polynomial(survey, weights) or found.doubt)
     parities = ", ".join(f"{yaml_text(name)}: {'odd' if _CP_ODD.search(name) else 'even'}" for name in names)
-    lines = ["eft:", f"  {form}: {yaml_list(map(quoted, survey.points))}", "  points:"]
+    lines = ["eft:" + f"  # {found.doubt}" * bool(found.doubt)]
+    lines += [f"  {found.key}: {yaml_list(map(quoted, survey.points))}", "  points:"]
     lines += [f"    - {_written(point)}" for point in points]
     lines += [f"  parity: {{{parities}}}  # under CP, going by the names: check it"]
-    yield from lines if problem is None else [f"# {line}" for line in [f"{lines[0]}  # {problem}", *lines[1:]]]
+    if origin := {name: value for name, value in found.generated.items() if value and name in names}:
+        lines += [f"generated_at: {_written(origin)}"]
+    yield from (f"# {line}" if found.doubt else line for line in lines)
 
 
-def _written(point: dict[str, float]) -> str:
+def _written(point: Point) -> str:
     return f"{{{', '.join(f'{yaml_text(name)}: {value!r}' for name, value in point.items())}}}"
 
 
-def _form(survey: Survey, weights: Array) -> tuple[str, str | None]:
-    """Whether they are `weights` or `ratios`, and why that is in doubt. The generated point tells, if it is there."""
-    nominal = survey.weight_values[:, None]
-    if isinstance(survey.source, Lhe) or survey.weight is None or _has_column(weights, nominal):
-        return "weights", None
-    # CMSSW divides its `LHEWeight_*` by the event's own.
-    if _has_column(weights, np.ones_like(nominal)) or all(name.startswith("LHEWeight_") for name in survey.points):
-        return "ratios", None
-    size, nominal_size = np.median(np.abs(weights)), np.median(np.abs(nominal))
+def _form(survey: Survey, weights: Array) -> _Form:
+    """At the point where the events were generated, a weight is the event's own and a ratio is 1."""
+    if isinstance(survey.source, Lhe):
+        return _Form("weights", Reweighting.of(survey.source.header).generated)
+    if survey.weight is None:
+        return _Form("weights")
+    nominal, points = survey.weight_values[:, None], list(survey.points.values())
+    for key, values in (("weights", nominal), ("ratios", 1.0)):
+        same = np.isclose(weights, values, rtol=DEFAULT_TOLERANCE, atol=0).all(axis=0) & (len(weights) > 0)
+        if same.any():
+            return _Form(key, min(compress(points, same), key=len))
+    size, nominal_size = (np.abs(each).sum() / max(each.size, 1) for each in (weights, nominal))
     absolute = (weights < 0).any() if (nominal < 0).any() else (size - np.sqrt(nominal_size)) * (nominal_size - 1) >= 0
-    doubt = f"None is 1 or {survey.weight} throughout. Check that they are EFT weights, and `weights` or `ratios`."
-    return "weights" if absolute else "ratios", doubt
-
-
-def _has_column(weights: Array, values: Array) -> bool:
-    return len(weights) > 0 and bool(np.isclose(weights, values, rtol=DEFAULT_TOLERANCE, atol=0).all(axis=0).any())
+    # CMSSW divides its `LHEWeight_*` by the event's own.
+    key = "weights" if absolute and not all(name.startswith("LHEWeight_") for name in survey.points) else "ratios"
+    return _Form(key, doubt=f"None is always 1 or {survey.weight}: check `{key}`, and give the sample `generated_at`.")
 
 
 def _why_not_polynomial(survey: Survey, weights: Array) -> str | None:

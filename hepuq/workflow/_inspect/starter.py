@@ -11,6 +11,7 @@ from hepuq.workflow._inspect.quoting import yaml_list, yaml_text
 from hepuq.workflow._inspect.systematics import systematics_lines
 
 _MOST_NAMES = 12
+_SOFTEST_MEV = 200
 
 
 def starter_lines(survey: Survey) -> Iterator[str]:
@@ -32,6 +33,8 @@ def _sample(survey: Survey) -> Iterator[str]:
         yield f"tree: {yaml_text(survey.tree)}" + f"  # or: {_some(others)}" * bool(others)
     if survey.units != "GeV":
         yield f"units: {survey.units}  # judging by the median pT"
+    elif any(found.unit == "MeV" for found in survey.objects.values()):
+        yield "units: GeV  # as in every LHE file"
     if survey.is_data:
         yield "data: true  # it has no generator weights"
         return
@@ -75,10 +78,17 @@ def _objects(survey: Survey) -> Iterator[str]:
     if survey.objects:
         yield from ("", "objects:  # in GeV, ordered by pT; add cuts such as `where: pt > 25 && abs(eta) < 2.5`")
     for name, found in survey.objects.items():
-        yield from _object(name, found)
+        if _in_other_unit(survey, found):
+            yield f"  # Left out: {name}, whose median pT of {found.median_pt:.3g} cannot be in MeV."
+        else:
+            yield from _object(name, found)
     used = {source for found in survey.objects.values() for source in found.declaration.sources}
     if others := [name for name in survey.collections if quoted(name) not in used]:
         yield f"  # Other collections: {', '.join(others)}"
+
+
+def _in_other_unit(survey: Survey, found: Found) -> bool:
+    return survey.units == "MeV" and 0 < found.median_pt < _SOFTEST_MEV
 
 
 def _object(name: str, found: Found) -> Iterator[str]:
@@ -95,6 +105,7 @@ def _object(name: str, found: Found) -> Iterator[str]:
 
 def _selection(survey: Survey) -> Iterator[str]:
     common = [name for name, found in survey.objects.items() if not found.single and found.per_event]
+    common = [name for name in common if not _in_other_unit(survey, survey.objects[name])]
     if not common:
         yield from ("", "# selection:  # named cuts, in order", "#   a cut: some_branch > 20")
         return
