@@ -38,10 +38,11 @@ def test_factors_for_an_angle_are_no_eft_weights(write, starter, rng, stem, spre
 @pytest.mark.parametrize(
     ("stem", "form"), [("LHEWeight", "ratios"), ("wgt", "ratios"), ("LHEWeight", "weights"), ("weight", "weights")]
 )
-def test_named_weights_are_ratios_or_not_as_their_values_show(write, starter, rng, stem, form):
+@pytest.mark.parametrize("first", [{"sm": 0}, {}])
+def test_named_weights_are_ratios_or_not_as_their_values_show(write, starter, rng, stem, form, first):
     weight, slope = np.where(np.arange(200) % 5, 250.0, -250.0), rng.normal(0, 0.2, 200)
     scale = weight if form == "weights" else 1
-    points = {"sm": 0, "cW_1p0": 1, "cW_m1p0": -1, "cW_2p0": 2}
+    points = {**first, "cW_1p0": 1, "cW_m1p0": -1, "cW_2p0": 2}
     columns = {f"{stem}_{name}": scale * (1 + c * slope + 0.1 * c * c) for name, c in points.items()}
     write("in.root", Events={"event": np.arange(200), "genWeight": weight, **columns})
     text, yields = starter()
@@ -55,7 +56,7 @@ def test_a_sample_generated_away_from_the_standard_model(write, starter, rng, st
     columns = {f"{stem}_{name}": ratio * (3 if form == "weights" else 1) for name, ratio in ratios.items()}
     write("in.root", Events={"genWeight": np.full(50, 3.0), **columns})
     text, yields = starter()
-    assert (has(text, "generated_at: {cW: 5.0}"), yields) == (True, [150, 3 * ratios["sm"].sum()])
+    assert (has(text, "generated_at: {cW: 5.0}"), yields) == (True, [3 * ratios["sm"].sum()] * 2)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
@@ -69,10 +70,17 @@ def _form(survey: Survey, weights: Array) -> _Form:
     if survey.weight is None:
         return _Form("weights")
     nominal, points = survey.weight_values[:, None], list(survey.points.values())
-    for key, values in (("weights", nominal), ("ratios", 1.0)):
+    expected = {"weights": nominal, "ratios": np.ones_like(nominal)}
+    for key, values in expected.items():
         same = np.isclose(weights, values, rtol=DEFAULT_TOLERANCE, atol=0).all(axis=0) & (len(weights) > 0)
         if same.any():
             return _Form(key, min(compress(points, same), key=len))
+    with suppress(InputError):
+        # The Standard Model may be no listed point. Interpolating to it amplifies the rounding.
+        sm = EftBasis.from_points(points).terms(weights)[:, :1]
+        for key, values in expected.items():
+            if np.abs(sm - values).sum() < 3 * DEFAULT_TOLERANCE * np.abs(values).sum():
+                return _Form(key)
     size, nominal_size = (np.abs(each).sum() / max(each.size, 1) for each in (weights, nominal))
     absolute = (weights < 0).any() if (nominal < 0).any() else (size - np.sqrt(nominal_size)) * (nominal_size - 1) >= 0
     # CMSSW divides its `LHEWeight_*` by the event's own.

@@ -64,7 +64,7 @@ def note_header(source: Source, recipe: Recipe, tally: Tally) -> None:
         return
     with blamed(recipe.key("cross_section")):
         stated = tally.notes["cross_section"] = source.cross_section()
-    name, total = (recipe.sample.weight or "").strip("` "), tally.sums["cuts",][0, 1]
+    name, total = (recipe.sample.weight or "").strip("` "), tally.sums["generated",][0]
     if name in source.weight_ids and abs(total - source.sums.total) > 1e-3 * source.sums.sizes:
         raise InputError(
             f"{source.path} states {stated.value:.6g} pb for its event weights, which add up to "
