@@ -8,7 +8,7 @@ ROUNDING = 1e-3
 # The Standard Model ratio of a CP-odd interference to its magnitude is 0, up to absorptive parts of a few percent.
 ODD_SHARE, ODD_SIGMAS = 0.1, 6.0
 # At NLO a few events have a quadratic term of the other sign than their weight.
-NEGATIVE_SHARE = 0.25
+NEGATIVE_SHARE, ENOUGH_EVENTS = 0.25, 20
 
 
 def ratio_sums(weights: Array, nominal: Array) -> Array:

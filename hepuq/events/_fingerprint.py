@@ -16,6 +16,7 @@ from hepuq.events._source import Source
 MOST_BRANCHES = 200
 WITNESSES, _TRIED = 3, 40
 _LOOKED_AT = 5000
+_MANY = 10
 _AZIMUTH = re.compile(r"(phi|px)\d*$", re.I)
 
 
@@ -84,20 +85,27 @@ def chance_of_equality(columns: Sequence[Array]) -> tuple[float, Array | None]:
 
 
 def _resolution(values: Array) -> float:
-    """The step between possible values, over their spread. Rounding may be decimal or binary."""
-    distinct = np.unique(values)
-    if len(distinct) < 10:
+    """The chance that two values are equal: the mean of the step between possible values times their density."""
+    values = np.sort(values[~_shared_by_many(values)])
+    if len(values) <= 2 * _MANY:
         return 1.0
-    low, high = np.percentile(distinct, [25, 75])
-    mantissas, exponents = np.frexp(distinct)
+    density = _MANY / len(values) / (values[_MANY:] - values[:-_MANY])
+    return float(min(np.mean(_steps(values)[_MANY // 2 : -_MANY // 2] * density), 1))
+
+
+def _steps(values: Array) -> Array:
+    """Of sorted values that may be rounded to some bits, to some decimals, or to multiples of any number."""
+    mantissas, exponents = np.frexp(values)
     bits = (mantissas * 2**24).astype(np.int64)
-    last_bit = np.median(np.ldexp(bits & -bits, exponents - 24))
-    return float(min(max(np.diff(distinct).min(), last_bit) / (high - low), 1))
+    binary = np.ldexp(np.median(bits & -bits), exponents - 24)
+    decimal = next((10.0**-d for d in range(8) if np.allclose(values, values.round(d), rtol=2e-7, atol=0)), 0.0)
+    smallest, second = np.sort(np.diff(np.unique(values)))[:2]
+    return np.maximum(binary, max(decimal, smallest if second < 1.02 * smallest else 0.0))
 
 
 def _shared_by_many(values: Array) -> Array:
     _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray(counts[index] > 10)
+    return np.asarray(counts[index] > _MANY)
 
 
 def _follows(cause: Array, effect: Array) -> bool:

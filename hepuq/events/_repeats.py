@@ -137,7 +137,8 @@ class Collisions:
     def copies(self) -> Array:
         rows, trust = self.rows, self.rows["trust"]
         all_equal = not (_starts(rows["content"]) & ~_starts(rows["key"])).any()
-        least = NUMBER if copies_are_no_accident(rows) else SIMULATED_RUN if all_equal else REAL_RUN
+        proven = copies_are_no_accident(rows, cautious=not all_equal)
+        least = NUMBER if proven else SIMULATED_RUN if all_equal else REAL_RUN
         copies = np.zeros(len(rows), bool)
         named = np.flatnonzero((trust >= REAL_RUN) | (self._distance(self._between) < 0.1))
         copies[named] = later_copies(rows[named], ("key",), self._file[named])

@@ -141,9 +141,9 @@ def test_the_count_of_repeats_reveals_no_blind_yield(write, cutflow, rng):
     assert "317" not in found.out + found.error
 
 
-@pytest.mark.parametrize("settings", [{}, {"data": True}])
-def test_rows_without_ids_are_refused_if_they_are_copies(write, cutflow, rng, settings):
-    stored = {"x": rng.normal(size=400), "y": rng.normal(size=400)}
+@pytest.mark.parametrize(("settings", "branches"), [({}, "xy"), ({"data": True}, "x")])
+def test_rows_without_ids_are_refused_if_they_are_copies(write, cutflow, rng, settings, branches):
+    stored = {name: rng.normal(size=400) for name in branches}
     write("a.root", Events=stored)
     write("b.root", Events=part(stored, stored["x"] > 1.5))
     assert cutflow({"samples": {"s": {"files": "?.root", **settings}}}).refused("a.root", "b.root", "count twice")

@@ -118,6 +118,13 @@ def test_a_sum_of_weights_that_cannot_be_one_is_refused(write, yields):
     assert "no value in 50 events" in yields(partial, selection={"jet": "len(jet_sf) > 0"})
 
 
+def test_generator_weights_that_differ_are_not_left_out_unasked(write, yields):
+    write("in.root", Events={"genWeight": [3.0, 3.0, -3.0], "x": [1.0, 2.0, 3.0]})
+    sample = {"cross_section": 3, "sum_of_weights": "events"}
+    assert "Add `weight: genWeight`" in yields(sample)
+    assert yields(sample | {"weight": 1}, selection={"x": "x < 3"}) == 2000
+
+
 def test_a_luminosity_must_scale_every_simulated_sample(write, yields, samples):
     write("in.root", Events={"x": [1.0, 2.0]})
     assert "luminosity_in_weights" in yields({"eft": TERMS}, luminosity=138)

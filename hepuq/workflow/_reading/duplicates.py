@@ -24,8 +24,8 @@ from hepuq.workflow._reading.repeats import by_key, note_hashes, noted
 from hepuq.workflow._reading.suspects import Suspects, branch_names, describe
 
 _LOCATED = np.dtype([*KEYED.descr, ("piece", "i4")])
-# A narrow peak makes equal values more likely than the spread of a branch suggests.
-_PEAKED = 30
+# The chance of equal rows without IDs is only estimated: it gets a safety factor, and a few such rows prove nothing.
+_SAFETY, _EXCUSED = 3, 4
 _FILE_APART = 2**40
 _LABEL = "Comparing repeats"
 
@@ -64,7 +64,7 @@ def _identified(pieces: Sequence[Piece], entries: Sequence[int], scratch: Path, 
         common = set(names) if common is None else common.intersection(names)
     tasks = [replace(task, branches=compared_branches(common or ())) for task in tasks]
     sizes = np.array([piece.keys.stat().st_size // KEYED.itemsize for piece in pieces], float)
-    expected, twins, example = _PEAKED * sizes * sizes.sum(), np.zeros(len(pieces)), {}
+    expected, twins, example = _SAFETY * sizes * sizes.sum(), np.zeros(len(pieces)), {}
     expected[[task.labels[0] for task in tasks]] *= list(executor.map(describe, tasks, label=_LABEL))
     for batch in by_key((block for task in tasks for block in noted(task.rows, _repeats.ROW)), scratch):
         batch = batch[np.lexsort([batch["position"], batch["key"]])]
@@ -74,12 +74,11 @@ def _identified(pieces: Sequence[Piece], entries: Sequence[int], scratch: Path, 
         rows = batch[nameless]
         copies = _repeats.exact_copies(rows)
         involved = np.isin(rows["content"], rows["content"][copies])
-        twins += np.bincount(rows["piece"][involved], minlength=len(pieces))
         for index, own in _by_piece(rows[involved]):
+            twins[index] += len(np.unique(own["content"]))
             example[index] = _twins(pieces, rows, copies & (rows["content"] == own["content"][0]))
     for index, pair in example.items():
-        # Both rows of a pair may be in one piece.
-        if _repeats.beyond_chance(np.ceil(twins[index] / 2), expected[index] / 2, trials=len(pieces)):
+        if _repeats.beyond_chance(max(twins[index] - _EXCUSED, 0), expected[index], trials=len(pieces)):
             raise _stored_twice(*pair)
 
 

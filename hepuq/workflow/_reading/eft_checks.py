@@ -64,7 +64,7 @@ def check_eft(recipe: Recipe, total: Total) -> float | None:
         _check_origin(recipe, eft, total)
     _check_scale(recipe, eft, total("eft scale"))
     if eft.terms is None:
-        if misfit is None:
+        if misfit is None and total("regions")[:, 0].sum() >= _eft_checks.ENOUGH_EVENTS:
             _check_squares(recipe, eft, total)
         _check_odd(recipe, eft, total)
     return misfit

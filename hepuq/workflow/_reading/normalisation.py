@@ -49,16 +49,24 @@ def note_generated(whole: Frame, weights: Weights, tally: Tally) -> Array:
     generated = _present(found)
     tally.add("weightless", value=int(found.marked(ABSENT).sum()))
     tally.add("generated", value=np.array([generated.sum(), np.einsum("i,i", generated, generated)]))
+    if sample.cross_section and weights.text is None and (sample.eft is None or sample.eft.ratios is not None):
+        _refuse_unweighted(generator_weight(whole), weights.recipe)
     if sample.sum_of_weights == "runs" and (summed := generator_weight(whole)) is not None:
-        if sample.weight is None and (sample.eft is None or sample.eft.ratios is not None):
-            message = f"`Runs` sums {GENERATOR}, so the events must carry it too. Add `weight: {GENERATOR}`."
-            raise InputError(message, weights.recipe.key("sum_of_weights"))
         tally.add("generator", value=Comparison.of(generated, summed))
         # A weight that is the generator's times other factors follows it exactly, however large they are.
         with whole.on(Replaced(whole.branches, {GENERATOR: lambda: Column(_PROBE * summed)})) as changed:
             follows = np.allclose(_present(weights.generated(changed)), _PROBE * generated, rtol=1e-9, atol=0)
         tally.add("unrelated", value=int(not follows))
     return generated
+
+
+def _refuse_unweighted(stored: Array | None, recipe: Recipe) -> None:
+    if stored is not None and recipe.sample.sum_of_weights == "runs":
+        message = f"`Runs` sums {GENERATOR}, so the events must carry it too. Add `weight: {GENERATOR}`."
+        raise InputError(message, recipe.key("sum_of_weights"))
+    if stored is not None and not np.allclose(stored, stored[:1], rtol=SAME, atol=0):
+        message = f"The events differ in {GENERATOR}, which nothing uses. Add `weight: {GENERATOR}`, or `weight: 1`."
+        raise InputError(message, recipe.key())
 
 
 def matched_sum(recipe: Recipe, stated: float, total: Callable[..., Any]) -> float:

@@ -111,6 +111,7 @@ class Recipe:
             {name: Definition(_meaning(entry), key) for name, (entry, key) in self._overlaid("define").items()},
             {name: correction(entry.file, entry.name) for name, entry in self.corrections.items()},
             {"MeV": 1000.0, "TeV": 0.001}.get(self.sample.units or "GeV", 1.0),
+            blind=bool(self.blind),
         )
 
     @cached_property

@@ -15,7 +15,8 @@ from hepuq.workflow._reading.varied_sample import yield_changes
 def summarise(sample: ReadSample) -> dict[str, Any]:
     """Plain data about one sample. It issues the sample's warnings, and refuses weights that cannot be right."""
     read, recipe = sample.nominal, sample.nominal.recipe
-    magnitudes = check_values(recipe, read.tallies)
+    trees = [tally for each in sample.reads for _, outcome in each.pieces for tally in outcome.tallies.values()]
+    magnitudes = check_values(recipe, trees)
     misfit, dropped = check_eft(recipe, read.total), read.total("dropped")
     shown = _shown_rows(read)
     rows = zip(["all events", *recipe.cuts], read.total("cuts"), shown, strict=True)

@@ -70,8 +70,7 @@ def _describe(suspects: Suspects, source: Source) -> float:
                 reals += [] if ids else [sums]
         if not ids:
             found, excepted = _fingerprint.chance_of_equality(reals)
-            rows = rows[:0] if excepted is None else rows[~excepted[places]]
-            chance = chance or (found if len(rows) else 0.0)
+            rows, chance = rows if excepted is None else rows[~excepted[places]], chance or found
         note_hashes(suspects.rows, rows)
     return chance
 
