@@ -126,6 +126,22 @@ def test_a_field_of_jets(write, rng, cutflow):
     assert cutflow({**config, "objects": {"jet": {"from": "Jet", "where": "pt > 25"}}}).status == 0
 
 
+def test_padded_jets_with_a_shift_and_a_negated_cut_pass(write, rng, cutflow):
+    jets = {"pt": rng.uniform(20, 100, 600), "eta": rng.normal(size=600), "phi": rng.uniform(-3, 3, 600)}
+    jets |= {"mass": rng.uniform(2, 9, 600), "flavour": rng.choice([0, 5], 600)}
+    real = (np.arange(3) < rng.integers(0, 4, (200, 1))).ravel()
+    columns = {f"Jet_{name}": ak.unflatten(np.where(real, values, -999), 3) for name, values in jets.items()}
+    write("in.root", Events=columns | {"MET_pt": rng.exponential(40, 200), "MET_phi": rng.uniform(-3, 3, 200)})
+    config = {
+        "samples": {"s": {"files": "in.root"}},
+        "objects": {"jet": {"from": "Jet", "where": "pt < 90"}, "met": "MET"},
+        "selection": {"light": "!(jet[1].flavour == 5)", "met": "met.pt > 30"},
+        "systematics": {"scale": {"shift": {"Jet_pt": {"up": "Jet_pt * 1.05", "down": "Jet_pt * 0.95"}}}},
+    }
+    result = cutflow(config)
+    assert result.status == 0, result.error
+
+
 def test_a_spike_among_real_values_is_found(rng):
     assert Census.of(np.append(rng.normal(0, 5e4, 5000), [-999.0] * 20)).placeholders() == [-999]
     assert sorted(Census.of(np.append(rng.uniform(size=100), [-1, -2, -2, -2])).placeholders()) == [-2, -1]
@@ -151,3 +167,11 @@ def test_a_spike_among_real_values_is_found(rng):
 )
 def test_ordinary_values_are_no_placeholders(rng, draw):
     assert not any(Census.of(draw(rng, n)).placeholders() for n in [5, 30, 100, 1000, 10_000] * 10)
+
+
+def test_an_undefined_cut_counts_no_blind_events(write, events, cutflow):
+    write("mc.root", Events=events(500))
+    write("data.root", Events=events(731, 57))
+    config = sine_analysis(sentinels={"*": []}) | {"selection": {"root": "sqrt(iso) < 5"}}
+    assert cutflow(config).refused("is NaN in some events")
+    assert cutflow(config, "--unblind").refused("is NaN in 57 event(s)")

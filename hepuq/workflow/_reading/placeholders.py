@@ -52,7 +52,8 @@ def _harmful(whole: Frame, recipe: Recipe, suspects: list[Suspect]) -> list[Susp
         column = whole.branch(name)
         wanted[column.values == value if column.lists is None else column.lists.parents[column.values == value]] = True
     events = whole.narrow(np.flatnonzero(wanted))
-    stored = _results(events, recipe)
+    with trial():
+        stored = _results(events, recipe)
 
     def matter(masked: list[Suspect]) -> bool:
         values = {name: [value for other, value in masked if other == name] for name, _ in masked}
