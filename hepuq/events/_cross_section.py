@@ -131,7 +131,7 @@ def common_cross_section(files: Sequence[CrossSection]) -> float:
 
 def _other_beams(files: Sequence[CrossSection]) -> str | None:
     other = next((file for file in files if not np.allclose(file.init.beams, files[0].init.beams, rtol=1e-4)), None)
-    return other and f"{files[0].path} and {other.path} have different beams"
+    return f"{files[0].path} and {other.path} have different beams" if other else None
 
 
 def _other_size(files: Sequence[CrossSection]) -> str | None:
@@ -163,5 +163,6 @@ def _other_particles(files: Sequence[CrossSection]) -> str | None:
         lacking, size = events.sum() - counts.sum(), np.where(counts, 0, events)
         chances = np.exp(betaln(lacking + 1, events.sum() - size + 1) - betaln(lacking - size + 1, events.sum() + 1))
         if chances.min() < _CHANCE / len(files) / len(kinds):
-            return f"{files[counts.argmax()].path} has final particles {kind}, and {files[chances.argmin()].path} none"
+            having, other = files[int(counts.argmax())], files[int(chances.argmin())]
+            return f"{having.path} has final particles with the PDG number {kind}, and {other.path} has none"
     return None

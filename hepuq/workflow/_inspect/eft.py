@@ -74,7 +74,7 @@ def _form(survey: Survey, weights: Array) -> _Form:
     for key, values in expected.items():
         same = np.isclose(weights, values, rtol=DEFAULT_TOLERANCE, atol=0).all(axis=0) & (len(weights) > 0)
         if same.any():
-            return _Form(key, min(compress(points, same), key=len))
+            return _Form(key, min(compress(points, np.ravel(same)), key=len))
     with suppress(InputError):
         # The Standard Model may be no listed point. Interpolating to it amplifies the rounding.
         sm = EftBasis.from_points(points).terms(weights)[:, :1]
