@@ -125,6 +125,9 @@ class Cache:
         for path in (*blocks, *(path for path in stages if not path.name.startswith(("blocks-", "reads-")))):
             if not (self.root / USED / path.name).exists():
                 remove(path)
+        for path in stages:
+            if path.is_dir() and not any(path.iterdir()):
+                path.rmdir()
         remove(self.root / USED)
 
     def _reads(self, key: str) -> Path:

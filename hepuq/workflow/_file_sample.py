@@ -6,11 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 import awkward as ak
+import numpy as np
 
 from hepuq._errors import InputError, suggest
 from hepuq.events._files import open_events
 from hepuq.events._lhe import Lhe
-from hepuq.events._source import Share
+from hepuq.events._source import Share, Source
 from hepuq.workflow._inputs import Inputs, is_named
 from hepuq.workflow.config import Config
 from hepuq.workflow.config._sample import Sample
@@ -23,6 +24,7 @@ _GENERATED = re.compile(
 )
 _CONVENTIONS = ("tree", "units", "objects", "define", "selection", "defaults", "sentinels", "event_id")
 _LOOKED_AT = 1000  # entries
+_MEASURED = 20  # distinct fractional values, which no two unrelated files have in the same order
 
 
 def sample_of(file: str, config: Config, inputs: Inputs, stated: str | None, *, blind: bool) -> str:
@@ -42,6 +44,8 @@ def sample_of(file: str, config: Config, inputs: Inputs, stated: str | None, *, 
             raise InputError(
                 f"{file} is a file of '{owners[0]}', whose units are not the {units} of '{stated}'. Leave out --sample."
             )
+        if blind and not owners and (original := _collisions_repeated(file, samples[stated].tree, config, inputs)):
+            raise InputError(f"{file} holds the collision data of {original}. Add --unblind to see its scores.")
         return stated
     candidates = owners or _candidates(file, config, inputs, blind=blind)
     first, *others = [name for name in candidates if not samples[name].data_driven] or candidates
@@ -70,21 +74,43 @@ def _candidates(file: str, config: Config, inputs: Inputs, *, blind: bool) -> li
     return list(config.samples)
 
 
+def _collisions_repeated(file: str, tree: str | None, config: Config, inputs: Inputs) -> str | None:
+    """The file of collision data whose first events this one starts with, as a merged or converted copy does."""
+    if _is_simulation(file, config, inputs):
+        return None
+    with open_events(file) as opened:
+        source = opened.source(tree)
+        for name, sample in config.samples.items():
+            for path in inputs.samples.get(name, ()) if sample.is_collisions else ():
+                with suppress(InputError), open_events(path) as original:
+                    if _start_alike(source, original.source(sample.tree)):
+                        return path
+    return None
+
+
+def _start_alike(*sources: Source) -> bool:
+    """Judged by the first shared branch of measured values, in single precision."""
+    entries = min((next(source.ranges(Share(chunk=_LOOKED_AT))) for source in sources), key=len)
+    for name in (name for name in sources[0].names if name in sources[1].names):
+        with suppress(InputError):
+            ours, theirs = (np.asarray(ak.flatten(source.read(name, entries), axis=None)) for source in sources)
+            if ours.dtype.kind == "f" and len(np.unique(ours[ours != np.floor(ours)])) >= _MEASURED:
+                return np.array_equal(ours.astype(np.float32), theirs.astype(np.float32), equal_nan=True)
+    return False
+
+
 def _is_simulation(file: str, config: Config, inputs: Inputs) -> bool:
-    """Ntuples often give collision data the generator's branches too, filled with a constant."""
+    """Ntuples often give collision data the generator's branches too, filled with 0 or 1."""
     weights = {sample.weight for sample in config.samples.values() if sample.weight}
     trees = {sample.tree for sample in config.samples.values()}
     marks = dict(_marks(file, trees, weights))
     for name, sample in config.samples.items():
         if sample.is_collisions and marks:
-            path = next(iter(inputs.samples.get(name, ())), None)
-            try:
-                in_data = dict(_marks(path, [sample.tree], weights)) if path else None
-            except InputError:
-                in_data = None
-            marks = {
-                mark: telling for mark, telling in marks.items() if telling or not (in_data is None or mark in in_data)
-            }
+            in_data = dict.fromkeys(marks, False)  # if the data is out of reach, any placeholder may be in it
+            if path := next(iter(inputs.samples.get(name, ())), None):
+                with suppress(InputError):
+                    in_data = dict(_marks(path, [sample.tree], weights))
+            marks = {m: telling for m, telling in marks.items() if m not in in_data or (telling and not in_data[m])}
     return bool(marks)
 
 

@@ -52,7 +52,7 @@ class HookModule:
     """A hook's file as a module, with all that it has read so far: what it read once, it may keep in memory.
 
     Python reports each file that it opens to an audit hook (PEP 578). Compiled libraries open theirs unseen, so each
-    string in the source also counts as the name of a file and of an environment variable.
+    string in the source also counts as the name of a file, of its folder and of an environment variable.
     """
 
     def __init__(self, path: str, source: bytes) -> None:
@@ -112,16 +112,18 @@ class HookModule:
 
     def _scan(self, path: Path, source: bytes) -> None:
         self._scanned.add(str(path))
+        texts = set()
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
                 self._imports |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 self._imports.add(node.module.partition(".")[0])
             elif isinstance(node, ast.Constant) and isinstance(text := node.value, str):
-                if text.isidentifier() and text.isupper():
-                    self._opened.add(("variable", text))
-                if text.isprintable() and len(text) < 1000 and "." in text:
-                    self._opened |= {("file", name) for name in (text, str(path.parent / text))}
+                texts.add(text)
+        texts = {text for text in texts if text.isprintable() and len(text) < 250}
+        self._opened |= {("variable", text) for text in texts if text.isidentifier() and text.isupper()}
+        folders = [base / text for base in (Path(), path.parent) for text in {"", *texts} if os.path.isdir(base / text)]  # noqa: PTH112
+        self._opened |= {("file", str(folder / text)) for folder in folders for text in texts if "." in text}
 
     def _follow_imports(self) -> None:
         """A module that the process had already is imported without opening its file."""

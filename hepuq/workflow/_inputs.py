@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import unquote
 
 import xxhash
 
@@ -86,8 +87,8 @@ def is_same_file(path: str, other: str | Path) -> bool:
 def is_named(file: str, pattern: str) -> bool:
     """Whether a path, glob or URL under `files` names the file. No server is asked."""
     if is_remote(pattern) and is_remote(file):
-        address, wanted = (url.partition("?")[0] for url in (file, pattern))
-        return file == pattern or ("*" in wanted and fnmatchcase(address, wanted.replace("**/", "*")))
+        address, wanted = (unquote(url.partition("?")[0]) for url in (file, pattern))
+        return file == pattern or (glob.has_magic(wanted) and fnmatchcase(address, wanted.replace("**/", "*")))
     return any(is_same_file(file, path) for path in _local_files(pattern, Path()))
 
 

@@ -114,12 +114,15 @@ def blind(request, events, run):
 
 
 @pytest.mark.usefixtures("blind")
-def test_blind_data_is_known_by_its_place_and_its_content(events, apply):
+def test_blind_data_is_known_by_its_place_and_its_content(events, write, apply):
     shutil.copy("data/2018/A/d.root", "copy.root")
     events("data/2019/B/later.root")
     for file in ("data/2018/A/d.root", "copy.root", "data/2019/B/later.root"):
         assert refused(apply(file), "is collision data")
         assert refused(apply(file, "--sample", "s"), "is collision data")
+    with uproot.open("copy.root") as file:
+        write("slimmed.root", Events={"x": file["Events/x"].array(library="np")[:300].astype(np.float32)})
+    assert refused(apply("slimmed.root", "--sample", "s"), "holds the collision data")
     assert not Path("friend.root").exists()
     assert apply("copy.root", "--unblind")[0] == 0
 

@@ -29,6 +29,7 @@ SOURCES = {
     "on each call": ("", "np.loadtxt('offset' + chr(46) + 'txt')", "offset.txt"),
     "on import": ("OFFSET = np.loadtxt('offset' + chr(46) + 'txt')", "OFFSET", "offset.txt"),
     "in compiled code": ("import pyarrow as pa", "float(pa.OSFile('offset.txt').read())", "offset.txt"),
+    "in a folder": ("import pyarrow as pa", "float(pa.OSFile('package' + '/' + 'o.txt').read())", "package/o.txt"),
     "in a module": ("import constants", "constants.OFFSET", "constants.py"),
     "in a module's module": ("from package.outer import OFFSET", "OFFSET", "constants.py"),
 }

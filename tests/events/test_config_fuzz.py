@@ -34,7 +34,7 @@ BASE = {
     "selection": {"cut": "n > 0 && sum(jet).mass > 0"},
     "systematics": {
         "a": {"shift": {"Jet_pt": {"up": "Jet_pt * 1.1"}}, "correlation": 0.5},
-        "b": {"envelope": {"factors": "r", "length": 3}},
+        "b": {"envelope": {"factors": "r", "length": 3}, "cross_section": "fixed"},
         "c": {"weight": "w"},
     },
 }

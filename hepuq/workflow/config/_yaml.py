@@ -80,7 +80,7 @@ def _index(root: Node, document: Document, text: str) -> None:
                 f"{where}: With its aliases expanded, a config may have {MAX_VALUES:,} values, {MAX_DEPTH} levels and "
                 f"{MAX_CHARACTERS:,} characters."
             )
-        if any(each.tag.endswith(":int") and len(each.value) > MAX_DIGITS for each in (start, node)):
+        if any(str(each.tag).endswith(":int") and len(each.value) > MAX_DIGITS for each in (start, node)):
             raise InputError(f"{where}: A number may have {MAX_DIGITS} digits at most.")
         # `! flag` carries YAML's non-specific tag, which would silently drop the negation.
         if text.startswith("!", node.start_mark.index):
