@@ -79,5 +79,5 @@ class Scorer:
         if self.chain is not None:
             scored |= self.chain.apply(outputs, columns)
         if self.spread is not None:
-            scored |= self.spread.apply(columns[f"inputs/{self.name}"], columns["hash"])
+            scored |= self.spread.columns(columns[f"inputs/{self.name}"], columns["hash"])
         return scored
