@@ -146,7 +146,7 @@ def test_a_network_with_a_missing_arrow_is_flagged_and_a_complete_one_is_not(res
     assert any(isinstance(b, Text) and b.tone == "warning" for b in _bayes_counts.section(results).blocks)
 
 
-def test_blind_data_stay_out_until_they_are_unblinded(results, config, folder):
+def test_blind_data_stay_out_until_they_are_unblinded(results, config, tmp_path):
     def traces(found):
         records = [*found["intervals"], *found["bayes"]["posteriors"], *found["bayes"]["asymmetries"]]
         counted = matching(found["bayes"]["efficiencies"], process="collisions")
@@ -158,7 +158,7 @@ def test_blind_data_stay_out_until_they_are_unblinded(results, config, folder):
         "inference": config["inference"] | {"coverage": False},
         "bayes": {"nuts": "none", "efficiencies": config["bayes"]["efficiencies"]},
     }
-    assert traces(analysed(config | quick, folder, unblind=True)) == ([True, True], True)
+    assert traces(analysed(config | quick, tmp_path, unblind=True)) == ([True, True], True)
 
 
 def test_short_chains_and_a_wrong_prior_are_flagged(results, config, folder):
@@ -203,7 +203,7 @@ def test_an_interval_that_only_the_default_range_of_the_prior_sets_is_flagged(co
 def test_fit_gives_a_posterior_that_is_flagged_when_its_chains_are_short(command, reference):
     status, output, _ = command("fit", reference / "workspace_small.json", "--posterior", "--draws", 20, "--json")
     found = json.loads(output)
-    assert status == 0
+    assert status == 3
     assert not found["posterior"]["convergence"]["converged"]
     for interval in (intervals := matching(found["intervals"], method="bayesian")):
         ((lower, upper),) = interval["segments"]

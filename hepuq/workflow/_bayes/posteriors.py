@@ -11,7 +11,6 @@ from hepuq.bayes._posterior import Posterior, credible_covers, posterior
 from hepuq.bayes._prior import Prior
 from hepuq.frequentist._specification import Data
 from hepuq.workflow._bayes.records import interval_records, posterior_record
-from hepuq.workflow._cache import source_digest
 from hepuq.workflow._histograms.binned import Binned
 from hepuq.workflow._inference.checks import rests_on_noise
 from hepuq.workflow._inference.coverage import studies
@@ -49,11 +48,10 @@ def check(config: Config, options: Bayes) -> None:
 def posteriors(run: Run, options: Bayes, binned: Sequence[Binned]) -> dict[str, list[Record]]:
     """The lists that `KEYS` names."""
     results: dict[str, list[Record]] = {key: [] for key in KEYS}
-    source = source_digest("frequentist/*.py", "bayes/*.py", "workflow/_inference/*.py", "workflow/_bayes/*.py")
     settings = [options.priors, options.nuts, options.chains, options.draws]
     for problems, headline in _problems(run.config, options, binned):
         first = problems[0]
-        inputs = [source, run.config.seed, first.options, first.labels, first.binned, settings, headline]
+        inputs = [run.config.seed, first.options, first.labels, first.binned, settings, headline]
         for key, records in run.cache.json("bayes", inputs, partial(_solve, run, options, problems, headline)).items():
             results[key] += records
     return results

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from hepuq._errors import InputError
 from hepuq.models._architecture import IMPOSED
 from hepuq.uncertainty import DriftReference, FittedPipeline, Pipeline, Scored
-from hepuq.workflow._cache import source_digest
 from hepuq.workflow._chain.drift import watched
 from hepuq.workflow._chain.events import Columns, Rows
 from hepuq.workflow._chain.options import blamed_on, chain_target, has_steps, pipeline_of
@@ -79,8 +78,7 @@ class ChainTask:
     @property
     def identity(self) -> list[Any]:
         keys = [[sample.key for sample in group] for group in (self.samples, self.shift_to)]
-        code = source_digest("uncertainty/*.py", "workflow/_chain/*.py")
-        return [self.model, self.reading, self.pipeline, self.target, self.splits, self.fallback, keys, code]
+        return [self.model, self.reading, self.pipeline, self.target, self.splits, self.fallback, keys]
 
     @property
     def fallback(self) -> str | None:

@@ -11,7 +11,6 @@ from hepuq import models
 from hepuq.models._architecture import FeatureSet, Symmetry
 from hepuq.models._settings import Check
 from hepuq.symmetry._information import information
-from hepuq.workflow._cache import source_digest
 from hepuq.workflow._training.fold import FoldTask
 from hepuq.workflow._training.trained import one_thread
 
@@ -54,7 +53,7 @@ class Trial:
 
 def run_trial(trial: Trial) -> dict[str, Any]:
     settings = [trial.entry, trial.learning_rate, trial.seed, trial.epochs, trial.fraction]
-    inputs = [trial.base.identity, settings, source_digest("workflow/_compare/trial.py")]
+    inputs = [trial.base.identity, settings]
     with one_thread():
         return trial.base.cache.json("trial", inputs, lambda: _trained(trial))
 

@@ -19,7 +19,7 @@ from hepuq.uncertainty._ensemble import MEMBERS, Recipe, of_members
 from hepuq.uncertainty._swag import SETTINGS
 from hepuq.uncertainty._weight_posterior import WeightPosterior
 from hepuq.uncertainty._weights import effective_size
-from hepuq.workflow._cache import digest, source_digest
+from hepuq.workflow._cache import digest
 from hepuq.workflow._files import write_json
 from hepuq.workflow._splits import Role
 from hepuq.workflow._spread.stored import FoldPosterior, Images
@@ -42,8 +42,7 @@ class SpreadTask:
 
     @property
     def identity(self) -> list[Any]:
-        code = source_digest("uncertainty/*.py", "bayes/*.py", "workflow/_spread/*.py")
-        return [self.fold.identity, self.options, code]
+        return [self.fold.identity, self.options]
 
     @property
     def members(self) -> list["MemberTask"]:
@@ -83,8 +82,7 @@ class MemberTask:
 
     @property
     def identity(self) -> list[Any]:
-        code = source_digest("uncertainty/_ensemble.py", "workflow/_spread/fold.py")
-        return [self.fold.identity, self.number, self.bagging, self.adversarial, code]
+        return [self.fold.identity, self.number, self.bagging, self.adversarial]
 
 
 def trained_member(task: MemberTask) -> Path:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from hepuq._errors import InputError, Key, suggest, warn
 from hepuq.models._architecture import IMPOSED
-from hepuq.workflow._cache import source_digest
 from hepuq.workflow._files import read_json, write_json
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Events, Inputs, Request, Selected, Wanted
@@ -94,7 +93,7 @@ def training_set(run: Run, events: Events, name: str) -> TrainingSet:
     weights = {sample: events.samples[sample].nominal["terms"][:, 0] for sample in kept}
     negative = {sample: float(np.sum(w < 0) / max(len(w), 1)) for sample, w in weights.items()}
     keys = [events.samples[sample].key for sample in target.samples]
-    inputs = [name, target, keys, source_digest("workflow/_training/examples.py")]
+    inputs = [name, target, keys]
     folder = run.cache.folder("examples", inputs, partial(_write, events, name, target))
     return TrainingSet(Table(folder), target, read_json(folder / "content.json"), negative)
 

@@ -20,7 +20,7 @@ from hepuq.models._losses import Loss
 from hepuq.models._penalties import Penalty
 from hepuq.models._settings import History
 from hepuq.symmetry._layout import Layout
-from hepuq.workflow._cache import Cache, source_digest
+from hepuq.workflow._cache import Cache
 from hepuq.workflow._files import write_json
 from hepuq.workflow._splits import Role, Splits
 from hepuq.workflow._table import CHUNK
@@ -49,8 +49,7 @@ class FoldTask:
     @property
     def identity(self) -> list[Any]:
         options = self.observable.model_dump(mode="json", include={"symmetry", "network", "training"})
-        code = source_digest("models/*.py", "symmetry/_features.py", "workflow/_training/fold.py")
-        return [options, self.layout, self.data.target, self.data.content, self.splits, self.fold, self.seed, code]
+        return [options, self.layout, self.data.target, self.data.content, self.splits, self.fold, self.seed]
 
     @property
     def architecture(self) -> models.Architecture:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from hepuq.events._vocabulary import blamed
-from hepuq.workflow._cache import source_digest
 from hepuq.workflow._files import write_json
 from hepuq.workflow._run import Run
 from hepuq.workflow._selected import Events
@@ -51,7 +50,7 @@ def _trained(task: FoldTask) -> Path:
 
 def _gathered(tasks: Sequence[FoldTask]) -> Trained:
     folds = [trained_fold(task) for task in tasks]
-    inputs = [[fold.name for fold in folds], source_digest("workflow/_training/*.py", "symmetry/_information.py")]
+    inputs = [[fold.name for fold in folds]]
     with blamed(("observables", tasks[0].name)):
         return Trained.load(tasks[0].cache.folder("networks", inputs, partial(_write, tasks[0], folds)))
 
