@@ -34,10 +34,13 @@ _ENOUGH_PAIRS = 10
 
 
 def suspicious(rows: Array) -> Array:
-    """Of rows that are sorted by `key`, those that share theirs, unless a first look at their `content` clears them."""
-    _, counts = np.unique(rows["key"], return_counts=True)
-    rows = rows[np.repeat((counts > 1) & (counts <= MOST_COPIES), counts)]
-    repeated = len(rows) - len(np.unique(rows["key"]))
+    """The rows that share their `key`, unless a first look at their `content` clears them."""
+    if np.diff(np.sort(rows["key"])).all():
+        return rows[:0]
+    _, index, counts = np.unique(rows["key"], return_inverse=True, return_counts=True)
+    shared = (counts > 1) & (counts <= MOST_COPIES)
+    rows = rows[shared[index]]
+    repeated = len(rows) - shared.sum()
     return rows if 2 * (len(rows) - len(_distinct(rows))) >= repeated or copies_are_no_accident(rows) else rows[:0]
 
 

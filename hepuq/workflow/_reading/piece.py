@@ -13,7 +13,7 @@ import numpy as np
 from hepuq._errors import InputError
 from hepuq.events._branches import Chunk
 from hepuq.events._column import Array
-from hepuq.events._files import EventFile, OneTable, is_remote, open_events
+from hepuq.events._files import RETRY_AFTER, EventFile, OneTable, is_remote, open_events
 from hepuq.events._frame import Frame
 from hepuq.events._maps import Map
 from hepuq.events._root import RootFile
@@ -38,7 +38,6 @@ from hepuq.workflow._table import TableWriter
 # The probe is the first entries of a sample: this many, or more until enough of them are selected.
 PROBE = 20_000
 PROBE_SELECTED = 1000
-RETRY_AFTER = (0.5, 2.0)
 
 Result = TypeVar("Result")
 
