@@ -185,11 +185,16 @@ def _solve_each(
     model = model.around(starts)
     fits = _solve_within_bounds(model, data, starts, free, jumps, tolerance)
     chosen, side = np.nonzero(model.open & free[:, None])
-    stopped = np.flatnonzero((fits.values[:, chosen] / model.bounds[chosen, side] > 1 - 1e-6).any(axis=1))
+    lowest = np.repeat(fits.deviance.reshape(-1, len(jumps)).min(axis=1), len(jumps))
+    pressed = fits.values[:, chosen] / model.bounds[chosen, side] > 1 - 1e-6
+    stopped = np.flatnonzero(pressed.any(axis=1) & (fits.deviance < lowest + HOPELESS))
+    if not stopped.size:
+        return fits
     fits.valid[stopped] = False
-    if stopped.size and model.wider:
+    wider = model.wider(np.isin(np.arange(len(free)), chosen[pressed[stopped].any(axis=0)]))
+    if wider is not model:
         stay = np.full((1, len(free)), np.nan)
-        further = _solve_each(model.wider, data[stopped // len(jumps)], fits.values[stopped], free, stay, tolerance)
+        further = _solve_each(wider, data[stopped // len(jumps)], fits.values[stopped], free, stay, tolerance)
         for field in fields(Fits):
             getattr(fits, field.name)[stopped] = getattr(further, field.name)
     return fits

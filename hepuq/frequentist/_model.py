@@ -69,6 +69,7 @@ class Model:
         # Which bounds are only defaults, and the range that each parameter can therefore take.
         self.open = np.array([[isinstance(p.bounds, DefaultBounds)] for p in parameters]) & (self.bounds * [-1, 1] > 0)
         self.limits = np.where(self.open, [-FURTHEST, FURTHEST], self.bounds)
+        self._wider: dict[bytes, Model] = {}
         self.fixed = np.array([p.fixed for p in parameters], dtype=bool)
         constraints = [p.constraint for p in parameters]
         self.auxiliary = np.array([c.observed if c else 0.0 for c in constraints], dtype=float)
@@ -97,11 +98,12 @@ class Model:
     def _declaration(self) -> bytes:
         return pickle.dumps((self.parameters, self.samples, self.bins))
 
-    @cached_property
-    def wider(self) -> "Model | None":
-        """This model with its default bounds a hundred times as far out. None if there is no more room."""
-        bounds = np.where(self.open, np.clip(100 * self.bounds, -FURTHEST, FURTHEST), self.bounds)
-        return None if np.array_equal(bounds, self.bounds) else self.reaching(*bounds.T)
+    def wider(self, chosen: NDArray[np.bool_]) -> "Model":
+        """This model with the default bounds of the chosen parameters ten times as far out."""
+        if (key := chosen.tobytes()) not in self._wider:
+            bounds = np.where(self.open & chosen[:, None], np.clip(10 * self.bounds, -FURTHEST, FURTHEST), self.bounds)
+            self._wider[key] = self if np.array_equal(bounds, self.bounds) else self.reaching(*bounds.T)
+        return self._wider[key]
 
     def reaching(self, lows: Floats, highs: Floats) -> "Model":
         """This model with its default bounds moved out as far as these values of its parameters."""
@@ -111,7 +113,8 @@ class Model:
     def around(self, values: Floats) -> "Model":
         """This model, or a wider one, in whose bounds the values lie."""
         beyond = (self.open[:, 0] & (values < self.bounds[:, 0])) | (self.open[:, 1] & (values > self.bounds[:, 1]))
-        return self.wider.around(values) if beyond.any() and self.wider else self
+        wider = self.wider(np.atleast_2d(beyond).any(axis=0)) if beyond.any() else self
+        return self if wider is self else wider.around(values)
 
     def with_parameter(self, name: str, **changes: Any) -> "Model":
         """This model with some fields of one `Parameter` replaced, such as `bounds`."""
