@@ -11,7 +11,7 @@ import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from hepuq._reads import Read, note_reads
@@ -177,7 +177,18 @@ def _listen() -> None:
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if not _running or event not in ("open", "os.listdir", "os.scandir") or isinstance(arguments[0], int):
         return
+    caller = sys._getframe(1)
     # The search for a module lists every folder on the path.
-    if event == "open" or "importlib" not in sys._getframe(1).f_code.co_filename:
+    if (event == "open" or "importlib" not in caller.f_code.co_filename) and not _is_library_starting(caller):
         for module in _running:
             module.notice(event, os.fsdecode(arguments[0] or "."), arguments[2] if event == "open" else 0)
+
+
+def _is_library_starting(frame: FrameType | None) -> bool:
+    """What a library reads on import depends on what the process did before, which must not enter a key."""
+    files = {module.module.__file__ for module in _running}
+    while frame is not None and frame.f_code.co_filename not in files:
+        if frame.f_code.co_name == "<module>":
+            return not _is_users(frame.f_code.co_filename)
+        frame = frame.f_back
+    return False
