@@ -56,4 +56,5 @@ class Comparison:
         return self.size == self.squares == self.events
 
     def within(self, if_constant: float, if_varying: float) -> bool:
-        return max(self.ratio, 1 / self.ratio) <= (if_constant if self.constant else if_varying)
+        factor = if_constant if self.constant else if_varying
+        return 1 / factor <= self.ratio <= factor

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hepuq.events._column import Array
+from hepuq.events._frame import LARGEST
 
 ROUNDING = 1e-3
 # The Standard Model ratio of a CP-odd interference to its magnitude is 0, up to absorptive parts of a few percent.
@@ -13,7 +14,8 @@ NEGATIVE_SHARE, ENOUGH_EVENTS = 0.25, 20
 
 def ratio_sums(weights: Array, nominal: Array) -> Array:
     """(4, points): the number of events, and the sums of |r - 1|, |r| and r^2 for r = weight / nominal."""
-    ratios = weights[nominal != 0] / nominal[nominal != 0, None]
+    usable = np.abs(nominal) > 1 / LARGEST
+    ratios = weights[usable] / nominal[usable, None]
     return np.array([each.sum(axis=0) for each in (np.ones_like(ratios), abs(ratios - 1), abs(ratios), ratios**2)])
 
 
