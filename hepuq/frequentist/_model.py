@@ -113,7 +113,7 @@ class Model:
     def around(self, values: Floats) -> "Model":
         """This model, or a wider one, in whose bounds the values lie."""
         beyond = (self.open[:, 0] & (values < self.bounds[:, 0])) | (self.open[:, 1] & (values > self.bounds[:, 1]))
-        wider = self.wider(np.atleast_2d(beyond).any(axis=0)) if beyond.any() else self
+        wider = self.wider(np.asarray(np.atleast_2d(beyond).any(axis=0))) if beyond.any() else self
         return self if wider is self else wider.around(values)
 
     def with_parameter(self, name: str, **changes: Any) -> "Model":
