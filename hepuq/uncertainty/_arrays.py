@@ -77,7 +77,7 @@ def group_names(groups: ArrayLike, name: str, rows: int) -> NDArray[Any]:
     return array.astype(str) if array.dtype.kind in "OT" else array
 
 
-def model_inputs(x: ArrayLike, name: str) -> Any:
+def model_inputs(x: Any, name: str) -> Any:
     """What a user's model is handed: a data frame as it is, since the model may pick columns by name; else an array."""
     return x if hasattr(x, "iloc") and hasattr(x, "columns") else as_array(x, name)
 

@@ -1,11 +1,12 @@
 """A fitted calibration, gate and conformal predictor, applied in that order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hepuq._arrays import by_name
 from hepuq._errors import InputError
 from hepuq.uncertainty._arrays import Flags, Floats, finite
 from hepuq.uncertainty._calibration import CLASSIFIERS, Calibration, Kind, as_probabilities
@@ -34,6 +35,8 @@ class FittedPipeline(Stored):
     scale: ErrorScale | None = None
     ratio: DensityRatio | None = None
     conformal: ConformalIntervals | ConformalSets | None = None
+    columns: tuple[str, ...] = ()
+    """Of the features, if they were a data frame. Another frame's are matched by name."""
 
     def __call__(self, events: Scored, *, model: str = "") -> Assessment:
         """Assess new events. Those used in the fit are refused, and so is a `model` other than the fitted one."""
@@ -49,6 +52,7 @@ class FittedPipeline(Stored):
 
     def assess(self, events: Scored) -> Assessment:
         """The same without the checks, for callers whose folds already rule out a leak."""
+        events = self.aligned(events)
         scores, gate_scores = self.calibrated(events), self.gate_scores(events)
         gated = np.zeros(len(scores), dtype=bool)
         if self.gate and gate_scores is not None:
@@ -60,6 +64,10 @@ class FittedPipeline(Stored):
             return Assessment(scores, gated, gate_scores, None, _all(self.conformal(predictions, **options), gated))
         return Assessment(scores, gated, gate_scores, _unbounded(self.conformal(predictions, **options), gated), None)
 
+    def aligned(self, events: Scored) -> Scored:
+        """With the features in the order of the fit."""
+        return replace(events, features=by_name(events.features, self.columns)) if self.columns else events
+
     def calibrated(self, events: Scored) -> Floats:
         scores = finite(events.scores, "scores", ndim=(1, 2) if self.kind in CLASSIFIERS else (1,))
         if self.calibration:
@@ -67,7 +75,7 @@ class FittedPipeline(Stored):
         return as_probabilities(scores, self.kind) if self.kind in CLASSIFIERS else scores
 
     def gate_scores(self, events: Scored) -> Floats | None:
-        return self.novelty(gate_inputs(events, self.novelty.method)) if self.novelty else None
+        return self.novelty(gate_inputs(self.aligned(events), self.novelty.method)) if self.novelty else None
 
     def conformal_inputs(self, events: Scored, scores: Floats, score: str) -> tuple[Floats, dict[str, Any]]:
         """The predictions and keywords that the conformal step takes, in its fit and afterwards."""

@@ -60,7 +60,7 @@ class OddsCurve(Stored):
         cells = np.searchsorted(quantile_edges(z, balanced, bins), z)
         block = merged_for_means(cells, w)[cells]
         fitted = np.clip(slope * z + intercept, -30, 30)
-        expected = np.array([np.bincount(block, np.abs(w) * expit(side * fitted)) for side in (1, -1)])
+        expected = np.array([np.bincount(block, np.abs(w) * expit(side * fitted)) for side in (1, -1)], dtype=float)
         odds, variances = _log_odds(block, np.array([w * signal, w * ~signal]), expected)
         monotone = isotonic_regression(expit(odds).clip(_TINY, 1 - _TINY), weights=np.bincount(block, w)).x
         levels, plateau = np.unique(monotone, return_inverse=True)

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hepuq._arrays import column_names
 from hepuq._errors import InputError, one_of
 from hepuq.uncertainty._arrays import event_weights, finite, group_names, matrix
 from hepuq.uncertainty._calibration import CLASSIFIERS, Calibration, Kind, Method
@@ -101,8 +102,9 @@ class Pipeline:
             self._require_odd(events, shifted=shift_to is not None)
         used = np.unique(np.concatenate([members for name, members in served.items() if name != "test"]))
         parts = _Parts(events, role)
-        fitted = self._with_calibration(FittedPipeline(self.kind, model, self.seed, used), parts)
-        return self._with_conformal(self._with_gate(fitted, parts), parts, shift_to)
+        fitted = FittedPipeline(self.kind, model, self.seed, used, columns=column_names(events.features))
+        fitted = self._with_gate(self._with_calibration(fitted, parts), parts)
+        return self._with_conformal(fitted, parts, shift_to and fitted.aligned(shift_to))
 
     def _require_odd(self, events: Scored, *, shifted: bool) -> None:
         ids, even = identifiers(events.ids), {}

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._arrays import as_array, as_vector
+from hepuq._arrays import as_array, as_vector, column_names
 from hepuq._errors import InputError
-from hepuq.uncertainty._arrays import Flags, Floats
+from hepuq.uncertainty._arrays import Flags, Floats, model_inputs, rows_of
 from hepuq.uncertainty._intervals import Intervals
 from hepuq.uncertainty._sets import Sets
 
@@ -36,7 +36,11 @@ class Scored:
             raise InputError(f"The columns have different lengths, {lengths}; pass one row per event in each.")
 
     def __getitem__(self, rows: Flags) -> "Scored":
-        return Scored(**{name: values[rows] for name, values in self._columns().items()})
+        rows = as_array(rows, "rows") if hasattr(rows, "shape") else rows
+        columns = {name: values[rows] for name, values in self._columns().items()}
+        if column_names(self.features):  # a data frame keeps its names
+            columns["features"] = rows_of(model_inputs(self.features, "features"), rows)
+        return Scored(**columns)
 
     @classmethod
     def joined(cls, parts: Sequence["Scored"]) -> "Scored":

@@ -181,6 +181,10 @@ def test_a_model_gets_data_frames_and_columns_are_matched_by_name(rng):
     assert uq.full_conformal(train, frame, frame["pt"], swapped[3:4], candidates=[3, 4]).members.tolist() == [[1, 0]]
     for piece in (uq.Novelty.fit(frame), uq.DensityRatio.fit(frame, swapped + 1)):
         assert np.array_equal(piece(swapped), piece(frame))
+    events = uq.Scored(np.arange(50), frame["pt"], features=frame)
+    gate = uq.Pipeline("value", None, efficiency=0.5, held_out=0.3).fit(events, trained_on=[])
+    rows = frame["pt"] > 9
+    assert np.array_equal(gate.gate_scores(replace(events, features=swapped)[rows]), gate.gate_scores(events)[rows])
     assert not uq.DriftReference.fit(frame, names=frame.columns)(swapped, periods=np.zeros(50))[0].drifted
 
 

@@ -46,7 +46,7 @@ def _blocks(name: str, summary: Mapping[str, Any]) -> Iterator[Block]:
 
 def _performance(name: str, summary: Mapping[str, Any]) -> Iterator[Block]:
     if summary["kind"] == "score":
-        rows = [
+        rows: list[tuple[Any, ...]] = [
             (key, found["value"], found["error"], found["bias"]) if found["valid"] else (key, TOO_FEW, None, None)
             for key, found in summary["information"].items()
         ]
