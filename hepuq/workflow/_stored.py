@@ -51,6 +51,8 @@ def _from_format_1(results: dict[str, Any]) -> dict[str, Any]:
     judge(results["intervals"], failures)
     for row in results["symmetry"]["selection"] if results["symmetry"] else ():
         row |= {"observable": None, "negated": []}
+    for sample in results["events"]["samples"].values():
+        sample |= {"magnitudes": {}, "repeats_dropped": 0}
     for test in results["asymmetries"]:
         test |= {"expected": 0.0, "uncertainty": 0.0}
     return results | {"failures": failures, "valid": not any(each["decisive"] for each in failures)}

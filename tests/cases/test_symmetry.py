@@ -57,6 +57,10 @@ class TestCuts:
     def test_other_cuts_on_one_side(self, run, expression, cut):
         assert not symmetrised(run(analysis(50, expression, selection={"one side": cut}), "--unblind"))
 
+    def test_default_bins_are_merged_where_the_cut_empties_one_side(self, run):
+        low, high = run(analysis(50, bins=None, selection={"one side": "f > -0.5"}), "--unblind").ends()
+        assert low < 0 < high
+
     def test_a_scale_factor_that_is_odd(self, run):
         config = analysis(50)
         config["samples"]["s"]["scale_factors"] = {"efficiency": "1 + 0.02 * f"}

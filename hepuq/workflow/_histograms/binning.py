@@ -75,15 +75,16 @@ def quantile_edges(values: Floats, weights: Floats, bins: int, *, odd: bool) -> 
     """
     steps = np.arange(1, bins) / bins
     levels = 1 - (1 - steps) ** 2 if odd else (1 - np.cos(np.pi * steps)) / 2
+    signs = np.ones(len(values))
     if odd:
         nonzero = np.abs(values) > 1e-10 * np.abs(values).mean()
-        values, weights = np.abs(values[nonzero]), weights[nonzero]
+        values, weights, signs = np.abs(values[nonzero]), weights[nonzero], np.sign(values[nonzero])
     if len(values) == 0:
         return np.array([0.0, 1.0])
     distinct, position = np.unique(values, return_inverse=True)
     below = np.cumsum(np.bincount(position, np.abs(weights)))[:-1] / np.abs(weights).sum()
     inner = sorted({_gap_near(level, below, distinct) for level in levels} if len(distinct) > 1 else ())
-    inner = _populated(inner, values, weights)
+    inner = _populated(inner, values, weights, signs if odd else None)
     low, high = 0.0 if odd else distinct[0], distinct[-1]
     return np.array([low, *inner, high if high > low else low + 1])
 
@@ -121,10 +122,16 @@ def _gap_near(level: float, below: Floats, distinct: Floats) -> float:
     return float((distinct[widest] + distinct[widest + 1]) / 2)
 
 
-def _populated(inner: list[float], values: Floats, weights: Floats) -> list[float]:
+def _populated(inner: list[float], values: Floats, weights: Floats, signs: Floats | None) -> list[float]:
+    def usable(inside: NDArray[np.bool_]) -> bool:
+        """Mirror bins count together, unless a cut has made one of them far emptier."""
+        own = weights[inside]
+        if signs is None or abs(own @ signs[inside]) <= 3 * np.linalg.norm(own):
+            return well_populated(own)
+        return all(well_populated(own[signs[inside] == sign]) for sign in (1, -1))
+
     kept: list[float] = []
     for edge in reversed(inner):
-        above = (values >= edge) & (values < (kept[0] if kept else np.inf))
-        if well_populated(weights[above]) and well_populated(weights[values < edge]):
+        if usable((values >= edge) & (values < (kept[0] if kept else np.inf))) and usable(values < edge):
             kept.insert(0, edge)
     return kept
