@@ -24,7 +24,7 @@ from hepuq.workflow._run_folder import opened_run
 Columns = dict[str, NDArray[Any]]
 
 FAULTS = ("asymmetric cut", "placeholder", "repeated events", "missing unit", "points in the wrong order")
-POINTS = ({}, {"c": 1}, {"c": -1})
+POINTS: tuple[dict[str, int], ...] = ({}, {"c": 1}, {"c": -1})
 LEPTONS = {"pt": ["pt1", "pt2"], "eta": ["eta1", "eta2"], "phi": ["phi1", "phi2"], "charge": ["q1", "q2"]}
 OBSERVABLES = {
     "odd": ["tanh(lep[0].eta - lep[1].eta) * sin(lep[0].phi - lep[1].phi)", "triple"],

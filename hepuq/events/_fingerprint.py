@@ -46,6 +46,7 @@ def _reals(column: Column) -> Array:
 
 
 def row_hashes(column: Column) -> Array:
+    words: Array
     if column.values.dtype.kind == "f":
         words = _reals(column).view(np.uint32)
     elif column.values.dtype.kind in "US":

@@ -103,7 +103,7 @@ def _distortions(channels: Sequence[Channel], parameters: Sequence[str], asymmet
     """
     signs = np.concatenate([channel.signs for channel in channels]).astype(float)
     total = np.concatenate([channel.total() for channel in channels])
-    found = {}
+    found: dict[str, Floats] = {}
     for name in parameters:
         linear = np.abs(signs) * np.concatenate([channel.total((name,)) for channel in channels])
         odd = any((name,) in channel.odd for channel in channels) or abs(linear @ signs) > abs(linear.sum())

@@ -13,7 +13,7 @@ import numpy as np
 from hepuq._errors import InputError
 from hepuq._formats import check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Stored:

@@ -51,10 +51,6 @@ def digest(inputs: Any) -> str:
     return hashlib.sha256(json.dumps(jsonable(inputs)).encode()).hexdigest()[:20]
 
 
-def source_digest(*patterns: str) -> str:
-    return ""
-
-
 @functools.cache
 def software() -> str:
     """A hash of hepuq's source and of the versions of Python and the libraries: other code's results are not reused."""

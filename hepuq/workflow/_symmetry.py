@@ -12,7 +12,7 @@ from hepuq.models._architecture import IMPOSED
 from hepuq.symmetry._layout import Map
 from hepuq.symmetry._samples import check_symmetry
 from hepuq.symmetry._signs import even_p_value
-from hepuq.workflow._cache import Cache, source_digest
+from hepuq.workflow._cache import Cache
 from hepuq.workflow._reading import images
 from hepuq.workflow._reading.images import Image, Mismatch
 from hepuq.workflow._reading.recipe import Recipe
@@ -55,7 +55,7 @@ def check_parities(run: Run, events: Events) -> dict[str, list[Image]]:
         else:
             sample = max(events.simulation or events.data, key=lambda sample: len(sample.nominal))
             probe = partial(_reversing, _recipe(run, sample), text)
-            reversing, stored = run.cache.json("parity", [sample.key, text, _source()], probe)
+            reversing, stored = run.cache.json("parity", [sample.key, text], probe)
             found[name] = [Image(image["map"], tuple(image["negated"])) for image in reversing]
             found[name] = [i for i in found[name] if i.negated or not i.map or _transforms(events, text, i.map, -1)]
             right = bool(found[name] or stored)
@@ -119,10 +119,6 @@ class _Cause:
     refusal: InputError | None = None
 
 
-def _source() -> str:
-    return source_digest("symmetry/*.py", "workflow/_symmetry.py", "workflow/_reading/images.py")
-
-
 def _recipe(run: Run, sample: Selected) -> Recipe:
     return Recipe.of(run.config, sample.name, Request(), unblind=run.unblind)
 
@@ -168,11 +164,12 @@ def _require_both_signs(events: Events, text: str, key: tuple[str, ...]) -> None
 def _not_even(run: Run, events: Events, scores: Scores, name: str) -> list[str]:
     """The stored branches in cuts and scale factors that know the sign of an observable in the simulation."""
     inputs = [[s.key for s in events.samples.values()], [scores.table(name, s).folder.name for s in events.samples]]
-    return run.cache.json("signs", [inputs, _source()], partial(_knowing, run, events, scores, name))
+    return run.cache.json("signs", inputs, partial(_knowing, run, events, scores, name))
 
 
 def _knowing(run: Run, events: Events, scores: Scores, name: str) -> list[str]:
-    stored, found = set(), set()
+    stored: set[str] = set()
+    found: set[str] = set()
     for sample in sorted(events.samples.values(), key=lambda sample: not run.config.samples[sample.name].is_collisions):
         with images.first_events(recipe := _recipe(run, sample)) as frame:
             if frame is None:
@@ -202,9 +199,9 @@ def _mismatch(task: tuple[Cache, str, Recipe, Image]) -> dict[str, Any] | None:
 
     def compute() -> dict[str, Any] | None:
         with images.first_events(recipe) as frame:
-            return frame and asdict(images.mismatch(frame, recipe, image))
+            return None if frame is None else asdict(images.mismatch(frame, recipe, image))
 
-    return compute() if recipe.sample.is_collisions else cache.json("images", [key, image, _source()], compute)
+    return compute() if recipe.sample.is_collisions else cache.json("images", [key, image], compute)
 
 
 def _unequal(events: Events, found: Mapping[str, Mismatch], image: Image, region: int) -> _Cause | None:
@@ -246,8 +243,8 @@ def _uneven_cut(
 
 def _tell_signs(events: Events, scores: Scores, cut: str, name: str) -> Iterator[bool]:
     for sample in events.simulation:
-        values = (np.asarray(scores.column(each, sample.name)[:MAX_EVENTS], float) for each in (cut, name))
-        yield even_p_value(*values, sample.nominal["terms"][:MAX_EVENTS, 0]) < NOT_EVEN
+        quantity, odd = (scores.column(each, sample.name)[:MAX_EVENTS] for each in (cut, name))
+        yield even_p_value(quantity, odd, sample.nominal["terms"][:MAX_EVENTS, 0]) < NOT_EVEN
 
 
 def _asymmetric_inputs(checks: SymmetryChecks, name: str, image: Image) -> _Cause | None:
@@ -263,7 +260,7 @@ def _asymmetric_inputs(checks: SymmetryChecks, name: str, image: Image) -> _Caus
 
 def _simulation(task: tuple[Cache, Events, str, Map]) -> dict[str, Any]:
     cache, events, name, map = task
-    inputs = [[s.key for s in events.simulation], name, map, _source()]
+    inputs = [[s.key for s in events.simulation], name, map]
     return cache.json("symmetry", inputs, partial(_tested, events, name, map))
 
 

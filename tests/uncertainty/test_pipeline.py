@@ -145,6 +145,6 @@ def test_a_wrong_damaged_or_newer_file_is_refused(tmp_path):
     (tmp_path / "arrays.npz").write_bytes((tmp_path / "arrays.npz").read_bytes()[:100])
     with pytest.raises(InputError, match="no readable Calibration"):
         Calibration.load(tmp_path)
-    (tmp_path / "fitted.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "fitted.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="format version 2"):
         Calibration.load(tmp_path)

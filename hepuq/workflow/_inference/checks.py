@@ -72,8 +72,8 @@ def interval_failures(run: Run, problem: Problem, kind: Kind, result: FeldmanCou
             "`inference.scan`, merge nearly empty bins, or remove systematics that the data cannot tell apart."
         )
         yield failure("fit", message, {**labels, "method": "feldman_cousins"})
-    elif message := _too_little_simulation(problem, result):
-        yield failure("simulation", f"{subject} {message}", labels)
+    elif cause := _too_little_simulation(problem, result):
+        yield failure("simulation", f"{subject} {cause}", labels)
     seed = run.seed("goodness", *problem.labels.values())
     data = problem.datasets[kind]
     if kind != "expected" and (test := poor_fit(problem.model, data, seed=seed, executor=run.resumable)):

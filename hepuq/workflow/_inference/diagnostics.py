@@ -12,7 +12,6 @@ from hepuq.frequentist._diagnostics import breakdown, diagnose, impacts
 from hepuq.frequentist._eft import is_simulation
 from hepuq.frequentist._goodness import goodness_of_fit
 from hepuq.frequentist._templates import Channel, null_asymmetry
-from hepuq.workflow._cache import source_digest
 from hepuq.workflow._fit.details import correlation, regions, yields
 from hepuq.workflow._histograms.binned import Binned
 from hepuq.workflow._histograms.view import View
@@ -29,9 +28,8 @@ def diagnostics(
     """The lists `diagnostics` and `asymmetries` of results.json. `channels` are by odd observable and region."""
     parameters = run.config.inference.parameters if run.config.inference else []
     problems = [Problem(run.config, histograms, name, "quadratic") for histograms in binned for name in parameters]
-    source = source_digest("frequentist/*.py", "workflow/_inference/diagnostics.py", "workflow/_fit/details.py")
     fits = [
-        run.cache.json("diagnostics", [source, run.config.seed, p.options, p.labels, p.binned], partial(_fit, run, p))
+        run.cache.json("diagnostics", [run.config.seed, p.options, p.labels, p.binned], partial(_fit, run, p))
         for p in problems
     ]
     odd = [name for name, parity in parities.items() if parity == "odd"]

@@ -9,7 +9,6 @@ from hepuq._errors import InputError, suggest
 from hepuq.frequentist._contours import confidence_contours
 from hepuq.frequentist._intervals import FeldmanCousins, feldman_cousins
 from hepuq.frequentist._specification import Data
-from hepuq.workflow._cache import source_digest
 from hepuq.workflow._histograms.binned import Binned
 from hepuq.workflow._inference.checks import (
     coverage_failures,
@@ -40,9 +39,8 @@ def infer(run: Run, binned: Sequence[Binned]) -> dict[str, Any]:
     """The lists of results.json that `KEYS` names."""
     check_names(run.config)
     results: dict[str, Any] = {key: [] for key in KEYS}
-    source = source_digest("frequentist/*.py", "workflow/_inference/*.py")
     for problem in _problems(run.config, binned):
-        inputs = [source, run.config.seed, problem.options, problem.labels, problem.binned]
+        inputs = [run.config.seed, problem.options, problem.labels, problem.binned]
         for key, records in run.cache.json("inference", inputs, partial(_solve, run, problem)).items():
             results[key] += records
     return results

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def dropped_collisions(
     pieces: Sequence[Piece], entries: Sequence[int], scratch: Path, executor: Executor
 ) -> dict[int, Path]:
     """By piece, a file of the entries that repeat a collision. `entries` is the size of each piece's file."""
-    dropped = {}
+    dropped: dict[Any, Array] = {}
     for rows in _identified(pieces, entries, scratch, executor):
         found = _repeats.Collisions(rows)
         _refuse_unclear(pieces, found)

@@ -11,7 +11,7 @@ from hepuq.events._column import Array
 from hepuq.events._dependence import as_texts
 from hepuq.events._evaluate import names_in
 from hepuq.events._files import EventFile
-from hepuq.events._frame import Frame
+from hepuq.events._frame import LARGEST, Frame
 from hepuq.events._pdf_sets import pdf_ids
 from hepuq.events._root import RootFile
 from hepuq.events._source import Arrays, Source
@@ -75,6 +75,8 @@ def given_factors(frame: Frame, effect: Effect) -> Array:
     nominal = frame.numbers(envelope.divide_by, (*key, "divide_by"))[:, None]
     if factors[nominal[:, 0] == 0][:, envelope.members or slice(None)].any():
         raise InputError("This is 0 for events whose variations are not.", (*key, "divide_by"))
+    if (np.abs(factors) > LARGEST * np.abs(nominal))[nominal[:, 0] != 0].any():
+        raise InputError("This is too close to 0 to divide by.", (*key, "divide_by"))
     return np.divide(factors, nominal, out=np.ones_like(factors), where=nominal != 0)
 
 

@@ -44,7 +44,7 @@ def by_key(blocks: Iterable[Array], scratch: Path, known_bits: int = 0) -> Itera
         size += len(block)
     if size <= IN_MEMORY or known_bits == 64:
         if size:
-            yield np.frombuffer(b"".join(map(_bytes, held)), held[0].dtype)
+            yield np.frombuffer(b"".join(_bytes(rows).data for rows in held), held[0].dtype)
         return
     dtype = held[0].dtype
     with TemporaryDirectory(dir=scratch) as folder:
