@@ -46,7 +46,7 @@ def analysis(small_analysis, samples, tmp_path_factory):
     folder = tmp_path_factory.mktemp("analysis")
     with_cp_image(samples / "ttbar_dilepton.root", folder / "data.root")
     (folder / "hook.py").write_text(HOOK)
-    config = small_analysis(title=NASTY, define={"hardness": {"hook": f"{folder}/hook.py:hardness"}})
+    config = small_analysis(title=NASTY, luminosity=1, define={"hardness": {"hook": f"{folder}/hook.py:hardness"}})
     config["samples"][NASTY] = config["samples"].pop("tWb")
     config["samples"]["collisions"] = {"files": str(folder / "data.root"), "data": True}
     config["observables"]["cp_net"] |= {"calibration": "isotonic", "gate": {"fallback": "bin"}, "conformal": True}
@@ -83,7 +83,7 @@ def test_templates_equal_a_plain_script(finished, samples):
     with uproot.open(samples / "ttbar_dilepton.root") as file:
         read = finished.data["events"]["samples"]["ttbar"]["cutflow"][0]["events"]
         events = file["Events"].arrays(filter_name=["Lepton_*", "Jet_pt", "LHERe*"], entry_stop=read)
-        weight = 2000 * 23.58 / 300_000 * file["Events"].num_entries / read
+        weight = 1000 * 23.58 / 300_000 * file["Events"].num_entries / read
     eta, phi, ratios, jets = (
         np.array(events[name], float) for name in ("Lepton_eta", "Lepton_phi", "LHEReweightingWeight", "Jet_pt")
     )
@@ -102,7 +102,7 @@ def test_templates_equal_a_plain_script(finished, samples):
 
 def test_results_have_the_documented_keys_and_symmetric_data_fit_zero(finished):
     stored = json.loads((finished.folder / "results.json").read_text())
-    assert (stored["format_version"], stored["seed"], stored["config"]["luminosity"]) == (FORMAT_VERSION, 1, 2)
+    assert (stored["format_version"], stored["seed"], stored["config"]["luminosity"]) == (FORMAT_VERSION, 1, 1)
     keys = {"observable", "parameter", "method", "terms", "cl", "data", "segments", "edge_errors", "valid"}
     assert all(keys <= interval.keys() for interval in stored["intervals"])
     assert {interval["data"] for interval in stored["intervals"]} == {"expected", "observed"}
