@@ -20,7 +20,7 @@ bench: .venv/.developer
 	$(BIN)/python -m benchmarks
 
 docs: .venv/.user
-	$(BIN)/python -m hepuq.workflow.config docs
+	$(BIN)/python -m hepuq.config docs
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -5,8 +5,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from hepuq.plots._style import style
-from hepuq.workflow._files import write_json
+from hepuq.core import write_json
+from hepuq.plots import style
 
 OUTPUT = Path("runs/studies")
 

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from analyses._study import OUTPUT
-from hepuq._parallel import Serial
+from hepuq.config import load_config
+from hepuq.core import Serial
 from hepuq.uncertainty import even_features
-from hepuq.workflow._reading.stage import read
-from hepuq.workflow._run import Run
-from hepuq.workflow._training.examples import request
-from hepuq.workflow.config import load_config
+from hepuq.workflow import Run, read, request
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from scipy import stats
 from analyses._study import save
 from hepuq import InputError
 from hepuq.frequentist import clopper_pearson, exact_coverage, wald, weighted_clopper_pearson, wilson
-from hepuq.plots._style import canvas, style
+from hepuq.plots import canvas, style
 
 CL = 0.95
 TRIALS = 40

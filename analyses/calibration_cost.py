@@ -11,17 +11,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from analyses._study import OUTPUT, save
-from hepuq._parallel import Serial
-from hepuq.plots._style import BLUE, ORANGE, styled
+from hepuq.config import ChainOptions, load_config
+from hepuq.core import Serial
+from hepuq.plots import BLUE, ORANGE, styled
 from hepuq.symmetry import information
 from hepuq.uncertainty import reliability
-from hepuq.workflow._chain.stage import fit_chains
-from hepuq.workflow._pipeline import request
-from hepuq.workflow._reading.stage import read
-from hepuq.workflow._run import Run
-from hepuq.workflow._training.stage import train
-from hepuq.workflow.config import load_config
-from hepuq.workflow.config._uncertainty import ChainOptions
+from hepuq.workflow import Run, fit_chains, needed_columns, read, train
 
 METHODS = ("temperature", "centered_isotonic", "isotonic", "histogram")
 EFFICIENCIES = (0.999, 0.995, 0.99, 0.95)
@@ -35,7 +30,7 @@ def with_options(run: Run, options: dict[str, Any]) -> Run:
 
 def measured() -> dict[str, dict[str, float]]:
     run = Run(load_config("configs/ttbar.yaml"), OUTPUT / "calibration_cost", Serial())
-    events = read(run, request(run.config))
+    events = read(run, needed_columns(run.config))
     trained, sample = train(run, events), events.samples["ttbar"]
     columns = {name: sample.nominal[name] for name in sample.nominal.names}
     outputs = trained["cp_net"].score(columns["inputs/cp_net"], columns["hash"])

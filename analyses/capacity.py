@@ -14,7 +14,7 @@ from torch import nn
 
 from analyses._odd_toy import INPUTS, NOISE, Odd, events, truth
 from analyses._study import save
-from hepuq.plots._style import BLUE, GREY, ORANGE, RED, styled
+from hepuq.plots import BLUE, GREY, ORANGE, RED, styled
 from hepuq.uncertainty import ConformalIntervals, Dataset, last_layer_laplace, reliability
 
 TRAINING_EVENTS, HOLDOUT_EVENTS, TEST_EVENTS, REPLICAS = 50, 199, 500, 40

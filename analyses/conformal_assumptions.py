@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from analyses._study import save
 from analyses._ttbar_mass import Sample, ttbar_mass
-from hepuq.plots._style import BLUE, GREY, styled
+from hepuq.plots import BLUE, GREY, styled
 from hepuq.uncertainty import ConformalIntervals, DensityRatio
 
 CL, TRAINED, CALIBRATED, REPEATS = 0.9, 4000, 4000, 30

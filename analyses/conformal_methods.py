@@ -16,7 +16,7 @@ from sklearn.linear_model import QuantileRegressor
 
 from analyses._study import save
 from analyses._ttbar_mass import Sample, ttbar_mass
-from hepuq.plots._style import BLUE, ORANGE, styled
+from hepuq.plots import BLUE, ORANGE, styled
 from hepuq.uncertainty import ConformalIntervals, CrossConformal, full_conformal, refit_intervals
 
 CL, SIZES, REPEATS, TESTED = 0.9, (40, 400), 40, 200

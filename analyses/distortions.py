@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 
 from analyses._study import OUTPUT, save
 from hepuq import models
-from hepuq._parallel import Serial
-from hepuq.plots._style import canvas, styled
+from hepuq.config import load_config
+from hepuq.core import Serial
+from hepuq.events import Inputs, Request
+from hepuq.plots import canvas, styled
 from hepuq.symmetry import Layout
-from hepuq.workflow._reading.stage import read
-from hepuq.workflow._run import Run
-from hepuq.workflow._selected import Inputs, Request
-from hepuq.workflow.config import load_config
+from hepuq.workflow import Run, read
 
 Floats = NDArray[np.float64]
 ARCHITECTURES = [models.Architecture(symmetry) for symmetry in ("none", "cp", "full")]

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from analyses._study import save
 from hepuq.frequentist import exact_coverage, feldman_cousins_gaussian
-from hepuq.plots._style import canvas, style
+from hepuq.plots import canvas, style
 
 CL = 0.9
 STEP = 0.001

@@ -19,12 +19,10 @@ from torch import nn
 from analyses._odd_toy import INPUTS, SIGNS, Odd, events, truth
 from analyses._study import save
 from hepuq import bayes, uncertainty
-from hepuq._errors import collected_warnings
-from hepuq.models import Examples, Training, fit
-from hepuq.models._backbones import perceptron
-from hepuq.plots._style import BLUE, GREY, ORANGE, styled
-from hepuq.uncertainty import Dataset, WeightPosterior
-from hepuq.uncertainty._staged import staged
+from hepuq.core import collected_warnings
+from hepuq.models import Examples, Training, fit, perceptron
+from hepuq.plots import BLUE, GREY, ORANGE, styled
+from hepuq.uncertainty import Dataset, WeightPosterior, staged
 
 REPLICAS, TRAINING_EVENTS, HOLDOUT_EVENTS, TEST_EVENTS = 4, 500, 200, 2000
 CL, FAR = 0.9, 2.0

@@ -17,18 +17,13 @@ import torch
 from matplotlib.figure import Figure
 
 from analyses._study import save
-from hepuq._errors import collected_warnings
-from hepuq._parallel import Serial
+from hepuq.config import Observable, load_config
+from hepuq.core import Serial, collected_warnings
 from hepuq.models import Examples, fit
-from hepuq.plots._style import BLUE, ORANGE, plain, styled
+from hepuq.plots import BLUE, ORANGE, plain, styled
 from hepuq.symmetry import information
-from hepuq.workflow._reading.stage import read
-from hepuq.workflow._run import Run
+from hepuq.workflow import FoldTask, Run, read, request
 from hepuq.workflow._training import stage as training_stage
-from hepuq.workflow._training.examples import request
-from hepuq.workflow._training.fold import FoldTask
-from hepuq.workflow.config import load_config
-from hepuq.workflow.config._observable import Observable
 
 ROOT = Path(__file__).parent.parent
 TRAIN_BELOW, CHOOSE_BELOW = 0.64, 0.85

@@ -11,17 +11,30 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from analyses._study import save
-from hepuq.bayes import Prior, credible_covers, posterior
-from hepuq.bayes._belief import Array
-from hepuq.bayes._coordinates import Coordinates
-from hepuq.bayes._jumps import Jumps
-from hepuq.bayes._marginal import Target, laplace
-from hepuq.bayes._nuts import ChainTask, run_chain
-from hepuq.frequentist import Model, NormalConstraint, Parameter, Rate, Sample, Scale, coverage_study
-from hepuq.frequentist._coverage import feldman_cousins_covers
-from hepuq.frequentist._workspace import read_workspace
-from hepuq.plots._intervals import METHODS
-from hepuq.plots._style import styled
+from hepuq.bayes import (
+    Array,
+    ChainTask,
+    Coordinates,
+    Jumps,
+    Prior,
+    Target,
+    credible_covers,
+    laplace,
+    posterior,
+    run_chain,
+)
+from hepuq.frequentist import (
+    Model,
+    NormalConstraint,
+    Parameter,
+    Rate,
+    Sample,
+    Scale,
+    coverage_study,
+    feldman_cousins_covers,
+    read_workspace,
+)
+from hepuq.plots import METHODS, styled
 
 WORKSPACE = Path(__file__).parent.parent / "tests" / "reference" / "workspace_medium.json"
 SIMULATIONS, DRAWS, THINNING = 200, 4, 3

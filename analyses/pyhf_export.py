@@ -14,10 +14,10 @@ import pyhf
 from scipy import interpolate, stats
 
 from analyses._study import save
-from hepuq.plots._style import canvas, plain, style
-from hepuq.workflow._inference.records import matching
-from hepuq.workflow._stored import read_results
-from hepuq.workflow.export import export
+from hepuq.inference import matching
+from hepuq.plots import canvas, plain, style
+from hepuq.results import read_results
+from hepuq.workflow import export
 
 
 def pyhf_scan(file: Path, coupling: str, every: int = 3) -> tuple[np.ndarray, np.ndarray]:

@@ -16,10 +16,8 @@ import uproot
 from numpy.typing import NDArray
 
 from hepuq import InputError
-from hepuq._errors import collected_warnings
-from hepuq._parallel import local_executor
-from hepuq.workflow._pipeline import analyse
-from hepuq.workflow._run_folder import opened_run
+from hepuq.core import collected_warnings, local_executor
+from hepuq.workflow import analyse, opened_run
 
 Columns = dict[str, NDArray[Any]]
 

@@ -11,10 +11,8 @@ import numpy as np
 import pyhf
 
 from analyses._study import save
-from hepuq.frequentist._fit import fit
-from hepuq.frequentist._toys import run_toys
-from hepuq.frequentist._workspace import read_workspace
-from hepuq.plots._style import canvas, style
+from hepuq.frequentist import fit, read_workspace, run_toys
+from hepuq.plots import canvas, style
 
 TOYS = 1000
 

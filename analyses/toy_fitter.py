@@ -13,6 +13,8 @@ from scipy import optimize
 from analyses._study import save
 from hepuq.frequentist import (
     BinScale,
+    Data,
+    Floats,
     Model,
     NormalConstraint,
     Parameter,
@@ -21,12 +23,13 @@ from hepuq.frequentist import (
     Sample,
     Scale,
     Shape,
+    Statistic,
     fit,
+    minuit_fit,
+    positive_start,
+    run_toys,
 )
-from hepuq.frequentist._minuit import minuit_fit, positive_start
-from hepuq.frequentist._specification import Data, Floats
-from hepuq.frequentist._toys import Statistic, run_toys
-from hepuq.plots._style import canvas, styled
+from hepuq.plots import canvas, styled
 
 KINDS = ("boundary", "two minima", "no interference", "empty bins", "negative totals", "two couplings")
 

@@ -12,21 +12,22 @@ from typing import Any
 import numpy as np
 
 from analyses._study import save
+from hepuq.core import read_json
 from hepuq.frequentist import (
     Channel,
+    CoveragePoint,
     Model,
     Shape,
     coverage_study,
     coverage_verdict,
     eft_model,
     feldman_cousins,
+    feldman_cousins_covers,
     hypothesis_test,
     wilks,
 )
-from hepuq.frequentist._coverage import CoveragePoint, feldman_cousins_covers
 from hepuq.plots import _intervals as plots
-from hepuq.workflow._files import read_json
-from hepuq.workflow._histograms.binned import Binned
+from hepuq.templates import FitTemplates
 
 NAME = "ctGIm"
 CLS = (0.6827, 0.95)
@@ -80,7 +81,9 @@ def summarise(points: Sequence[CoveragePoint]) -> dict[str, Any]:
 
 
 def main(results: Path) -> None:
-    (binned,) = (Binned.from_json(each) for each in read_json(results)["templates"] if each["observable"] == "cp_net")
+    (binned,) = (
+        FitTemplates.from_json(each) for each in read_json(results)["templates"] if each["observable"] == "cp_net"
+    )
     model, wrong = halved_interference(binned.channels)
     edge = round(wilks(model, model.asimov(model.initial), NAME, cl=0.95).segments[0][1], 3)
     values = [edge * fraction for fraction in (-1, -0.5, 0, 0.5, 1)]

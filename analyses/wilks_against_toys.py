@@ -12,9 +12,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from analyses._study import save
-from hepuq.frequentist import Model, Parameter, Sample, Scale
-from hepuq.frequentist._toys import TIE, run_toys
-from hepuq.plots._style import style
+from hepuq.frequentist import TIE, Model, Parameter, Sample, Scale, run_toys
+from hepuq.plots import style
 
 REFERENCE = Path(__file__).parent.parent / "tests" / "reference" / "eft_wilks_coverage.csv"
 LINEAR = {"quadratic_only": [0.0] * 4, "linear_and_quadratic": [-9.0, -4.0, 4.0, 9.0]}

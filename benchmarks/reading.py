@@ -13,12 +13,10 @@ import uproot
 from numpy.typing import NDArray
 
 from benchmarks._table import Row, cpu_seconds, show
-from hepuq._parallel import Serial
-from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow._reading.stage import read
-from hepuq.workflow._run import Run
-from hepuq.workflow._selected import Request, Wanted
-from hepuq.workflow.config import load_config
+from hepuq.config import load_config
+from hepuq.core import Serial
+from hepuq.events import Request, Wanted
+from hepuq.workflow import Run, cutflow, read
 
 SAMPLE = Path(__file__).parent.parent / "data_samples" / "ttbar_dilepton.root"
 BASKET = 100_000

@@ -20,11 +20,8 @@ from iminuit import Minuit
 from threadpoolctl import threadpool_limits
 
 from benchmarks._table import Row, cpu_seconds, show
-from hepuq._parallel import Executor, Pool, Serial
-from hepuq.frequentist import Model, fit, read_workspace
-from hepuq.frequentist._fit import compiled_gradient
-from hepuq.frequentist._specification import Data, Floats
-from hepuq.frequentist._toys import Statistic, run_toys
+from hepuq.core import Executor, Pool, Serial
+from hepuq.frequentist import Data, Floats, Model, Statistic, compiled_gradient, fit, read_workspace, run_toys
 
 REFERENCE = Path(__file__).parent.parent / "tests" / "reference"
 TESTED = {"mu": 1.0}

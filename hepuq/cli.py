@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from hepuq._commands import _analysis, _statistics
-from hepuq._errors import HepuqWarning, InputError
 from hepuq._version import __version__
+from hepuq.commands import _analysis, _statistics
+from hepuq.core import HepuqWarning, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (

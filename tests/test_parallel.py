@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from hepuq._parallel import Pool
+from hepuq.core._parallel import Pool
 
 
 def test_a_killed_worker_gives_a_message_and_the_pool_recovers():

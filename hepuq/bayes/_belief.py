@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import integrate, optimize, special
 
-from hepuq._arrays import as_number
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_number
 
 Array = NDArray[np.float64]
 

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special, stats
 
-from hepuq._arrays import as_floats, as_number, as_vector
-from hepuq._errors import InputError
 from hepuq.bayes._belief import Array, Belief
 from hepuq.bayes._effective import effective_counts, event_weights, unequal
+from hepuq.core import InputError, as_floats, as_number, as_vector
 
 
 @dataclass(frozen=True)

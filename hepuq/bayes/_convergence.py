@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._errors import InputError, require
+from hepuq.core import InputError, require
 
 _FEWEST_DRAWS = 8
 

@@ -15,7 +15,7 @@ from hepuq.bayes._belief import Array
 from hepuq.bayes._density import volumes
 from hepuq.bayes._marginal import Laplace, Target
 from hepuq.bayes._panels import grid_points
-from hepuq.frequentist._specification import Data
+from hepuq.frequentist import Data
 
 _DEGREE = 4
 _ANCHORS = 128

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from hepuq._arrays import as_floats, as_vector
-from hepuq._errors import InputError
 from hepuq.bayes._belief import Array, Belief, quadrature
+from hepuq.core import InputError, as_floats, as_vector
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import integrate, optimize, signal
 
-from hepuq._arrays import as_floats
 from hepuq.bayes._belief import Array, checked_level
+from hepuq.core import as_floats
 
 Segments = tuple[tuple[float, float], ...]
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepuq._arrays import as_floats, as_vector
-from hepuq._errors import InputError, warn
 from hepuq.bayes._belief import Array
+from hepuq.core import InputError, as_floats, as_vector, warn
 
 NEGATIVE_SIGMAS = 5.0
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hepuq._errors import InputError
 from hepuq.bayes._convergence import Convergence, diagnose
-from hepuq.uncertainty._arrays import Floats
+from hepuq.core import InputError
+from hepuq.uncertainty import Floats
 
 PROBE_EVENTS = 64
 """How many training events the chains' predictions are recorded for."""

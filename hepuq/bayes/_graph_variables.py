@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepuq._arrays import as_floats
-from hepuq._errors import InputError, require, suggest
 from hepuq.bayes._belief import Array
+from hepuq.core import InputError, as_floats, require, suggest
 
 States = Mapping[str, Sequence[Hashable]]
 Parents = Mapping[str, Sequence[str]]

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._arrays import as_array, as_vector
-from hepuq._errors import InputError
 from hepuq.bayes._belief import Array
 from hepuq.bayes._effective import effective_counts, event_weights, unequal
 from hepuq.bayes._graph_variables import Parents, States, Variables, agrum
+from hepuq.core import InputError, as_array, as_vector
 
 
 class _Graph:

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from hepuq._arrays import as_floats
-from hepuq._errors import InputError
 from hepuq.bayes._belief import Array, Belief
 from hepuq.bayes._conjugate import checked_trials
+from hepuq.core import InputError, as_floats
 
 _NEGLIGIBLE = 1e-12
 

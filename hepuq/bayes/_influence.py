@@ -9,8 +9,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from hepuq._errors import InputError
 from hepuq.bayes._graph_variables import Parents, States, Variables, agrum
+from hepuq.core import InputError
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._errors import InputError
 from hepuq.bayes._belief import Array
 from hepuq.bayes._density import marginalised, mass_above, normalised
 from hepuq.bayes._panels import Tabulated, tabulate
 from hepuq.bayes._prior import Prior
-from hepuq.frequentist._fit import fit_many, solve
-from hepuq.frequentist._model import Model
-from hepuq.frequentist._specification import Data
+from hepuq.core import InputError
+from hepuq.frequentist import Data, Model, fit_many, solve
 
 # Seven standard deviations. A pseudo-experiment has over 1% of its probability beyond that about once in 300,000.
 _WINDOW_DEPTH = 24.5

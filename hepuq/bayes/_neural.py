@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepuq._errors import InputError, require
 from hepuq.bayes._function_checks import PROBE_EVENTS, check_lengths, judge, thinned
 from hepuq.bayes._weight_density import Layers, WeightDensity, weight_density
-from hepuq.uncertainty._dataset import Dataset
-from hepuq.uncertainty._weight_posterior import WeightPosterior, assemble, check_draws
+from hepuq.core import InputError, require
+from hepuq.uncertainty import Dataset, WeightPosterior, assemble, check_draws
 
 _START_SCATTER = 2.0
 _START_WIDTHS = (0.2, 2.0)

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from hepuq._errors import require
 from hepuq.bayes._belief import Array
 from hepuq.bayes._coordinates import Coordinates
 from hepuq.bayes._jumps import Jumps
-from hepuq.frequentist._fit import compiled_gradient
-from hepuq.frequentist._specification import Data
+from hepuq.core import require
+from hepuq.frequentist import Data, compiled_gradient
 
 # The coordinates are whitened, so only the step size adapts and a longer trajectory would only retrace itself.
 _WARMUP = 60

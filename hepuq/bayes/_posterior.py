@@ -8,8 +8,6 @@ from typing import Literal
 
 import numpy as np
 
-from hepuq._errors import InputError, require, suggest, warn
-from hepuq._parallel import Executor, Serial
 from hepuq.bayes._belief import Array
 from hepuq.bayes._convergence import Convergence, diagnose
 from hepuq.bayes._coordinates import Coordinates
@@ -18,9 +16,8 @@ from hepuq.bayes._jumps import Jumps
 from hepuq.bayes._marginal import Laplace, Target, credibility, laplace
 from hepuq.bayes._panels import Tabulated, tabulate
 from hepuq.bayes._prior import Prior
-from hepuq.frequentist._diagnostics import with_room
-from hepuq.frequentist._model import Model
-from hepuq.frequentist._specification import Data
+from hepuq.core import Executor, InputError, Serial, require, suggest, warn
+from hepuq.frequentist import Data, Model, with_room
 
 Priors = str | Sequence[str] | Mapping[str, Prior]
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hepuq._errors import InputError
 from hepuq.bayes._belief import Array
 from hepuq.bayes._density import Density, Segments, normalised
 from hepuq.bayes._posterior import Posterior, posterior
 from hepuq.bayes._prior import Prior
+from hepuq.core import InputError
 
 
 @dataclass(frozen=True, eq=False)

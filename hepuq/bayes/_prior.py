@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 
 
 @dataclass(frozen=True)

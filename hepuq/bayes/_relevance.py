@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepuq._errors import InputError
-from hepuq.uncertainty._arrays import Floats, event_weights, finite, level
-from hepuq.uncertainty._weight_posterior import WeightPosterior
+from hepuq.core import InputError
+from hepuq.uncertainty import Floats, WeightPosterior, event_weights, finite, level
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from hepuq._arrays import as_floats
-from hepuq._errors import InputError, require
 from hepuq.bayes._function_checks import PROBE_EVENTS, check_lengths, judge, thinned
 from hepuq.bayes._shallow_chains import Chains, Prior
-from hepuq.uncertainty._arrays import Floats
-from hepuq.uncertainty._dataset import Dataset
-from hepuq.uncertainty._shallow_draws import ShallowDraws, standardised_images, with_image_axis
-from hepuq.uncertainty._weight_posterior import WeightPosterior, assemble, check_draws
+from hepuq.core import InputError, as_floats, require
+from hepuq.uncertainty import (
+    Dataset,
+    Floats,
+    ShallowDraws,
+    WeightPosterior,
+    assemble,
+    check_draws,
+    standardised_images,
+    with_image_axis,
+)
 
 _FIRST_EVENTS = 10.0
 

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._errors import InputError
-from hepuq.uncertainty._arrays import Floats
-from hepuq.uncertainty._shallow_draws import logistic
+from hepuq.core import InputError
+from hepuq.uncertainty import Floats, logistic
 
 Matrices = NDArray[Any]
 """(chains, rows, columns)."""

@@ -7,13 +7,18 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from hepuq._errors import InputError, one_of
-from hepuq.uncertainty._curvature import check_precision, noise_variance
-from hepuq.uncertainty._dataset import Dataset
-from hepuq.uncertainty._laplace import head_gaussian
-from hepuq.uncertainty._module_draws import HeadDraws, ModuleDraws, WeightDraws
-from hepuq.uncertainty._staged import Frozen
-from hepuq.uncertainty._weight_posterior import check_outputs
+from hepuq.core import InputError, one_of
+from hepuq.uncertainty import (
+    Dataset,
+    Frozen,
+    HeadDraws,
+    ModuleDraws,
+    WeightDraws,
+    check_outputs,
+    check_precision,
+    head_gaussian,
+    noise_variance,
+)
 
 Layers = Literal["all", "last"]
 Rows = Tensor | slice

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from hepuq._arrays import as_array, as_floats, as_vector
-from hepuq._errors import InputError
 from hepuq.bayes._belief import Array, quadrature
 from hepuq.bayes._conjugate import Beta
 from hepuq.bayes._decisions import certainty_equivalent
 from hepuq.bayes._effective import event_weights
+from hepuq.core import InputError, as_array, as_floats, as_vector
 
 Utility = Callable[[Array, Array], Array]
 

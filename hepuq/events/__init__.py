@@ -1,6 +1,7 @@
 """Event files, the expression language, objects and EFT weights."""
 
-from hepuq.events._arrays import evaluate
-from hepuq.events._eft import EftBasis
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
 __all__ = ["EftBasis", "evaluate"]

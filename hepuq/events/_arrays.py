@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import awkward as ak
 
 from hepuq.events._branches import Chunk, Repairs
-from hepuq.events._column import to_awkward
+from hepuq.events._formats.source import Arrays, as_records
 from hepuq.events._frame import Frame
-from hepuq.events._operators import column
-from hepuq.events._source import Arrays, as_records
 from hepuq.events._vocabulary import Declaration, Vocabulary
+from hepuq.expressions import column, to_awkward
 
 
 def evaluate(expression: str, arrays: object, objects: Mapping[str, str] | None = None) -> ak.Array:

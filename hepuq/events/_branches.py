@@ -10,9 +10,9 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from hepuq._errors import InputError
-from hepuq.events._column import ABSENT, STORED, Array, Column, Lists, constant, flag, from_awkward, worst
-from hepuq.events._source import Source
+from hepuq.core import InputError
+from hepuq.events._formats.source import Source
+from hepuq.expressions import ABSENT, STORED, Array, Column, Lists, constant, flag, from_awkward, worst
 
 
 class Branches(Protocol):

@@ -9,18 +9,35 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hepuq._errors import InputError, suggest
+from hepuq.core import InputError, suggest
 from hepuq.events import _conventions as conventions
-from hepuq.events._column import ABSENT, UNDEFINED, Array, Column, Lists, common_lists, derived
-from hepuq.events._evaluate import Scope, dotted_name, evaluate, filtered
-from hepuq.events._functions import Function
 from hepuq.events._maps import Map, mapped
-from hepuq.events._objects import Objects, Value, join, merge, sort_by_pt
-from hepuq.events._operators import column, logic, objects
 from hepuq.events._particles import visible_charge
-from hepuq.events._placeholders import NINES
-from hepuq.events._syntax import parse
 from hepuq.events._vocabulary import Declaration, Vocabulary, blamed
+from hepuq.expressions import (
+    ABSENT,
+    NINES,
+    UNDEFINED,
+    Array,
+    Column,
+    Function,
+    Lists,
+    Objects,
+    Scope,
+    Value,
+    column,
+    common_lists,
+    derived,
+    dotted_name,
+    evaluate,
+    filtered,
+    join,
+    logic,
+    merge,
+    objects,
+    parse,
+    sort_by_pt,
+)
 
 if TYPE_CHECKING:
     from hepuq.events._frame import Frame

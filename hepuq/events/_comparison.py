@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from hepuq.events._column import Array
+from hepuq.expressions import Array
 
 # Weights are stored with as few as 10 bits.
 SAME = 0.01

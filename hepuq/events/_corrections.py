@@ -5,12 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hepuq._errors import InputError, require, suggest
-from hepuq.events._column import REJECTED, Array, Column, align, derived, flag, worst
-from hepuq.events._files import stamp
-from hepuq.events._functions import Function
-from hepuq.events._objects import Value
-from hepuq.events._operators import column, integers
+from hepuq.core import InputError, require, suggest
+from hepuq.events._formats.files import stamp
+from hepuq.expressions import REJECTED, Array, Column, Function, Value, align, column, derived, flag, integers, worst
 
 
 def correction(path: str, name: str) -> Function:

@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from hepuq.events import _conventions as conventions
 from hepuq.events._building import stored_collection
-from hepuq.events._evaluate import names_in
-from hepuq.events._syntax import Node, parse
 from hepuq.events._vocabulary import Declaration, Vocabulary
+from hepuq.expressions import Node, names_in, parse
 
 
 def nodes(node: Node) -> Iterator[Node]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hepuq.events._column import Array
 from hepuq.events._frame import LARGEST
+from hepuq.expressions import Array
 
 ROUNDING = 1e-3
 # The Standard Model ratio of a CP-odd interference to its magnitude is 0, up to absorptive parts of a few percent.

@@ -8,10 +8,10 @@ from itertools import islice
 
 import numpy as np
 
-from hepuq._errors import InputError
-from hepuq.events._column import Array, Column, from_awkward
+from hepuq.core import InputError
+from hepuq.events._formats.source import Source
 from hepuq.events._hash import hash_of_ids
-from hepuq.events._source import Source
+from hepuq.expressions import Array, Column, from_awkward
 
 MOST_BRANCHES = 200
 WITNESSES, _TRIED = 3, 40

@@ -9,17 +9,26 @@ from typing import Self
 
 import numpy as np
 
-from hepuq._errors import InputError, Key, suggest
+from hepuq.core import InputError, Key, suggest
 from hepuq.events import _building, _python
 from hepuq.events._branches import Branches
-from hepuq.events._column import ABSENT, REJECTED, UNDEFINED, Array, Column, Lists, constant
-from hepuq.events._evaluate import evaluate
-from hepuq.events._functions import Function, find_function
 from hepuq.events._images import branch_images
 from hepuq.events._maps import Map, mapped
-from hepuq.events._objects import Value
-from hepuq.events._operators import column
 from hepuq.events._vocabulary import Vocabulary, blamed
+from hepuq.expressions import (
+    ABSENT,
+    REJECTED,
+    UNDEFINED,
+    Array,
+    Column,
+    Function,
+    Lists,
+    Value,
+    column,
+    constant,
+    evaluate,
+    find_function,
+)
 
 # Beyond this a number stands for infinity, as the largest float32 does in some files, and sums of squares overflow.
 LARGEST = 1e30

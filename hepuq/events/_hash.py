@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hepuq.events._column import Array, Column
-from hepuq.events._objects import Objects
+from hepuq.expressions import Array, Column, Objects
 
 HASH_VERSION = 1
 

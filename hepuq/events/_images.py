@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from hepuq.events import _conventions as conventions
 from hepuq.events._building import counterpart, stored_collection
-from hepuq.events._evaluate import names_in
 from hepuq.events._maps import is_mapped
+from hepuq.expressions import names_in
 
 if TYPE_CHECKING:
     from hepuq.events._frame import Frame

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from hepuq.events._column import Column
 from hepuq.events._particles import antiparticle
+from hepuq.expressions import Column
 
 Map = Literal["cp", "mirror", "beam_exchange"]
 

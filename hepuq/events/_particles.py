@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hepuq.events._column import Array
+from hepuq.expressions import Array
 
 _CHARGES = np.zeros(41)
 _CHARGES[[1, 3, 5, 7]] = -1 / 3

@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from hepuq._errors import InputError
-from hepuq.events._column import Array
-from hepuq.events._lhe import Lhe
-from hepuq.events._source import Source
+from hepuq.core import InputError
+from hepuq.events._formats.lhe import Lhe
+from hepuq.events._formats.source import Source
+from hepuq.expressions import Array
 
 Combine = Literal["envelope", "hessian", "paired", "replicas"]
 ONE_SIGMA = 0.6827

@@ -9,10 +9,9 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from hepuq._errors import InputError
-from hepuq.events._column import ABSENT, Column, Lists, derived, from_awkward, to_awkward
-from hepuq.events._objects import CARTESIAN, Group, Objects, Value
+from hepuq.core import InputError
 from hepuq.events._vocabulary import Python
+from hepuq.expressions import ABSENT, CARTESIAN, Column, Group, Lists, Objects, Value, derived, from_awkward, to_awkward
 
 
 class Events:

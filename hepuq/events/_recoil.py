@@ -9,16 +9,13 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from hepuq._errors import InputError, Key
+from hepuq.core import InputError, Key
 from hepuq.events import _conventions as conventions
 from hepuq.events._building import stored_collection
-from hepuq.events._column import Array, Column, align, worst
 from hepuq.events._dependence import Reach, as_texts
-from hepuq.events._evaluate import names_in
 from hepuq.events._frame import Frame
-from hepuq.events._objects import Objects
-from hepuq.events._operators import column
 from hepuq.events._vocabulary import Declaration, Vocabulary
+from hepuq.expressions import Array, Column, Objects, align, column, names_in, worst
 
 _TRANSVERSE = ("pt", "phi", "px", "py")
 _POLAR, _CARTESIAN = ("pt", "phi", "eta"), ("px", "py", "pz")

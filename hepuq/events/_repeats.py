@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import gammainc
 
-from hepuq.events._column import Array
+from hepuq.expressions import Array
 
 ROW = np.dtype(
     [

@@ -6,10 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from hepuq.events._column import Array, Column, align
-from hepuq.events._evaluate import Scope, _visit
-from hepuq.events._operators import column
-from hepuq.events._syntax import Node
+from hepuq.expressions import Array, Column, Node, Scope, align, column, evaluate_tree
 
 _KEPT = 400
 _FEWEST = 10
@@ -27,7 +24,7 @@ class Comparison:
     def margins(self, scope: Scope) -> Column:
         """By how much it holds, or NaN where a value is missing."""
         with np.errstate(all="ignore"):
-            high, low = align([column(_visit(node, scope)) for node in (self.high, self.low)])
+            high, low = align([column(evaluate_tree(node, scope)) for node in (self.high, self.low)])
             margins = high.reals - low.reals
         known = np.isfinite(margins)
         for flaws in (high.flaws, low.flaws):

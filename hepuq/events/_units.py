@@ -4,8 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from hepuq.events._column import Array
-from hepuq.events._placeholders import NINES
+from hepuq.expressions import NINES, Array
 
 BEAM_ENERGY = 7000.0
 """Of the LHC, in GeV."""

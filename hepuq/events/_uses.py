@@ -5,12 +5,9 @@ from __future__ import annotations
 from itertools import pairwise, permutations
 from typing import NamedTuple
 
-from hepuq._errors import Key
-from hepuq.events._evaluate import dotted_name
+from hepuq.core import Key
 from hepuq.events._frame import Frame
-from hepuq.events._functions import FUNCTIONS, find_function
-from hepuq.events._objects import Objects
-from hepuq.events._syntax import Node, parse
+from hepuq.expressions import FUNCTIONS, Node, Objects, dotted_name, find_function, parse
 
 _KEEP_UNIT = [FUNCTIONS[name] for name in ("abs", "min", "max", "sum", "mean", "default", "hypot", "float", "take")]
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from hepuq._errors import InputError, Key
-from hepuq.events._functions import Function
+from hepuq.core import InputError, Key
+from hepuq.expressions import Function
 
 
 @dataclass(frozen=True)

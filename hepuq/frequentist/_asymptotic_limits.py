@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 from scipy import optimize, special
 
-from hepuq._errors import InputError, warn
+from hepuq.core import InputError, warn
 from hepuq.frequentist._binomial import check_cl
 from hepuq.frequentist._few_events import effective_events, events_near
 from hepuq.frequentist._fit import Fit, fit, on_bounds

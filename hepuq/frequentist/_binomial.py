@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from hepuq._arrays import as_floats
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_floats
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ import contourpy
 import numpy as np
 from scipy import interpolate
 
-from hepuq._errors import InputError, warn
-from hepuq._parallel import Executor
+from hepuq.core import Executor, InputError, warn
 from hepuq.frequentist._fit import Fit
 from hepuq.frequentist._intervals import first_toys
 from hepuq.frequentist._model import Model

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from hepuq._errors import InputError
-from hepuq._parallel import Executor, Serial
+from hepuq.core import Executor, InputError, Serial
 from hepuq.frequentist._binomial import check_cl, clopper_pearson
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._profile import chi_squared

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from hepuq._errors import InputError, suggest
+from hepuq.core import InputError, suggest
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import (
     DefaultBounds,
@@ -21,7 +21,8 @@ from hepuq.frequentist._specification import (
     Shape,
 )
 from hepuq.frequentist._starts import quartic
-from hepuq.frequentist._templates import Channel, Monomial, Template
+from hepuq.frequentist._templates import Channel, Template
+from hepuq.parameters import Monomial
 
 Terms = Literal["linear", "quadratic"]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.frequentist import _kernel
 from hepuq.frequentist._minuit import minuit_fit, positive_start
 from hepuq.frequentist._model import Model

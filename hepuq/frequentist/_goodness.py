@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from hepuq._parallel import Executor
+from hepuq.core import Executor
 from hepuq.frequentist._fit import fit
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import Data

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from hepuq._errors import InputError, warn
-from hepuq._parallel import Executor
+from hepuq.core import Executor, InputError, warn
 from hepuq.frequentist import _edges
 from hepuq.frequentist._binomial import check_cl
 from hepuq.frequentist._fit import Fit

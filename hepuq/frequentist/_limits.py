@@ -11,9 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from hepuq._arrays import as_number
-from hepuq._errors import InputError, warn
-from hepuq._parallel import Executor
+from hepuq.core import Executor, InputError, as_number, warn
 from hepuq.frequentist._asymptotic_limits import (
     BANDS,
     CLs,

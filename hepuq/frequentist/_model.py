@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
 
-from hepuq._arrays import as_floats, as_vector
-from hepuq._errors import InputError, suggest
+from hepuq.core import InputError, as_floats, as_vector, suggest
 from hepuq.frequentist._specification import (
     BinScale,
     Data,

@@ -7,8 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._arrays import as_array, as_floats, as_number, as_vector
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_array, as_floats, as_number, as_vector
 from hepuq.frequentist._binomial import check_cl
 
 Ordering = Literal["likelihood_ratio", "central", "upper", "lower"]

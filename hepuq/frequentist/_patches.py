@@ -12,7 +12,7 @@ from typing import Any
 
 import jsonpatch
 
-from hepuq._errors import InputError, suggest
+from hepuq.core import InputError, suggest
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | list[Any]
 """A JSON file, gzipped if its name ends in .gz, or its parsed content."""

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from hepuq._arrays import as_floats, as_number
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_floats, as_number
 from hepuq.frequentist._binomial import check_cl
 from hepuq.frequentist._few_events import asymptotics_hold, events_near
 from hepuq.frequentist._fit import TOLERANCE, Fit, check_bounds, fit, local_minima, solve

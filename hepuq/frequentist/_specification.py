@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._arrays import as_floats, as_vector
+from hepuq.core import as_floats, as_vector
 
 Floats = NDArray[np.float64]
 

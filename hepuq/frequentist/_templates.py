@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-Monomial = tuple[str, ...]
-"""A sorted product of coefficients: `()` is the Standard Model, `("c",)` linear and `("c", "c")` quadratic."""
+from hepuq.parameters import Monomial
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._arrays import as_number
-from hepuq._errors import InputError
-from hepuq._parallel import Executor, Serial
+from hepuq.core import Executor, InputError, Serial, as_number
 from hepuq.frequentist._fit import check_bounds, solve
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._profile import profile

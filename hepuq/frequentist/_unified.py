@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 from scipy.optimize import elementwise
 
-from hepuq._arrays import as_number
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_number
 from hepuq.frequentist._binomial import check_cl
 from hepuq.frequentist._neyman import BeltInterval
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepuq._errors import InputError, suggest, warn
+from hepuq.core import InputError, suggest, warn
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._patches import Source, label, load, patched, shallow
 from hepuq.frequentist._specification import BinScale, Data, Modifier, Parameter, Rate, Sample, Scale, Shape

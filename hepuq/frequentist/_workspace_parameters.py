@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.frequentist._specification import DefaultBounds, NormalConstraint, Parameter, PoissonConstraint
 from hepuq.frequentist._workspace_schema import ChannelSpec, ModifierSpec, SampleSpec, Settings, place
 

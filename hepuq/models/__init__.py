@@ -1,14 +1,8 @@
 """Networks with exact symmetries, their losses, the trainer, and saving and loading."""
 
-from hepuq.models._architecture import Architecture
-from hepuq.models._equivariance import assert_equivariant
-from hepuq.models._examples import Examples
-from hepuq.models._losses import CrossEntropy, Pinball, SquaredError
-from hepuq.models._network import Network
-from hepuq.models._penalties import Monotonic
-from hepuq.models._settings import Training
-from hepuq.models._storage import load, save
-from hepuq.models._trainer import fit
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
 __all__ = [
     "Architecture",

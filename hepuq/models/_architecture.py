@@ -6,8 +6,8 @@ from typing import Literal, get_args
 
 from torch import nn
 
-from hepuq._errors import InputError, one_of
-from hepuq.symmetry._layout import Layout, Map
+from hepuq.core import InputError, one_of
+from hepuq.symmetry import Layout, Map
 
 Symmetry = Literal["full", "cp", "mirror", "none"]
 FeatureSet = Literal["geometric", "cartesian"]

@@ -10,8 +10,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from hepuq._errors import InputError
-from hepuq.symmetry._features import Column
+from hepuq.core import InputError
+from hepuq.models._features import Column
 
 
 class SharedDropout(nn.Dropout):

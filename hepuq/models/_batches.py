@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hepuq.models._examples import Examples
 from hepuq.models._network import CHUNK
-from hepuq.symmetry._layout import Layout
+from hepuq.symmetry import Layout
 
 Augmentation = Literal["cp", "mirror", "beam_exchange", "rotation"]
 Prepare = Callable[[Tensor], Tensor]

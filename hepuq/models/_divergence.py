@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 
 NEGATIVE_SIGMAS = 3.5
 NEGATIVE_REGION = "negative weights outweigh positive ones in part of the inputs. Leave out events that are subtracted."

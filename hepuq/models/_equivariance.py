@@ -8,12 +8,11 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from hepuq._arrays import as_floats, by_name
-from hepuq._errors import one_of
+from hepuq.core import as_floats, by_name, one_of
 from hepuq.models._architecture import Symmetry
 from hepuq.models._batches import rotated
 from hepuq.models._network import Network
-from hepuq.symmetry._layout import Layout
+from hepuq.symmetry import Layout
 
 TOLERANCE = {torch.float32: 1e-4, torch.float64: 1e-9}
 

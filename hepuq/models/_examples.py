@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._arrays import as_array, as_floats, as_vector
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_array, as_floats, as_vector
 
 RUNS_PER_BLOCK = 256
 

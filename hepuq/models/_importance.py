@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from hepuq.models._losses import Loss
 from hepuq.models._network import CHUNK, Network
-from hepuq.symmetry._layout import KINEMATICS, Layout
+from hepuq.symmetry import KINEMATICS, Layout
 
 
 def permutation_importance(

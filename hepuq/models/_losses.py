@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 from torch import Tensor, nn
 
-from hepuq._arrays import as_number
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_number
 
 
 @dataclass(frozen=True)

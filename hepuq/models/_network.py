@@ -9,12 +9,11 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from hepuq._arrays import as_array, as_floats, by_name
-from hepuq._errors import InputError, one_of
+from hepuq.core import InputError, as_array, as_floats, by_name, one_of
 from hepuq.models._architecture import Architecture
 from hepuq.models._backbones import Flat, Pairwise, PerImage, perceptron, start_nonlinear
-from hepuq.symmetry._features import Features
-from hepuq.symmetry._layout import Layout
+from hepuq.models._features import Features
+from hepuq.symmetry import Layout
 
 Parity = Literal["odd", "even"]
 

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hepuq._errors import InputError, suggest
+from hepuq.core import InputError, suggest
 from hepuq.models._architecture import IMPOSED
 from hepuq.models._batches import Batch
 from hepuq.models._network import Network

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 
 
 @dataclass(frozen=True)

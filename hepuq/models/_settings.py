@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from hepuq._errors import InputError, one_of
+from hepuq.core import InputError, one_of
 from hepuq.models._batches import Augmentation
 
 Schedule = Literal["one_cycle", "cosine", "constant"]

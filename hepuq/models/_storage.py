@@ -8,11 +8,10 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 
-from hepuq._errors import InputError
-from hepuq._formats import check_version
+from hepuq.core import InputError, check_version
 from hepuq.models._architecture import Architecture, Factory
 from hepuq.models._network import Network
-from hepuq.symmetry._layout import Layout
+from hepuq.symmetry import Layout
 
 FORMAT_VERSION = 1
 

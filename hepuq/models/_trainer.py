@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.models._batches import Batch, Prepare, Stream, augmented
 from hepuq.models._divergence import NEGATIVE_REGION, DivergenceError, flees_negative_weight
 from hepuq.models._examples import Examples

@@ -1,5 +1,7 @@
 """Results in, matplotlib figures out."""
 
-from hepuq.plots._belt import plot_belt
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
 __all__ = ["plot_belt"]

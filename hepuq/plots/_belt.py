@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from hepuq.plots._style import BLUE, RED, canvas, plain, styled
 
 if TYPE_CHECKING:  # every plot imports this module, and most have no use for the compiled fitter
-    from hepuq.frequentist._neyman import Belt
+    from hepuq.frequentist import Belt
 
 
 @styled

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hepuq.frequentist._profile import chi_squared
+from hepuq.frequentist import chi_squared
 from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, RED, canvas, plain, shortened, styled
 
 Record = Mapping[str, Any]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from hepuq.frequentist._profile import chi_squared
+from hepuq.frequentist import chi_squared
 from hepuq.plots._style import BLUE, COLOURS, GREY, ORANGE, RED, canvas, plain, styled
 
 Record = Mapping[str, Any]

@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._arrays import as_floats, as_vector
-from hepuq._errors import InputError, one_of
+from hepuq.core import InputError, as_floats, as_vector, one_of
 
 LEVELS = 1 - (np.arange(7, 0, -1) / 8) ** 2
 

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
-from hepuq._arrays import as_floats, as_vector, by_name
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_floats, as_vector, by_name
 from hepuq.symmetry._layout import Layout, Map
 
 Floats = NDArray[np.float64]

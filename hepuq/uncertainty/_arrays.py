@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._arrays import as_array, as_floats, as_number, as_vector
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_array, as_floats, as_number, as_vector
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

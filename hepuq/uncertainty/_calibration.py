@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, log_softmax, logit, softmax
 
-from hepuq._errors import HepuqWarning, InputError, one_of
+from hepuq.core import HepuqWarning, InputError, one_of
 from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, probabilities
 from hepuq.uncertainty._logistic import minimise_log_loss
 from hepuq.uncertainty._oddness import require_odd

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hepuq.symmetry._layout import Layout, Slots
+from hepuq.symmetry import Layout, Slots
 from hepuq.uncertainty._arrays import Floats
 
 MOMENTUM, MOMENTUM_AND_MASS = slice(1, 4), slice(1, 5)

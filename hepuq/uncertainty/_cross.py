@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._errors import InputError, one_of
+from hepuq.core import InputError, one_of
 from hepuq.uncertainty._arrays import Floats, class_labels, event_weights, finite, level, model_inputs, rows_of
 from hepuq.uncertainty._intervals import Intervals
 from hepuq.uncertainty._ranks import Guarantee, Ranks

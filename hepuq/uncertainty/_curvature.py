@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._dataset import Dataset
 from hepuq.uncertainty._predictive import class_probabilities

@@ -8,8 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._arrays import as_floats, as_numbers, as_vector
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_floats, as_numbers, as_vector
 from hepuq.uncertainty._weights import effective_size
 
 Task = Literal["regression", "classification"]

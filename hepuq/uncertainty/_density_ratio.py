@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from hepuq._arrays import by_name, column_names
+from hepuq.core import by_name, column_names
 from hepuq.uncertainty._arrays import Floats, event_weights, matrix, project
 from hepuq.uncertainty._logistic import minimise_log_loss
 from hepuq.uncertainty._storage import Stored

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
-from hepuq._arrays import by_name
-from hepuq._errors import InputError
+from hepuq.core import InputError, by_name
 from hepuq.uncertainty._arrays import Floats, event_weights, finite, group_names, level, matrix
 from hepuq.uncertainty._storage import Stored
 from hepuq.uncertainty._weights import merge_sums, quantile_edges

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.uncertainty._dataset import Dataset
 from hepuq.uncertainty._module_draws import DropoutDraws
 from hepuq.uncertainty._staged import Frozen

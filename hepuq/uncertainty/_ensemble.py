@@ -9,11 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepuq._errors import InputError
-from hepuq._parallel import Executor, Serial
-from hepuq.models import CrossEntropy, Examples, SquaredError, Training, fit
-from hepuq.models._batches import Batch
-from hepuq.models._penalties import Penalty
+from hepuq.core import Executor, InputError, Serial
+from hepuq.models import Batch, CrossEntropy, Examples, Penalty, SquaredError, Training, fit
 from hepuq.uncertainty._dataset import Dataset
 from hepuq.uncertainty._module_draws import MemberDraws
 from hepuq.uncertainty._staged import Frozen, staged

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepuq.frequentist._binomial import weighted_clopper_pearson
+from hepuq.frequentist import weighted_clopper_pearson
 from hepuq.uncertainty._arrays import Floats, class_labels, event_weights, finite, group_names, level
 
 

@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepuq._arrays import by_name
-from hepuq.symmetry._layout import KINEMATICS, Feature, Layout, Slots
+from hepuq.core import by_name
+from hepuq.symmetry import KINEMATICS, Feature, Layout, Slots
 from hepuq.uncertainty._arrays import Floats, matrix
 
 # Masses well below this many GeV count as alike, so collinear pairs do not form a long tail of the logarithm.

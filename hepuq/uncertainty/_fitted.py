@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._arrays import by_name
-from hepuq._errors import InputError
+from hepuq.core import InputError, by_name
 from hepuq.uncertainty._arrays import Flags, Floats, finite
 from hepuq.uncertainty._calibration import CLASSIFIERS, Calibration, Kind, as_probabilities
 from hepuq.uncertainty._density_ratio import DensityRatio

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from hepuq._errors import HepuqWarning
+from hepuq.core import HepuqWarning
 from hepuq.uncertainty._arrays import Flags, event_weights, finite, level
 from hepuq.uncertainty._ranks import Guarantee, Ranks, guarantee_for
 from hepuq.uncertainty._storage import Stored

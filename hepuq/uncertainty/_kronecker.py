@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._curvature import Spectrum, noise_variance, output_roots
 from hepuq.uncertainty._dataset import Dataset

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats, project
 from hepuq.uncertainty._staged import Frozen
 

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 
-from hepuq._arrays import by_name, column_names
-from hepuq._errors import InputError, one_of
+from hepuq.core import InputError, by_name, column_names, one_of
 from hepuq.uncertainty._arrays import Floats, event_weights, finite, group_names, matrix, project
 from hepuq.uncertainty._storage import Stored
 from hepuq.uncertainty._weights import quantiles

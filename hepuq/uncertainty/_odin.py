@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats, finite
 
 

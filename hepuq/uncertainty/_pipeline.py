@@ -7,8 +7,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._arrays import column_names
-from hepuq._errors import InputError, one_of
+from hepuq.core import InputError, column_names, one_of
 from hepuq.uncertainty._arrays import event_weights, finite, group_names, matrix
 from hepuq.uncertainty._calibration import CLASSIFIERS, Calibration, Kind, Method
 from hepuq.uncertainty._density_ratio import DensityRatio

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, softmax
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._dataset import Dataset
 from hepuq.uncertainty._weights import effective_size

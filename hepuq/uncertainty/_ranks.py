@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._storage import Stored
 from hepuq.uncertainty._weights import lasting_sums

@@ -7,8 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepuq._arrays import by_name, column_names
-from hepuq._errors import InputError, one_of
+from hepuq.core import InputError, by_name, column_names, one_of
 from hepuq.uncertainty._arrays import Floats, event_weights, finite, level, model_inputs, rows_of
 from hepuq.uncertainty._cross import CrossConformal, Model
 from hepuq.uncertainty._intervals import Intervals

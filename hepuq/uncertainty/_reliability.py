@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
-from hepuq._errors import one_of
+from hepuq.core import one_of
 from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, probabilities
 from hepuq.uncertainty._calibration import CLASSIFIERS, Kind, as_probabilities
 from hepuq.uncertainty._oddness import require_odd

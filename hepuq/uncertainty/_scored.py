@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._arrays import as_array, as_vector, column_names
-from hepuq._errors import InputError
+from hepuq.core import InputError, as_array, as_vector, column_names
 from hepuq.uncertainty._arrays import Flags, Floats, model_inputs, rows_of
 from hepuq.uncertainty._intervals import Intervals
 from hepuq.uncertainty._sets import Sets

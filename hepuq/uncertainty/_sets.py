@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepuq._errors import InputError, one_of
+from hepuq.core import InputError, one_of
 from hepuq.uncertainty import _arrays
 from hepuq.uncertainty._arrays import Flags, Floats, class_labels, event_weights, finite
 from hepuq.uncertainty._ranks import Guarantee, guarantee_for

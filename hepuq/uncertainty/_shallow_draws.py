@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats, project
 
 

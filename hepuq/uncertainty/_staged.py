@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.models import Network
 from hepuq.uncertainty._arrays import Floats
 

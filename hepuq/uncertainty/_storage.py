@@ -10,8 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from hepuq._errors import InputError
-from hepuq._formats import check_version
+from hepuq.core import InputError, check_version
 
 FORMAT_VERSION = 2
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.optim.swa_utils import update_bn
 
-from hepuq._errors import InputError
+from hepuq.core import InputError
 from hepuq.models import Training, fit
 from hepuq.uncertainty._dataset import Dataset
 from hepuq.uncertainty._ensemble import for_training

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq._errors import HepuqWarning, InputError
+from hepuq.core import HepuqWarning, InputError
 from hepuq.uncertainty._arrays import Floats, finite, group_names, level
 from hepuq.uncertainty._ranks import Guarantee, Ranks, guarantee_for
 from hepuq.uncertainty._storage import Stored

@@ -15,8 +15,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from torch import nn
 
-from hepuq._errors import HepuqWarning, InputError
-from hepuq._formats import check_version
+from hepuq.core import HepuqWarning, InputError, check_version
 from hepuq.uncertainty._arrays import Floats, finite
 from hepuq.uncertainty._dataset import Dataset, Task
 from hepuq.uncertainty._module_draws import (

@@ -1,4 +1,8 @@
-"""Configs, stages, the run folder and the report: the only place that wires the libraries together.
+"""The stages of a run: config in, library calls, records out. The cache and the run folder."""
 
-Nothing here is public but what `hepuq` itself exports.
-"""
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+
+
+__all__ = ["Results", "load", "run"]

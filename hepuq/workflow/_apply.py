@@ -11,22 +11,17 @@ import numpy as np
 import uproot
 from threadpoolctl import threadpool_limits
 
-from hepuq._errors import InputError
-from hepuq.events._conventions import run_branch
-from hepuq.events._files import open_events
-from hepuq.workflow._chain.drift import DriftMonitor
+from hepuq.config import Config, validated
+from hepuq.core import InputError, atomic, partial_beside, write_json
+from hepuq.events import Request, Wanted, open_events, read_file, run_branch
+from hepuq.results import read_results
 from hepuq.workflow._file_sample import sample_of
-from hepuq.workflow._files import atomic, partial_beside, write_json
 from hepuq.workflow._inputs import Inputs, is_same_file
 from hepuq.workflow._overwriting import Destination
-from hepuq.workflow._pipeline import request
-from hepuq.workflow._reading.single_file import read_file
+from hepuq.workflow._pipeline import needed_columns
 from hepuq.workflow._scorer import Columns, Scorer
-from hepuq.workflow._selected import Request, Wanted
-from hepuq.workflow._stored import read_results
 from hepuq.workflow._stored_hooks import allow_hooks
-from hepuq.workflow.config import Config
-from hepuq.workflow.config._loading import validated
+from hepuq.workflow._uncertainty.drift import DriftMonitor
 
 FORMAT_VERSION = 1
 TREE = "Friends"
@@ -108,7 +103,7 @@ def _write(
 
 def _request(config: Config, period: str | None) -> Request:
     """What scoring needs, without the truth-level columns that only training had."""
-    whole = request(config)
+    whole = needed_columns(config)
     needed = {observable.expression for observable in config.observables.values()}
     needed |= {observable.conformal.categories for observable in config.observables.values() if observable.conformal}
     values = [replace(wanted, samples=None) for wanted in whole.values if wanted.expression in needed]

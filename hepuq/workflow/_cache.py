@@ -1,8 +1,6 @@
 """Stages as functions of their inputs, stored in the run folder under a hash of those inputs."""
 
 import functools
-import hashlib
-import json
 import platform
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,11 +16,24 @@ import joblib
 import numpy as np
 
 import hepuq
-from hepuq._errors import InputError, collected_warnings, warn
-from hepuq._parallel import Executor, Result, Task
-from hepuq._reads import Read, collected_reads
-from hepuq.workflow._files import atomic, checksum, jsonable, partial_beside, read_json, remove, write_json
-from hepuq.workflow._hook_modules import state
+from hepuq.core import (
+    Executor,
+    InputError,
+    Read,
+    Result,
+    Task,
+    atomic,
+    checksum,
+    collected_reads,
+    collected_warnings,
+    digest,
+    partial_beside,
+    read_json,
+    remove,
+    state,
+    warn,
+    write_json,
+)
 
 LIBRARIES = (
     *("arviz-stats", "awkward", "contourpy", "correctionlib", "hist", "iminuit", "lark", "llvmlite", "numba", "numpy"),
@@ -44,11 +55,6 @@ CHECKSUMS = "checksums.json"
 ENTRY = re.compile(r"[\w-]+-[0-9a-f]{20}")
 """The name of anything that is finished."""
 USED = ".used"
-
-
-def digest(inputs: Any) -> str:
-    """A short hash of anything that `jsonable` takes. The order of keys counts, as it does for cuts."""
-    return hashlib.sha256(json.dumps(jsonable(inputs)).encode()).hexdigest()[:20]
 
 
 @functools.cache

@@ -16,12 +16,20 @@ from urllib.parse import urlsplit
 
 from threadpoolctl import threadpool_limits
 
-from hepuq._errors import InputError, require
-from hepuq._parallel import Executor, Result, Task, local_executor, reissued, with_notes
-from hepuq._reads import Read
-from hepuq.workflow._files import PARTIAL
-from hepuq.workflow._progress import WithProgress
-from hepuq.workflow.config._cluster import Cluster
+from hepuq.config import Cluster
+from hepuq.core import (
+    PARTIAL,
+    Executor,
+    InputError,
+    Read,
+    Result,
+    Task,
+    WithProgress,
+    local_executor,
+    reissued,
+    require,
+    with_notes,
+)
 
 TASKS_AHEAD = 4  # per worker; this bounds the results that wait in memory
 # Dask always starts an HTTP server, which has no authentication.

@@ -9,14 +9,19 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from hepuq._parallel import Executor, Serial
-from hepuq.workflow._reading.plausibility import check_units_agree
-from hepuq.workflow._reading.read import check_simulation, read_samples, simulated_apart
-from hepuq.workflow._reading.recipe import Recipe, blind_regions
-from hepuq.workflow._reading.statements import check_samples
-from hepuq.workflow._reading.summary import summarise
-from hepuq.workflow._selected import Request
-from hepuq.workflow.config import Config
+from hepuq.config import Config
+from hepuq.core import Executor, Serial
+from hepuq.events import (
+    Recipe,
+    Request,
+    blind_regions,
+    check_samples,
+    check_simulation,
+    check_units_agree,
+    read_samples,
+    simulated_apart,
+    summarise,
+)
 
 FORMAT_VERSION = 1
 

@@ -8,13 +8,10 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from hepuq._errors import InputError, suggest
-from hepuq.events._files import open_events
-from hepuq.events._lhe import Lhe
-from hepuq.events._source import Share, Source
+from hepuq.config import Config
+from hepuq.core import InputError, suggest
+from hepuq.events import Lhe, Sample, Share, Source, open_events
 from hepuq.workflow._inputs import Inputs, is_named
-from hepuq.workflow.config import Config
-from hepuq.workflow.config._sample import Sample
 
 # What generators leave in NanoAOD, ATLAS, Delphes and EDM4hep files, and in ntuples made from those.
 _GENERATED = re.compile(

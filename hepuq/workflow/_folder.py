@@ -10,9 +10,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from hepuq._errors import InputError
-from hepuq._formats import check_version
-from hepuq.workflow._files import PARTIAL, checksum, read_json, remove, write_json
+from hepuq.core import PARTIAL, InputError, check_version, checksum, read_json, remove, write_json
 from hepuq.workflow._overwriting import require_free
 
 FORMAT_VERSION = 2

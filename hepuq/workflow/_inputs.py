@@ -11,9 +11,8 @@ from urllib.parse import unquote
 
 import xxhash
 
-from hepuq._formats import check_version
-from hepuq.events._files import is_remote
-from hepuq.workflow._files import jsonable, read_json, write_json
+from hepuq.core import check_version, jsonable, read_json, write_json
+from hepuq.events import is_remote
 
 FORMAT_VERSION = 1
 FILE = "inputs.json"

@@ -6,9 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hepuq._errors import InputError
-from hepuq.workflow._cache import digest
-from hepuq.workflow._files import atomic, checksum
+from hepuq.core import InputError, atomic, checksum, digest
 
 RECEIPTS = ".hepuq-written"
 _BLOCK = 1 << 20

@@ -6,32 +6,26 @@ from operator import or_
 from pathlib import Path
 from typing import Any
 
-from hepuq._errors import collected_warnings, warn
-from hepuq.workflow import _scorer
+from hepuq.config import Config, ConfigSource
+from hepuq.core import collected_warnings, jsonable, warn
+from hepuq.events import Request
+from hepuq.results import FORMAT_VERSION, failed_answers, judge
+from hepuq.templates import RegionEvents
+from hepuq.workflow import _inference as inference, _scorer, _templates as templates
 from hepuq.workflow._bayes import stage as bayes
 from hepuq.workflow._bayes.working_points import working_points
-from hepuq.workflow._chain import options as chain_options
-from hepuq.workflow._chain import stage as chain
-from hepuq.workflow._files import jsonable
-from hepuq.workflow._histograms import templates
-from hepuq.workflow._histograms.distributions import distributions
-from hepuq.workflow._histograms.view import View
-from hepuq.workflow._inference import stage as inference
-from hepuq.workflow._inference.diagnostics import diagnostics
-from hepuq.workflow._reading.stage import read
+from hepuq.workflow._diagnostics import diagnostics
+from hepuq.workflow._distributions import distributions
+from hepuq.workflow._model_uncertainty import stage as spread
+from hepuq.workflow._reading import read
 from hepuq.workflow._results import Results
 from hepuq.workflow._run import Run
-from hepuq.workflow._run_folder import opened_run, publish
+from hepuq.workflow._run_folder import opened_run, provenance, publish
 from hepuq.workflow._scorer import Scorer
 from hepuq.workflow._scoring import score
-from hepuq.workflow._selected import Request
-from hepuq.workflow._spread import stage as spread
-from hepuq.workflow._stored import FORMAT_VERSION, provenance
 from hepuq.workflow._symmetry import check_parities, symmetry_checks
-from hepuq.workflow._training import examples
-from hepuq.workflow._training import stage as training
-from hepuq.workflow._verdict import failed_answers, judge
-from hepuq.workflow.config import Config, ConfigSource
+from hepuq.workflow._training import examples, stage as training
+from hepuq.workflow._uncertainty import options as chain_options, stage as chain
 
 
 def run(
@@ -42,23 +36,25 @@ def run(
     seed: int | None = None,
     unblind: bool = False,
     scheduler: str | None = None,
+    report: bool = True,
 ) -> Results:
     """Run an analysis, and write results.json, report.html and plots/ into the folder `output`.
 
     `config` is a YAML file, or a dict with the same keys. Stages that the folder already holds are not repeated.
+    Without `report`, neither the page nor its plots are drawn.
     """
     with opened_run(config, output, workers=workers, seed=seed, unblind=unblind, scheduler=scheduler) as started:
         with collected_warnings() as messages:
             found, scorers = analyse(started)
         results = jsonable({"format_version": FORMAT_VERSION, **found, "warnings": messages})
-        publish(started, results, scorers)
+        publish(started, results, scorers, report=report)
     warn(*messages)
     if not results["valid"]:
         warn("The result is not valid. `failures` in results.json says what failed and what to do.")
     return Results(Path(output), results)
 
 
-def request(config: Config) -> Request:
+def needed_columns(config: Config) -> Request:
     """Every column that some stage needs."""
     return reduce(or_, (stage.request(config) for stage in (_scorer, examples, chain_options, templates, bayes)))
 
@@ -69,7 +65,7 @@ def analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
     config.check_fit()
     inference.check_names(config)
     spread.check(config)
-    events = read(run, request(config))
+    events = read(run, needed_columns(config))
     reversing = check_parities(run, events)
     trained = training.train(run, events)
     chains = chain.fit_chains(run, events, trained)
@@ -86,7 +82,8 @@ def analyse(run: Run) -> tuple[dict[str, Any], dict[str, Scorer]]:
     odd = {name: reversing.get(name, []) for name, parity in parities.items() if parity == "odd"}
     symmetry = symmetry_checks(run, events, scores, odd, list(cuts))
     views = [
-        View(events, scores, r, cuts, fallbacks, symmetry.broken_in(r) if symmetry else {}) for r in events.regions
+        RegionEvents(events, scores, r, cuts, fallbacks, symmetry.broken_in(r) if symmetry else {})
+        for r in events.regions
     ]
     binned = templates.build_templates(config, views, parities)
     frequentist, bayesian = inference.infer(run, binned), bayes.bayesian(run, events, scores, binned)

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hepuq._errors import InputError
-from hepuq.workflow._cache import ENTRY, USED, Cache, digest
-from hepuq.workflow._files import PARTIAL, read_json, remove
+from hepuq.config import Config
+from hepuq.core import PARTIAL, InputError, digest, read_json, remove
+from hepuq.events import blind_regions
+from hepuq.workflow._cache import ENTRY, USED, Cache
 from hepuq.workflow._folder import LOCK, MANIFEST, Manifest
-from hepuq.workflow._reading.recipe import blind_regions
-from hepuq.workflow.config import Config
 
 EVERY_REGION = "*"
 

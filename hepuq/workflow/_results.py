@@ -11,11 +11,9 @@ import hist
 import numpy as np
 from matplotlib.figure import Figure
 
-from hepuq.workflow._stored import read_results
-from hepuq.workflow.report._answer import summary
-from hepuq.workflow.report._blocks import Plot
-from hepuq.workflow.report._contents import sections
-from hepuq.workflow.report._page import named_plots
+from hepuq.core import from_json
+from hepuq.report import Plot, named_plots, sections, summary
+from hepuq.results import RunRecord, stored_results
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,11 @@ class Results:
     folder: Path
     data: Mapping[str, Any] = field(repr=False)
     """All of results.json."""
+
+    @cached_property
+    def record(self) -> RunRecord:
+        """The same as typed records."""
+        return from_json(RunRecord, self.data)
 
     @property
     def valid(self) -> bool:
@@ -52,15 +55,15 @@ class Results:
     @cached_property
     def figures(self) -> Mapping[str, Figure]:
         """The plots of the report, by their file names. Each is drawn anew when it is asked for."""
-        return _Figures(named_plots(sections(self.data)))
+        return _Figures(named_plots(sections(self.record)))
 
     def __str__(self) -> str:
-        return summary(self.data)
+        return summary(self.record)
 
 
 def load(folder: str | os.PathLike[str]) -> Results:
     """Open a finished run. This reads results.json alone, and runs none of the run's hooks."""
-    return Results(Path(folder), read_results(folder))
+    return Results(Path(folder), stored_results(folder))
 
 
 class _Figures(Mapping[str, Figure]):

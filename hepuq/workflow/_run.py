@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from hepuq._parallel import Executor
-from hepuq.workflow._cache import Cache, Resumable, digest
-from hepuq.workflow.config import Config
+from hepuq.config import Config
+from hepuq.core import Executor, digest
+from hepuq.workflow._cache import Cache, Resumable
 
 
 @dataclass(frozen=True)

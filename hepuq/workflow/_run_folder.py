@@ -1,22 +1,25 @@
 """Opening the folder of a run, and putting its results there."""
 
 import os
+import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from hepuq._version import __version__
+from hepuq.config import Config, ConfigSource, opened_config
+from hepuq.core import from_json, write_json
+from hepuq.events import blind_regions
+from hepuq.report import sections, title, write_page
+from hepuq.results import RunRecord
 from hepuq.workflow._cluster import opened_executor
-from hepuq.workflow._files import write_json
 from hepuq.workflow._folder import claimed, published
 from hepuq.workflow._inputs import Inputs
-from hepuq.workflow._reading.recipe import blind_regions
 from hepuq.workflow._residue import note_view, without_residue
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Scorer
-from hepuq.workflow.config import ConfigSource, opened_config
-from hepuq.workflow.report._contents import sections, title
-from hepuq.workflow.report._page import write_page
 
 
 @contextmanager
@@ -42,7 +45,7 @@ def opened_run(
             yield Run(analysis, folder, executor, unblind)
 
 
-def publish(run: Run, results: Mapping[str, Any], scorers: Mapping[str, Scorer]) -> None:
+def publish(run: Run, results: Mapping[str, Any], scorers: Mapping[str, Scorer], *, report: bool) -> None:
     with published(run.folder, "run") as staging:
         for scorer in scorers.values():
             scorer.store(staging)
@@ -52,4 +55,15 @@ def publish(run: Run, results: Mapping[str, Any], scorers: Mapping[str, Scorer])
         read = {name: state for (kind, name), state in sorted(run.cache.states.items()) if kind == "file" and state}
         Inputs.found(run.config, run.folder, read).store(staging)
         write_json(staging / "results.json", results)
-        write_page(staging / "report.html", title(results), sections(results), run.executor)
+        record = from_json(RunRecord, results)
+        if report:
+            write_page(staging / "report.html", title(record), sections(record), run.executor)
+
+
+LIBRARIES = ("awkward", "iminuit", "numba", "numpy", "scikit-learn", "scipy", "torch", "uproot")
+
+
+def provenance(config: Config) -> dict[str, Any]:
+    """What it takes to repeat a result."""
+    versions = {"hepuq": __version__, "python": platform.python_version(), **{n: version(n) for n in LIBRARIES}}
+    return {"seed": config.seed, "versions": versions, "config": config}

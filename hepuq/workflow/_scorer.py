@@ -9,13 +9,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hepuq.config import Config
+from hepuq.events import Request, Wanted
 from hepuq.workflow._cache import CHECKSUMS
-from hepuq.workflow._chain.stored import Chain
-from hepuq.workflow._selected import Request, Wanted
-from hepuq.workflow._spread.stored import Spread
+from hepuq.workflow._model_uncertainty.stored import Spread
 from hepuq.workflow._stored_hooks import check_backbone
 from hepuq.workflow._training.trained import Trained
-from hepuq.workflow.config import Config
+from hepuq.workflow._uncertainty.stored import Chain
 
 Columns = dict[str, NDArray[Any]]
 _PARTS: dict[str, Any] = {"networks": Trained, "chain": Chain, "spread": Spread}

@@ -9,10 +9,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from hepuq.core import Table, TableWriter
+from hepuq.events import SelectedEvents, Variation
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Columns, Scorer
-from hepuq.workflow._selected import Events, Variation
-from hepuq.workflow._table import Table, TableWriter
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Scores:
         return self.table(observable, sample, variation)[name]
 
 
-def score(run: Run, events: Events, scorers: Mapping[str, Scorer]) -> Scores:
+def score(run: Run, events: SelectedEvents, scorers: Mapping[str, Scorer]) -> Scores:
     jobs = {
         (name, sample.name, variation): (replace(scorer, spread=None), table)  # no histogram uses the spread
         for name, scorer in scorers.items()

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable
 
-from hepuq._errors import InputError
-from hepuq.workflow._hook_modules import state
-from hepuq.workflow._hooks import Hook
+from hepuq.core import Hook, InputError, state
 from hepuq.workflow._inputs import Inputs
-from hepuq.workflow._spread.stored import Spread
+from hepuq.workflow._model_uncertainty.stored import Spread
 from hepuq.workflow._training.trained import BACKBONE, Trained
 
 

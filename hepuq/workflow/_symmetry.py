@@ -7,18 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from hepuq._errors import InputError
-from hepuq.models._architecture import IMPOSED
-from hepuq.symmetry._layout import Map
-from hepuq.symmetry._samples import check_symmetry
-from hepuq.symmetry._signs import even_p_value
+from hepuq.core import InputError
+from hepuq.events import (
+    EventSample,
+    Image,
+    Mismatch,
+    Recipe,
+    Request,
+    SelectedEvents,
+    equal_but_for_rounding,
+    first_events,
+    mismatch,
+    per_event,
+    reversing,
+    stored_in_selection,
+)
+from hepuq.models import IMPOSED
+from hepuq.symmetry import Map, check_symmetry, even_p_value
 from hepuq.workflow._cache import Cache
-from hepuq.workflow._reading import images
-from hepuq.workflow._reading.images import Image, Mismatch
-from hepuq.workflow._reading.recipe import Recipe
 from hepuq.workflow._run import Run
 from hepuq.workflow._scoring import Scores
-from hepuq.workflow._selected import Events, Request, Selected
 
 MAPS: dict[Map, str] = {"cp": "CP", "mirror": "the mirror"}
 MAX_EVENTS = 250_000
@@ -43,7 +51,7 @@ class SymmetryChecks:
         return {name: causes[region] for name, causes in self.broken.items() if region in causes}
 
 
-def check_parities(run: Run, events: Events) -> dict[str, list[Image]]:
+def check_parities(run: Run, events: SelectedEvents) -> dict[str, list[Image]]:
     """For each expression that is declared odd, the images in which it changes sign. A wrong parity is refused."""
     found = {}
     for name, observable in run.config.observables.items():
@@ -55,8 +63,8 @@ def check_parities(run: Run, events: Events) -> dict[str, list[Image]]:
         else:
             sample = max(events.simulation or events.data, key=lambda sample: len(sample.nominal))
             probe = partial(_reversing, _recipe(run, sample), text)
-            reversing, stored = run.cache.json("parity", [sample.key, text], probe)
-            found[name] = [Image(image["map"], tuple(image["negated"])) for image in reversing]
+            found_images, stored = run.cache.json("parity", [sample.key, text], probe)
+            found[name] = [Image(image["map"], tuple(image["negated"])) for image in found_images]
             found[name] = [i for i in found[name] if i.negated or not i.map or _transforms(events, text, i.map, -1)]
             right = bool(found[name] or stored)
             _require_both_signs(events, text, key)
@@ -70,7 +78,7 @@ def check_parities(run: Run, events: Events) -> dict[str, list[Image]]:
 
 
 def symmetry_checks(
-    run: Run, events: Events, scores: Scores, odd: Mapping[str, list[Image]], cuts: Sequence[str]
+    run: Run, events: SelectedEvents, scores: Scores, odd: Mapping[str, list[Image]], cuts: Sequence[str]
 ) -> SymmetryChecks | None:
     """Find where the events bear out a symmetry of each odd observable.
 
@@ -119,7 +127,7 @@ class _Cause:
     refusal: InputError | None = None
 
 
-def _recipe(run: Run, sample: Selected) -> Recipe:
+def _recipe(run: Run, sample: EventSample) -> Recipe:
     return Recipe.of(run.config, sample.name, Request(), unblind=run.unblind)
 
 
@@ -133,21 +141,21 @@ def _under(image: Image) -> str:
 
 
 def _reversing(recipe: Recipe, text: str) -> tuple[list[Image], list[str]]:
-    with images.first_events(recipe) as frame:
-        return ([], []) if frame is None else images.reversing(frame, recipe, text)
+    with first_events(recipe) as frame:
+        return ([], []) if frame is None else reversing(frame, recipe, text)
 
 
-def _transforms(events: Events, text: str, map: Map, sign: int) -> bool:
+def _transforms(events: SelectedEvents, text: str, map: Map, sign: int) -> bool:
     ours, theirs = [np.empty(0)], [np.empty(0)]
     for sample in (sample for sample in events.simulation if map in sample.images):
         image = sample.images[map]
         _, own, other = np.intersect1d(sample.nominal["entry"], image["entry"], return_indices=True)
         ours.append(sample.nominal[f"value/{text}"][own])
         theirs.append(image[f"value/{text}"][other])
-    return images.equal(np.concatenate(theirs), sign * np.concatenate(ours))
+    return equal_but_for_rounding(np.concatenate(theirs), sign * np.concatenate(ours))
 
 
-def _require_both_signs(events: Events, text: str, key: tuple[str, ...]) -> None:
+def _require_both_signs(events: SelectedEvents, text: str, key: tuple[str, ...]) -> None:
     """No detector and no coupling gives nine in ten events the same sign."""
     values = np.concatenate([s.nominal[f"value/{text}"] for s in events.simulation or events.data])
     fewer, more = sorted((np.sum(values > 0), np.sum(values < 0)))
@@ -161,32 +169,32 @@ def _require_both_signs(events: Events, text: str, key: tuple[str, ...]) -> None
         )
 
 
-def _not_even(run: Run, events: Events, scores: Scores, name: str) -> list[str]:
+def _not_even(run: Run, events: SelectedEvents, scores: Scores, name: str) -> list[str]:
     """The stored branches in cuts and scale factors that know the sign of an observable in the simulation."""
     inputs = [[s.key for s in events.samples.values()], [scores.table(name, s).folder.name for s in events.samples]]
     return run.cache.json("signs", inputs, partial(_knowing, run, events, scores, name))
 
 
-def _knowing(run: Run, events: Events, scores: Scores, name: str) -> list[str]:
+def _knowing(run: Run, events: SelectedEvents, scores: Scores, name: str) -> list[str]:
     stored: set[str] = set()
     found: set[str] = set()
     for sample in sorted(events.samples.values(), key=lambda sample: not run.config.samples[sample.name].is_collisions):
-        with images.first_events(recipe := _recipe(run, sample)) as frame:
+        with first_events(recipe := _recipe(run, sample)) as frame:
             if frame is None:
                 continue
-            stored |= set(images.stored_in_selection(frame, recipe))
+            stored |= set(stored_in_selection(frame, recipe))
             if recipe.sample.is_collisions:
                 continue
             probed = sample.nominal["entry"] < frame.size
             entries, weights = sample.nominal["entry"][probed], sample.nominal["terms"][probed, 0]
             for branch in (branch for branch in stored - found if branch in frame.branches.names):
-                quantity = images.per_event(frame, branch)[entries]
+                quantity = per_event(frame, branch)[entries]
                 if even_p_value(quantity, scores.column(name, sample.name)[probed], weights) < NOT_EVEN:
                     found.add(branch)
     return sorted(found)
 
 
-def _mismatches(run: Run, events: Events, image: Image) -> dict[str, Mismatch]:
+def _mismatches(run: Run, events: SelectedEvents, image: Image) -> dict[str, Mismatch]:
     """By sample. Those of collision data are not stored, since they count blind events."""
     samples = list(events.samples.values()) if image.map or image.negated else []
     tasks = [(run.cache, sample.key, _recipe(run, sample), image) for sample in samples]
@@ -198,13 +206,13 @@ def _mismatch(task: tuple[Cache, str, Recipe, Image]) -> dict[str, Any] | None:
     cache, key, recipe, image = task
 
     def compute() -> dict[str, Any] | None:
-        with images.first_events(recipe) as frame:
-            return None if frame is None else asdict(images.mismatch(frame, recipe, image))
+        with first_events(recipe) as frame:
+            return None if frame is None else asdict(mismatch(frame, recipe, image))
 
     return compute() if recipe.sample.is_collisions else cache.json("images", [key, image], compute)
 
 
-def _unequal(events: Events, found: Mapping[str, Mismatch], image: Image, region: int) -> _Cause | None:
+def _unequal(events: SelectedEvents, found: Mapping[str, Mismatch], image: Image, region: int) -> _Cause | None:
     """Whether the cuts and weights of one region could give an asymmetry that the data would feel."""
     weights = {s.name: s.nominal["terms"][s.nominal["region"] == region, 0] for s in events.simulation or events.data}
     unmatched = {name: found[name].weight[region] * np.abs(w).sum() for name, w in weights.items() if name in found}
@@ -227,7 +235,7 @@ def _unequal(events: Events, found: Mapping[str, Mismatch], image: Image, region
 
 
 def _uneven_cut(
-    run: Run, events: Events, scores: Scores, name: str, image: Image, cuts: Sequence[str]
+    run: Run, events: SelectedEvents, scores: Scores, name: str, image: Image, cuts: Sequence[str]
 ) -> _Cause | None:
     """A cut on another observable keeps the symmetry only if that observable is even."""
     for cut in cuts:
@@ -241,7 +249,7 @@ def _uneven_cut(
     return None
 
 
-def _tell_signs(events: Events, scores: Scores, cut: str, name: str) -> Iterator[bool]:
+def _tell_signs(events: SelectedEvents, scores: Scores, cut: str, name: str) -> Iterator[bool]:
     for sample in events.simulation:
         quantity, odd = (scores.column(each, sample.name)[:MAX_EVENTS] for each in (cut, name))
         yield even_p_value(quantity, odd, sample.nominal["terms"][:MAX_EVENTS, 0]) < NOT_EVEN
@@ -258,13 +266,13 @@ def _asymmetric_inputs(checks: SymmetryChecks, name: str, image: Image) -> _Caus
     )
 
 
-def _simulation(task: tuple[Cache, Events, str, Map]) -> dict[str, Any]:
+def _simulation(task: tuple[Cache, SelectedEvents, str, Map]) -> dict[str, Any]:
     cache, events, name, map = task
     inputs = [[s.key for s in events.simulation], name, map]
     return cache.json("symmetry", inputs, partial(_tested, events, name, map))
 
 
-def _tested(events: Events, name: str, map: Map) -> dict[str, Any]:
+def _tested(events: SelectedEvents, name: str, map: Map) -> dict[str, Any]:
     step = -(-sum(len(sample.nominal) for sample in events.simulation) // MAX_EVENTS)
     x = np.concatenate([sample.nominal[f"inputs/{name}"][::step] for sample in events.simulation])
     weights = np.concatenate([sample.nominal["terms"][::step, 0] for sample in events.simulation])

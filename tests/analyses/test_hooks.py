@@ -8,7 +8,7 @@ import pytest
 import uproot
 
 from analyses import one_neutrino, top_pair
-from hepuq.workflow.config import load_config
+from hepuq.config import load_config
 
 N = 3000
 CASES = {

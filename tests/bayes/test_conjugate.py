@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import integrate, stats
 
-from hepuq._errors import HepuqWarning, InputError
 from hepuq.bayes import Beta, Gamma
+from hepuq.core._errors import HepuqWarning, InputError
 
 SIX_DIGITS = {"abs": 5e-7}
 

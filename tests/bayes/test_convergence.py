@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from hepuq._errors import InputError
 from hepuq.bayes._convergence import diagnose
+from hepuq.core._errors import InputError
 
 
 def noise(*shape):

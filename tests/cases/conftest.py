@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import uproot
 
-from hepuq.workflow.report import _page
+from hepuq.report import _page
 
 
 @pytest.fixture(autouse=True)

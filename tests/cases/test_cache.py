@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hepuq._parallel import Pool
+from hepuq.core._hooks import Hook
+from hepuq.core._parallel import Pool
 from hepuq.workflow import _cache
-from hepuq.workflow._hooks import Hook
 
 HOOKED = {
     "samples": {"s": {"files": "mc.root"}, "t": {"files": "other.root"}},

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from analyses.pyhf_export import ends
 from hepuq.frequentist import eft_model, read_workspace, wilks
-from hepuq.workflow._histograms.binned import Binned
+from hepuq.templates._binned import FitTemplates
 from tests.workflow.test_export import predicted_by_datacard
 
 pytestmark = pytest.mark.filterwarnings("ignore:jsonschema:DeprecationWarning", "ignore::hepuq.HepuqWarning")
@@ -74,7 +74,7 @@ def test_the_datacard_keeps_negative_bins_and_both_effects_of_a_nuisance(analyse
     outcome = analyse(
         "0.01*x", "0.001*x*x", {"NLO": {"files": "nlo.root", "weight": "w", "process": "nlo"}}, systematics=systematics
     )
-    model = eft_model(Binned.from_json(outcome.results["templates"][0]).channels, ["c"])
+    model = eft_model(FitTemplates.from_json(outcome.results["templates"][0]).channels, ["c"])
     assert model.expected_by_sample(model.initial).min() < -100
     card = export("combine", "card.txt")
     for nuisance, side in ("slope", 0), ("slope", 1), ("nlo", -1), ("both", 1):

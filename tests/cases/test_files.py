@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from hepuq.events import _files
+from hepuq.events._formats import files as _files
 
 OTHERS = {
     "map": pa.array([[("jes", 1.0)], [], []], pa.map_(pa.string(), pa.float64())),

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hepuq._errors import InputError
-from hepuq.events import _lhe
-from hepuq.events._cross_section import WeightSums, common_cross_section, file_cross_section
-from hepuq.events._files import open_events
-from hepuq.events._lhe_header import Header
-from hepuq.events._source import Share
+from hepuq.core._errors import InputError
+from hepuq.events._formats import lhe as _lhe
+from hepuq.events._formats.cross_section import WeightSums, common_cross_section, file_cross_section
+from hepuq.events._formats.files import open_events
+from hepuq.events._formats.lhe_header import Header
+from hepuq.events._formats.source import Share
 
 AVERAGE, SUM = "average = event_norm ! or sum", " sum\t= event_norm"
 

@@ -8,8 +8,7 @@ import pytest
 import torch
 from scipy.special import expit, logit
 
-from hepuq import HepuqWarning, InputError, bayes, models
-from hepuq import uncertainty as uq
+from hepuq import HepuqWarning, InputError, bayes, models, uncertainty as uq
 from hepuq.symmetry import Layout, Slots, information
 
 pd = pytest.importorskip("pandas")

@@ -4,8 +4,8 @@ import awkward as ak
 import numpy as np
 import pytest
 
-from hepuq.events._placeholders import Census
-from hepuq.workflow._reading import sample
+from hepuq.events._reading import sample
+from hepuq.expressions._placeholders import Census
 
 EFT = {"terms": {"sm": 1, "c": "0.1*sin(angle)", "c^2": 0.001}, "parity": {"c": "odd"}}
 

@@ -4,8 +4,7 @@ import pytest
 
 from analyses import random_analyses
 from analyses.random_analyses import FAULTS, outcome
-from hepuq.workflow import _symmetry
-from hepuq.workflow._histograms import templates
+from hepuq.workflow import _symmetry, _templates as templates
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from hepuq.workflow._reading import repeats, sample
+from hepuq.events._reading import repeats, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*repeat (a collision|an earlier)")
 

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from hepuq import InputError
-from hepuq import frequentist as hf
+from hepuq import InputError, frequentist as hf
 from hepuq.frequentist import _patches
 from hepuq.frequentist._diagnostics import with_room
 
@@ -198,7 +197,7 @@ def test_undercoverage_fails_only_the_interval_that_is_the_answer(fit, monkeypat
     def never(model, data, tested, cls, rng):
         return np.zeros((len(data.counts), len(cls)))
 
-    monkeypatch.setattr("hepuq.workflow._fit.questions.wilks_covers", never)
+    monkeypatch.setattr("hepuq.workflow._fit.wilks_covers", never)
     spec, options = counting(150, 100), ("--coverage", "--trials", 20, "--cl", 0.6827)
     results = fit(spec, "--scan", *options, status=3)
     assert "--feldman-cousins" in results["failures"][0]["message"]

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import uproot
 
-from hepuq._parallel import Serial
+from hepuq.config import load_config
+from hepuq.core._parallel import Serial
+from hepuq.events._sample import Request, Wanted
 from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow._reading.stage import read
+from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
-from hepuq.workflow._selected import Request, Wanted
-from hepuq.workflow.config import load_config
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import re
 import numpy as np
 import pytest
 
-from hepuq._errors import InputError
+from hepuq.config import load_config
+from hepuq.core._errors import InputError
 from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow.config import load_config
 
 BLIND, CONTROL, SAME_SIGN = 317, 58, 1000
 KIND = np.repeat([0, 1, 2], [BLIND, CONTROL, SAME_SIGN])

@@ -4,13 +4,12 @@ import contextlib
 import copy
 import warnings
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-from hepuq._errors import HepuqWarning, InputError
+from hepuq.config import load_config
+from hepuq.core._errors import HepuqWarning, InputError
+from hepuq.core._files import jsonable
 from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow._files import jsonable
-from hepuq.workflow.config import load_config
 
 ARRAYS = {"Jet_pt": [[30.0, 50.0], []], "Jet_eta": [[0.0, 1.0], []], "Jet_phi": [[0.0, 1.0], []]}
 ARRAYS |= {"w": [1.0, 2.0], "r": [[1.0, 2.0, 3.0]] * 2, "event": [1, 2], "text": ["a", "b"]}

@@ -7,13 +7,12 @@ import operator
 import numpy as np
 import pytest
 import vector
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-from hepuq._errors import InputError
+from hepuq.core._errors import InputError
 from hepuq.events import evaluate
-from hepuq.events._functions import FUNCTIONS
-from hepuq.events._source import as_records
+from hepuq.events._formats.source import as_records
+from hepuq.expressions._functions import FUNCTIONS
 
 OBJECTS = {"jet": "Jet", "lep": "Lep", "met": "MET"}
 

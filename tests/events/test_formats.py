@@ -13,14 +13,13 @@ import pylhe
 import pytest
 import uproot
 
-from hepuq._errors import HepuqWarning, InputError
-from hepuq.events import _lhe
-from hepuq.events._root import _dotted
-from hepuq.workflow._inspect.description import starter_config
-from hepuq.workflow._reading import piece as reading_piece
-from hepuq.workflow._reading import sample as reading_sample
-from hepuq.workflow._selected import Inputs
-from hepuq.workflow.config import load_config
+from hepuq.config import load_config
+from hepuq.core._errors import HepuqWarning, InputError
+from hepuq.events._formats import lhe as _lhe
+from hepuq.events._formats.root import _dotted
+from hepuq.events._inspect.description import starter_config
+from hepuq.events._reading import piece as reading_piece, sample as reading_sample
+from hepuq.events._sample import Inputs
 
 INPUTS = {"net": Inputs({"lep": 2, "jet": 3, "met": 1})}
 LHE_IDS = [f"rw000{index}" for index in range(7)]
@@ -290,7 +289,7 @@ def test_remote_files_are_retried_and_then_named(server, write, rows, tmp_path, 
 
 def test_a_stalled_server_times_out(server, write, rows, monkeypatch):
     write("a.root", Events={"w": [1.0]})
-    monkeypatch.setattr("hepuq.events._files.TIMEOUT", 0.05)
+    monkeypatch.setattr("hepuq.events._formats.files.TIMEOUT", 0.05)
     server.failures, server.stall = 100, True
     with pytest.raises(InputError, match=f"{server.url}/a.root.*Timeout"):
         rows({"files": f"{server.url}/a.root"})

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hepuq._errors import HepuqWarning, InputError
+from hepuq.config import load_config
+from hepuq.core._errors import HepuqWarning, InputError
+from hepuq.events._inspect.description import describe
 from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow._inspect.description import describe
-from hepuq.workflow.config import load_config
 
 PAIR = "(mu[0] + mu[1]).mass"
 RUN2012 = "Run2012BC_DoubleMuParked_Muons_1000evts_rntuple_v1-0-0-0.root"

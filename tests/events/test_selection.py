@@ -6,13 +6,13 @@ import os
 import numpy as np
 import pytest
 
-from hepuq._errors import HepuqWarning, InputError
-from hepuq._parallel import Pool
+from hepuq.config import load_config
+from hepuq.core._errors import HepuqWarning, InputError
+from hepuq.core._parallel import Pool
+from hepuq.events._reading import repeats as reading_repeats
+from hepuq.events._reading.single_file import read_file
+from hepuq.events._sample import Request, Wanted
 from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow._reading import repeats as reading_repeats
-from hepuq.workflow._reading.single_file import read_file
-from hepuq.workflow._selected import Request, Wanted
-from hepuq.workflow.config import load_config
 
 TWO_FLAVOURS = {
     "Electron_pt": [[30.0], [], [15.0, 70.0]],

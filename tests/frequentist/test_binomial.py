@@ -2,11 +2,10 @@ import csv
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import stats
 
-from hepuq._errors import InputError
+from hepuq.core._errors import InputError
 from hepuq.frequentist._binomial import clopper_pearson, sign_test, wald, weighted_clopper_pearson, wilson
 from hepuq.frequentist._neyman import exact_coverage
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import poisson
 
-from hepuq._errors import InputError
+from hepuq.core._errors import InputError
 from hepuq.frequentist import (
     Model,
     NormalConstraint,

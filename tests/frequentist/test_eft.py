@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hepuq._errors import InputError
+from hepuq.core._errors import InputError
 from hepuq.frequentist import Channel, Template, eft_model, wilks
 from hepuq.frequentist._eft import is_simulation
 

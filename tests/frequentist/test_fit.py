@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from analyses.toy_fitter import KINDS, differences, failures, random_model
-from hepuq._errors import InputError
+from hepuq.core._errors import InputError
 from hepuq.frequentist import (
     Model,
     NormalConstraint,

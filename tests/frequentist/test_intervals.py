@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hepuq._errors import HepuqWarning, InputError
+from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.frequentist import (
     Model,
     Parameter,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from hepuq._errors import HepuqWarning, InputError
+from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.frequentist._goodness import goodness_of_fit
 from hepuq.frequentist._limits import cls_test, discovery_significance, upper_limit
 from hepuq.frequentist._model import Model

@@ -2,12 +2,11 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import stats
 
 from analyses.toy_fitter import KINDS, random_model
-from hepuq._errors import InputError
+from hepuq.core._errors import InputError
 from hepuq.frequentist import (
     BinScale,
     Model,

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from analyses.flip_flopping import coverage, flip_flop
-from hepuq._errors import InputError
+from hepuq.core._errors import InputError
 from hepuq.frequentist._binomial import clopper_pearson
 from hepuq.frequentist._neyman import exact_coverage, neyman_belt
 from hepuq.frequentist._unified import feldman_cousins_gaussian, feldman_cousins_poisson

@@ -6,7 +6,7 @@ import pyhf
 import pytest
 
 from analyses.random_workspaces import pyhf_model, random_workspace
-from hepuq._errors import HepuqWarning, InputError
+from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.frequentist._fit import fit
 from hepuq.frequentist._profile import profile
 from hepuq.frequentist._workspace import read_workspace

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import arrays
 from torch import nn
 
-from hepuq._errors import InputError
+from hepuq.core._errors import InputError
 from hepuq.models import Architecture, Examples, Network, Training, assert_equivariant, fit
 from hepuq.symmetry import Layout, Slots
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from torch import nn
 
-from hepuq._errors import InputError
+from hepuq.core._errors import InputError
 from hepuq.models import Architecture, Examples, Network, Training, fit, load, save
 
 

@@ -5,17 +5,8 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import norm
 
-from hepuq._errors import InputError
-from hepuq.models import (
-    Architecture,
-    CrossEntropy,
-    Examples,
-    Monotonic,
-    Network,
-    Pinball,
-    Training,
-    fit,
-)
+from hepuq.core._errors import InputError
+from hepuq.models import Architecture, CrossEntropy, Examples, Monotonic, Network, Pinball, Training, fit
 from hepuq.symmetry import Feature, Layout, Slots
 
 PLAIN = Layout((), (Feature("u"), Feature("v", cp=-1, mirror=-1)))

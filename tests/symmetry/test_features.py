@@ -3,8 +3,8 @@ import pytest
 import torch
 import vector
 
+from hepuq.models._features import Features
 from hepuq.symmetry import Feature, Layout, Slots
-from hepuq.symmetry._features import Features
 
 
 def test_geometric_features_agree_with_the_vector_package():

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV, calibration_curve
 from sklearn.frozen import FrozenEstimator
@@ -10,7 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.naive_bayes import GaussianNB
 
-from hepuq._errors import HepuqWarning, InputError
+from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.uncertainty import Calibration, reliability
 
 METHODS = ("temperature", "platt", "histogram", "isotonic", "centered_isotonic")

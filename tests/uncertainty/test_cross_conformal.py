@@ -2,15 +2,14 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from mapie.classification import CrossConformalClassifier
 from mapie.regression import CrossConformalRegressor
 from scipy import stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import LeaveOneOut, PredefinedSplit
 
-from hepuq._errors import InputError
+from hepuq.core._errors import InputError
 from hepuq.uncertainty import CrossConformal, full_conformal, refit_intervals
 
 

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.metrics import roc_auc_score
 
-from hepuq._errors import HepuqWarning
+from hepuq.core._errors import HepuqWarning
 from hepuq.symmetry import Feature, Layout, Slots
 from hepuq.uncertainty import Gate, Novelty, auroc, even_features, odin
 

@@ -5,15 +5,14 @@ import numpy as np
 import pytest
 from crepes import ConformalClassifier, ConformalRegressor
 from crepes.extras import hinge, margin
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from mapie.classification import SplitConformalClassifier
 from mapie.conformity_scores import GammaConformityScore
 from mapie.regression import ConformalizedQuantileRegressor, SplitConformalRegressor
 from scipy import stats
 from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor
 
-from hepuq._errors import HepuqWarning, InputError
+from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.uncertainty import ConformalIntervals, ConformalSets, DensityRatio
 
 

@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 import uproot
 
-from hepuq._errors import InputError, collected_warnings
-from hepuq._parallel import Serial
+from hepuq.config import load_config
+from hepuq.core._errors import InputError, collected_warnings
+from hepuq.core._files import jsonable
+from hepuq.core._parallel import Serial
 from hepuq.frequentist import Channel, Template
+from hepuq.inference._records import matching
+from hepuq.report import _bayes, _bayes_counts
+from hepuq.report._blocks import Grid, Text
+from hepuq.report._contents import sections
+from hepuq.report._page import write_page
+from hepuq.templates._binned import Axis, FitTemplates
 from hepuq.workflow import _pipeline
 from hepuq.workflow._bayes.posteriors import posteriors
-from hepuq.workflow._files import jsonable
-from hepuq.workflow._histograms.binned import Axis, Binned
-from hepuq.workflow._inference.records import matching
 from hepuq.workflow._run import Run
-from hepuq.workflow.config import load_config
-from hepuq.workflow.report import _bayes, _bayes_counts
-from hepuq.workflow.report._blocks import Grid, Text
-from hepuq.workflow.report._contents import sections
-from hepuq.workflow.report._page import write_page
 
 TRIPLE = {"expression": "(lep[0].eta - lep[1].eta) * sin(lep[0].phi - lep[1].phi)", "parity": "odd", "bins": 2}
 SAME_FLAVOUR = "abs(lep[0].pdgId) == abs(lep[1].pdgId)"
@@ -181,7 +181,7 @@ def two_bins(config, folder, slope, inference, priors):
         "bayes": {"nuts": "none", "priors": priors},
     }
     run = Run(load_config(config | sections), folder, Serial())
-    binned = Binned("triple", "none", (channel,), (Axis("x", (0, 1, 2)),))
+    binned = FitTemplates("triple", "none", (channel,), (Axis("x", (0, 1, 2)),))
     return matching(posteriors(run, run.config.bayes, [binned])["intervals"], terms="quadratic")
 
 

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-from hepuq.workflow._histograms.binning import GATED, LEFT_OUT, ZERO, Binning, display_edges, quantile_edges
-from hepuq.workflow._histograms.filling import Filled, histogram
-from hepuq.workflow._histograms.mirroring import symmetrised, symmetry_p_value
+from hepuq.templates._binning import GATED, LEFT_OUT, ZERO, Binning, display_edges, quantile_edges
+from hepuq.templates._filling import Filled, histogram
+from hepuq.templates._mirroring import symmetrised, symmetry_p_value
 
 ODD = Binning(np.array([0.0, 0.5, 1.0, 3.0]), odd=True, extra=(ZERO, GATED))
 

@@ -9,22 +9,22 @@ import numpy as np
 import pytest
 import uproot
 
-from hepuq._errors import HepuqWarning, InputError, collected_warnings
-from hepuq._parallel import Serial
+from hepuq.config import load_config
+from hepuq.core._errors import HepuqWarning, InputError, collected_warnings
+from hepuq.core._parallel import Serial
+from hepuq.report import _model_card, _uncertainty
+from hepuq.report._blocks import Grid, Plot
+from hepuq.templates._region import RegionEvents
 from hepuq.workflow._apply import apply
-from hepuq.workflow._chain import stage as chain_stage
-from hepuq.workflow._chain.stored import Chain
-from hepuq.workflow._histograms.templates import build_templates
-from hepuq.workflow._histograms.view import View
-from hepuq.workflow._pipeline import request, run
-from hepuq.workflow._reading.stage import read
+from hepuq.workflow._pipeline import needed_columns, run
+from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Scorer
 from hepuq.workflow._scoring import score
+from hepuq.workflow._templates import build_templates
 from hepuq.workflow._training import stage as training_stage
-from hepuq.workflow.config import load_config
-from hepuq.workflow.report import _model_card, _uncertainty
-from hepuq.workflow.report._blocks import Grid, Plot
+from hepuq.workflow._uncertainty import stage as chain_stage
+from hepuq.workflow._uncertainty.stored import Chain
 
 INPUTS = {"lep": 2, "jet": 2, "met": 1}
 SMALL = {"inputs": INPUTS, "network": {"hidden": [16]}, "training": {"folds": 2, "epochs": 3}}
@@ -128,7 +128,7 @@ def config(files):
 def analyse(config, folder):
     started = Run(load_config(config), folder, Serial(), unblind=True)
     with collected_warnings():
-        events = read(started, request(started.config))
+        events = read(started, needed_columns(started.config))
         trained = training_stage.train(started, events)
         chains = chain_stage.fit_chains(started, events, trained)
         scorers = {n: Scorer.of(started.config, n, networks=trained.get(n), chain=chains[n]) for n in chains}
@@ -227,7 +227,7 @@ def test_a_sample_joined_with_its_image_has_equal_mirror_bins_and_the_gated_have
     given = config({"cp_net": CP_NET}, joined={"files": files["joined"], "data": True})
     given["inference"] = {"parameters": ["ctGIm"]}
     events, chains, scores, results = analyse(given, finished.folder)
-    views = [View(events, scores, events.regions[0], {}, {"cp_net": chains["cp_net"].fallback})]
+    views = [RegionEvents(events, scores, events.regions[0], {}, {"cp_net": chains["cp_net"].fallback})]
     (binned,) = build_templates(load_config(given), views, {"cp_net": "odd"})
     (channel,), (axis,) = binned.channels, binned.axes
     assert channel.observed.sum() == 4000 and np.count_nonzero(channel.signs) >= 6
@@ -251,7 +251,7 @@ def test_an_image_read_from_a_file_gets_the_mirror_result(finished, files, tmp_p
 
 def test_an_exact_image_gets_exactly_the_mirror_result(finished, config, tmp_path):
     started = Run(load_config(config({"cp_net": CP_NET})), tmp_path, Serial())
-    events = read(started, request(started.config))
+    events = read(started, needed_columns(started.config))
     scorer = Scorer.restored(started.config, "cp_net", finished.folder, finished.data["models"]["cp_net"])
     columns = {name: events.samples["dy"].nominal[name] for name in scorer.chain.reading.needs}
     found = scorer(columns)
@@ -313,7 +313,7 @@ def test_negative_weights_reach_the_threshold(config, files, tmp_path):
 def test_a_changed_model_resets_the_threshold_and_a_changed_label_does_not(config, tmp_path):
     def chain(**options):
         started = Run(load_config(config({"net": {**OBSERVABLES["tagger"], **options}})), tmp_path, Serial())
-        events = read(started, request(started.config))
+        events = read(started, needed_columns(started.config))
         return chain_stage.fit_chains(started, events, training_stage.train(started, events))["net"]
 
     first, relabelled, retrained = chain(), chain(label="Tagger"), chain(training={"folds": 2, "epochs": 1})

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from hepuq.core._files import jsonable
+from hepuq.report._compare import ratios, table
 from hepuq.workflow._compare.race import _doubts, summarised
-from hepuq.workflow._files import jsonable
-from hepuq.workflow.report._compare import ratios, table
 
 
 def outcome(*losses):

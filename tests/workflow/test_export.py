@@ -10,8 +10,8 @@ import hepuq
 from analyses.pyhf_export import ends, pyhf_scan
 from analyses.random_workspaces import pyhf_model
 from hepuq.frequentist import eft_model, read_workspace, wilks
-from hepuq.workflow._histograms.binned import Binned
-from hepuq.workflow._inference.records import matching
+from hepuq.inference._records import matching
+from hepuq.templates._binned import FitTemplates
 
 # pyhf and hepdata-validator use an interface of jsonschema that is on its way out, and the latter leaves files open.
 pytestmark = pytest.mark.filterwarnings(
@@ -52,7 +52,7 @@ def results(run):
 
 @pytest.fixture(scope="module")
 def channels(results):
-    return Binned.from_json(results["templates"][0]).channels
+    return FitTemplates.from_json(results["templates"][0]).channels
 
 
 @pytest.fixture

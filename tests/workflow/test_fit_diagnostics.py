@@ -6,9 +6,9 @@ import uproot
 from scipy import stats
 
 import hepuq
-from hepuq.workflow._inference.records import matching
-from hepuq.workflow.report._blocks import Plot
-from hepuq.workflow.report._diagnostics import asymmetry_section, section
+from hepuq.inference._records import matching
+from hepuq.report._blocks import Plot
+from hepuq.report._diagnostics import asymmetry_section, section
 
 pytestmark = pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 

@@ -8,18 +8,18 @@ import numpy as np
 import pytest
 
 from analyses.ttbar_coverage import agreement, halved_interference
-from hepuq._errors import InputError
-from hepuq._parallel import Serial
+from hepuq.config import load_config
+from hepuq.core._errors import InputError
+from hepuq.core._files import jsonable
+from hepuq.core._parallel import Serial
 from hepuq.frequentist import Template, coverage_study, coverage_verdict
+from hepuq.inference._records import matching
 from hepuq.plots import _intervals as plots
-from hepuq.workflow._files import jsonable
-from hepuq.workflow._histograms.binned import Binned
-from hepuq.workflow._inference.records import matching
-from hepuq.workflow._inference.stage import infer
+from hepuq.report._blocks import Plot, Text
+from hepuq.report._intervals import coverage_section, section
+from hepuq.templates._binned import FitTemplates
+from hepuq.workflow._inference import infer
 from hepuq.workflow._run import Run
-from hepuq.workflow.config import load_config
-from hepuq.workflow.report._blocks import Plot, Text
-from hepuq.workflow.report._intervals import coverage_section, section
 
 QUICK = {"parameters": "ctGIm", "confidence": 0.9, "toys": 400, "precision": 0.1, "coverage": False}
 LINEAR = ("ctGIm",)
@@ -29,7 +29,7 @@ FC = {"method": "feldman_cousins"}
 @pytest.fixture(scope="module")
 def templates():
     stored = json.loads(Path(__file__).with_name("ttbar_templates.json").read_text())["templates"]
-    return {binned["observable"]: Binned.from_json(binned) for binned in stored}
+    return {binned["observable"]: FitTemplates.from_json(binned) for binned in stored}
 
 
 @pytest.fixture(scope="module")

@@ -9,15 +9,14 @@ import jsonschema
 import numpy as np
 import pytest
 import uproot
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from ruamel.yaml import YAML
 
 from hepuq import InputError
-from hepuq.workflow._files import jsonable
-from hepuq.workflow.config import load_config
-from hepuq.workflow.config._loading import validated
-from hepuq.workflow.config._reference import reference_files
+from hepuq.config import load_config
+from hepuq.config._loading import validated
+from hepuq.config._reference import reference_files
+from hepuq.core._files import jsonable
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = sorted((ROOT / "configs").glob("*.yaml"))

@@ -12,11 +12,11 @@ import pytest
 import uproot
 
 import hepuq
+from hepuq.config._loading import validated
+from hepuq.events._reading.single_file import read_file
+from hepuq.results._stored import FORMAT_VERSION
 from hepuq.workflow._apply import _request
-from hepuq.workflow._reading.single_file import read_file
-from hepuq.workflow._stored import FORMAT_VERSION
 from hepuq.workflow._training.trained import Trained
-from hepuq.workflow.config._loading import validated
 
 pytestmark = pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 

@@ -10,21 +10,21 @@ import numpy as np
 import pytest
 import uproot
 
-from hepuq._errors import HepuqWarning, InputError, collected_warnings
-from hepuq._parallel import Serial
+from hepuq.config import load_config
+from hepuq.config._model_uncertainty import Method
+from hepuq.core._errors import HepuqWarning, InputError, collected_warnings
+from hepuq.core._parallel import Serial
 from hepuq.models import Examples
-from hepuq.plots._spread import shallow_posterior, uncertainty_parts
-from hepuq.workflow._reading.stage import read
+from hepuq.plots._model_uncertainty import shallow_posterior, uncertainty_parts
+from hepuq.report._blocks import Plot, Text
+from hepuq.report._model_uncertainty import section
+from hepuq.workflow._model_uncertainty import stage as spread_stage
+from hepuq.workflow._model_uncertainty.stored import Spread
+from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
-from hepuq.workflow._spread import stage as spread_stage
-from hepuq.workflow._spread.stored import Spread
 from hepuq.workflow._training import stage as training_stage
 from hepuq.workflow._training.examples import request
 from hepuq.workflow._training.fold import FoldTask
-from hepuq.workflow.config import load_config
-from hepuq.workflow.config._spread import Method
-from hepuq.workflow.report._blocks import Plot, Text
-from hepuq.workflow.report._spread import section
 
 EVENTS = 1500
 SMALL = {"inputs": {"lep": 2}, "network": {"hidden": [6], "dropout": 0.1}, "training": {"folds": 2, "epochs": 2}}

@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 
 from hepuq import HepuqWarning, InputError
-from hepuq._parallel import Serial
-from hepuq.workflow._histograms import mirroring
-from hepuq.workflow._histograms.binning import Binning
-from hepuq.workflow._histograms.templates import build_templates
-from hepuq.workflow._histograms.view import View
-from hepuq.workflow._pipeline import request
-from hepuq.workflow._reading.stage import read
+from hepuq.config import load_config
+from hepuq.core._parallel import Serial
+from hepuq.templates import _mirroring as mirroring
+from hepuq.templates._binning import Binning
+from hepuq.templates._region import RegionEvents
+from hepuq.workflow._pipeline import needed_columns
+from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Scorer
 from hepuq.workflow._scoring import score
 from hepuq.workflow._symmetry import check_parities, symmetry_checks
-from hepuq.workflow.config import load_config
+from hepuq.workflow._templates import build_templates
 
 SIZE = 20_000
 RNG = np.random.default_rng(1)
@@ -45,13 +45,14 @@ def templates(tmp_path):
             }
         )
         run = Run(config, tmp_path, Serial())
-        events = read(run, request(config))
+        events = read(run, needed_columns(config))
         odd = check_parities(run, events)
         scorers = {name: Scorer.of(config, name) for name in config.observables}
         scores = score(run, events, scorers)
         checks = symmetry_checks(run, events, scores, odd, list(cuts or {}))
         views = [
-            View(events, scores, r, cuts or {}, dict.fromkeys(scorers), checks.broken_in(r)) for r in events.regions
+            RegionEvents(events, scores, r, cuts or {}, dict.fromkeys(scorers), checks.broken_in(r))
+            for r in events.regions
         ]
         (binned,) = build_templates(config, views, {name: scorer.parity for name, scorer in scorers.items()})
         return binned

@@ -6,20 +6,20 @@ import shutil
 import numpy as np
 import pytest
 
-from hepuq._errors import HepuqWarning, InputError, collected_warnings
-from hepuq._parallel import Serial
+from hepuq.config import load_config
+from hepuq.config._network import Design, TrainingOptions
+from hepuq.core._errors import HepuqWarning, InputError, collected_warnings
+from hepuq.core._files import dumps
+from hepuq.core._parallel import Serial
 from hepuq.models import Architecture, Training
-from hepuq.workflow._files import dumps
-from hepuq.workflow._reading.stage import read
+from hepuq.report._blocks import Plot
+from hepuq.report._networks import section
+from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._training import stage as training_stage
 from hepuq.workflow._training.examples import request
 from hepuq.workflow._training.stage import fold_tasks, train
 from hepuq.workflow._training.trained import Trained
-from hepuq.workflow.config import load_config
-from hepuq.workflow.config._network import Design, TrainingOptions
-from hepuq.workflow.report._blocks import Plot
-from hepuq.workflow.report._networks import section
 
 SMALL = {
     "inputs": {"lep": 2, "jet": 2, "met": 1},

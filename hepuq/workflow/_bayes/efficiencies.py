@@ -5,16 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hepuq._errors import InputError
-from hepuq.bayes._belief import Belief
-from hepuq.bayes._conjugate import Beta
-from hepuq.bayes._hierarchical import partly_pooled
-from hepuq.workflow._histograms.binned import Binned
-from hepuq.workflow._inference.problem import Problem
-from hepuq.workflow._selected import Events, Request, Selected, Wanted
-from hepuq.workflow.config import Config
-from hepuq.workflow.config._bayes import Bayes, Efficiency
-from hepuq.workflow.config._names import named_samples
+from hepuq.bayes import Belief, Beta, partly_pooled
+from hepuq.config import Bayes, Config, Efficiency
+from hepuq.core import InputError
+from hepuq.events import EventSample, Request, SelectedEvents, Wanted, named_samples
+from hepuq.inference import Problem
+from hepuq.templates import FitTemplates
 
 MAX_PERIODS = 200
 
@@ -36,7 +32,7 @@ def request(config: Config, options: Bayes) -> Request:
     )
 
 
-def efficiencies(config: Config, options: Bayes, events: Events) -> list[dict[str, Any]]:
+def efficiencies(config: Config, options: Bayes, events: SelectedEvents) -> list[dict[str, Any]]:
     """One record for each efficiency and process. Blind collision events are not in `events`."""
     records = []
     for name, efficiency in options.efficiencies.items():
@@ -47,7 +43,7 @@ def efficiencies(config: Config, options: Bayes, events: Events) -> list[dict[st
     return records
 
 
-def asymmetries(config: Config, binned: Sequence[Binned]) -> list[dict[str, Any]]:
+def asymmetries(config: Config, binned: Sequence[FitTemplates]) -> list[dict[str, Any]]:
     """(N+ - N-) / (N+ + N-) under a flat prior, in each dataset that inference may see."""
     if config.inference is None:
         return []
@@ -74,7 +70,7 @@ def _samples(config: Config, name: str, efficiency: Efficiency) -> list[str]:
     return named_samples(efficiency.samples or list(config.samples), config.processes, key)
 
 
-def _measured(name: str, efficiency: Efficiency, samples: Sequence[Selected]) -> dict[str, Any]:
+def _measured(name: str, efficiency: Efficiency, samples: Sequence[EventSample]) -> dict[str, Any]:
     def column(expression: str) -> np.ndarray:
         return np.concatenate([sample.nominal[f"value/{expression}"] for sample in samples])
 

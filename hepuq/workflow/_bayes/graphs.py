@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._errors import InputError, Key, suggest, warn
-from hepuq.bayes._graph_variables import Variables, agrum
-from hepuq.bayes._graphs import BayesianNetwork
+from hepuq.bayes import BayesianNetwork, Variables, agrum
+from hepuq.config import PROCESS, Bayes, Config, Graph, GraphVariable
+from hepuq.core import InputError, Key, suggest, warn
+from hepuq.events import Request, SelectedEvents, Wanted
 from hepuq.workflow._scoring import Scores
-from hepuq.workflow._selected import Events, Request, Wanted
-from hepuq.workflow.config import Config
-from hepuq.workflow.config._bayes import PROCESS, Bayes, Graph, GraphVariable
 
 MAX_STATES = 20
 MAX_CASES = 60
@@ -45,7 +43,7 @@ def request(config: Config, options: Bayes) -> Request:
     return Request(tuple(values))
 
 
-def graphs(options: Bayes, events: Events, scores: Scores) -> list[dict[str, Any]]:
+def graphs(options: Bayes, events: SelectedEvents, scores: Scores) -> list[dict[str, Any]]:
     return [_learnt(name, graph, events, scores) for name, graph in options.graphs.items()]
 
 
@@ -53,7 +51,7 @@ def _parents(graph: Graph) -> dict[str, list[str]]:
     return {name: variable.parents for name, variable in graph.variables.items()}
 
 
-def _learnt(name: str, graph: Graph, events: Events, scores: Scores) -> dict[str, Any]:
+def _learnt(name: str, graph: Graph, events: SelectedEvents, scores: Scores) -> dict[str, Any]:
     samples = events.simulation
     processes = list(dict.fromkeys(sample.process for sample in samples))
     states = {PROCESS: processes}
@@ -84,7 +82,7 @@ def _learnt(name: str, graph: Graph, events: Events, scores: Scores) -> dict[str
     }
 
 
-def _categories(variable: GraphVariable, events: Events, scores: Scores, key: Key) -> tuple[list[str], Codes]:
+def _categories(variable: GraphVariable, events: SelectedEvents, scores: Scores, key: Key) -> tuple[list[str], Codes]:
     """The names of the states, and each simulated event's position among them."""
     if variable.gate is not None:
         gated = [scores.column(variable.gate, sample.name, "gated") for sample in events.simulation]

@@ -6,19 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from hepuq._errors import InputError, collected_warnings, require, suggest, warn
-from hepuq.bayes._posterior import Posterior, credible_covers, posterior
-from hepuq.bayes._prior import Prior
-from hepuq.frequentist._specification import Data
+from hepuq.bayes import Posterior, Prior, credible_covers, posterior
+from hepuq.config import Bayes, Config, CouplingPrior
+from hepuq.core import InputError, collected_warnings, require, suggest, warn
+from hepuq.frequentist import Data
+from hepuq.inference import TERMS, Problem, Record, coverage_records, rests_on_noise, studies, verdict_records
+from hepuq.templates import FitTemplates
 from hepuq.workflow._bayes.records import interval_records, posterior_record
-from hepuq.workflow._histograms.binned import Binned
-from hepuq.workflow._inference.checks import rests_on_noise
-from hepuq.workflow._inference.coverage import studies
-from hepuq.workflow._inference.problem import TERMS, Problem
-from hepuq.workflow._inference.records import Record, coverage_records, verdict_records
 from hepuq.workflow._run import Run
-from hepuq.workflow.config import Config
-from hepuq.workflow.config._bayes import Bayes, CouplingPrior
 
 KEYS = ("intervals", "coverage", "verdicts", "posteriors")
 TAIL_TOLERANCE = 0.05
@@ -45,7 +40,7 @@ def check(config: Config, options: Bayes) -> None:
             require(module, "bayes")
 
 
-def posteriors(run: Run, options: Bayes, binned: Sequence[Binned]) -> dict[str, list[Record]]:
+def posteriors(run: Run, options: Bayes, binned: Sequence[FitTemplates]) -> dict[str, list[Record]]:
     """The lists that `KEYS` names."""
     results: dict[str, list[Record]] = {key: [] for key in KEYS}
     settings = [options.priors, options.nuts, options.chains, options.draws]
@@ -57,7 +52,7 @@ def posteriors(run: Run, options: Bayes, binned: Sequence[Binned]) -> dict[str, 
     return results
 
 
-def _problems(config: Config, options: Bayes, binned: Sequence[Binned]) -> Iterator[tuple[list[Problem], bool]]:
+def _problems(config: Config, options: Bayes, binned: Sequence[FitTemplates]) -> Iterator[tuple[list[Problem], bool]]:
     """The problems that share one posterior, and whether they are those of the headline."""
     if (inference := config.inference) is None:
         return

@@ -7,16 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._errors import collected_warnings, warn
-from hepuq._parallel import Executor
-from hepuq.bayes._belief import Array
-from hepuq.bayes._density import Density, volumes
-from hepuq.bayes._posterior import Posterior, posterior
-from hepuq.bayes._posterior_checks import predictive_check, prior_sensitivity
-from hepuq.frequentist._model import Model
-from hepuq.frequentist._specification import Data
-from hepuq.workflow._files import jsonable
-from hepuq.workflow._inference.records import Record
+from hepuq.bayes import Array, Density, Posterior, posterior, predictive_check, prior_sensitivity, volumes
+from hepuq.core import Executor, collected_warnings, jsonable, warn
+from hepuq.frequentist import Data, Model
+from hepuq.inference import Record
 
 CURVE_POINTS = 240
 SURFACE_POINTS = 70

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from hepuq.config import Config
+from hepuq.events import Request, SelectedEvents
+from hepuq.templates import FitTemplates
 from hepuq.workflow._bayes import efficiencies, graphs, posteriors, working_points
-from hepuq.workflow._histograms.binned import Binned
 from hepuq.workflow._run import Run
 from hepuq.workflow._scoring import Scores
-from hepuq.workflow._selected import Events, Request
-from hepuq.workflow.config import Config
 
 
 def request(config: Config) -> Request:
@@ -20,7 +20,7 @@ def request(config: Config) -> Request:
     return efficiencies.request(config, config.bayes) | graphs.request(config, config.bayes)
 
 
-def bayesian(run: Run, events: Events, scores: Scores, binned: Sequence[Binned]) -> dict[str, Any]:
+def bayesian(run: Run, events: SelectedEvents, scores: Scores, binned: Sequence[FitTemplates]) -> dict[str, Any]:
     """Rows to append to `intervals`, `coverage` and `verdicts`, and under `bayes` the details, or None."""
     if (options := run.config.bayes) is None:
         return {"intervals": [], "coverage": [], "verdicts": [], "bayes": None}

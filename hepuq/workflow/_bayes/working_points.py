@@ -10,18 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._errors import InputError, suggest, warn
-from hepuq.bayes._belief import Array
-from hepuq.bayes._conjugate import Beta
-from hepuq.bayes._working_point import UTILITIES, Utility, working_point
+from hepuq.bayes import UTILITIES, Array, Beta, Utility, working_point
+from hepuq.config import Config, Costs, WorkingPoint
+from hepuq.core import InputError, suggest, warn
+from hepuq.events import SelectedEvents, half_of, named_samples
 from hepuq.workflow._bayes.efficiencies import summary
 from hepuq.workflow._run import Run
 from hepuq.workflow._scoring import Scores
-from hepuq.workflow._selected import Events
-from hepuq.workflow._splits import half_of
-from hepuq.workflow.config import Config
-from hepuq.workflow.config._bayes import Costs, WorkingPoint
-from hepuq.workflow.config._names import named_samples
 
 FEWEST_BACKGROUND_EVENTS = 10
 
@@ -49,7 +44,7 @@ def check(config: Config) -> None:
         _signal(config, name, options)
 
 
-def working_points(run: Run, events: Events, scores: Scores) -> tuple[dict[str, float], list[dict[str, Any]]]:
+def working_points(run: Run, events: SelectedEvents, scores: Scores) -> tuple[dict[str, float], list[dict[str, Any]]]:
     """The threshold of each observable with a `working_point`, and the records for results.json."""
     records = [
         _chosen(run.config, events, scores, name, observable.working_point)
@@ -69,7 +64,7 @@ def _signal(config: Config, name: str, options: WorkingPoint) -> list[str]:
     return named_samples(names, config.processes, key)
 
 
-def _half(config: Config, events: Events, scores: Scores, name: str, options: WorkingPoint, half: int) -> _Half:
+def _half(config: Config, events: SelectedEvents, scores: Scores, name: str, options: WorkingPoint, half: int) -> _Half:
     gate, signal, parts = config.observables[name].gate, _signal(config, name, options), []
     for number, sample in enumerate(events.simulation):
         score = scores.column(name, sample.name)
@@ -90,7 +85,7 @@ def _utility(options: WorkingPoint, events: _Half) -> Utility:
     return lambda s, b: -costs.miss * (signal - s) - costs.false_alarm * b
 
 
-def _chosen(config: Config, events: Events, scores: Scores, name: str, options: WorkingPoint) -> dict[str, Any]:
+def _chosen(config: Config, events: SelectedEvents, scores: Scores, name: str, options: WorkingPoint) -> dict[str, Any]:
     choosing, checking = (_half(config, events, scores, name, options, half) for half in (0, 1))
     try:
         point = working_point(

@@ -8,20 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from hepuq._errors import InputError, suggest, warn
+from hepuq.core import InputError, jsonable, suggest, warn, write_json
+from hepuq.events import Request, Splits
+from hepuq.report import compare_sections, write_page
 from hepuq.workflow._compare.trial import ENTRIES, Trial, run_trial
-from hepuq.workflow._files import jsonable, write_json
 from hepuq.workflow._folder import published
-from hepuq.workflow._reading.stage import read
+from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
-from hepuq.workflow._selected import Request
-from hepuq.workflow._splits import Splits
-from hepuq.workflow._stored import provenance
+from hepuq.workflow._run_folder import provenance
 from hepuq.workflow._training.examples import request
 from hepuq.workflow._training.fold import FoldTask
 from hepuq.workflow._training.stage import fold_tasks
-from hepuq.workflow.report._compare import sections
-from hepuq.workflow.report._page import write_page
 
 FORMAT_VERSION = 1
 LEARNING_RATES = (1e-3, 3e-3, 1e-2, 3e-2)
@@ -85,7 +82,10 @@ def compare(run: Run, observable: str | None, seeds: int, epochs: int) -> dict[s
     with published(run.folder, "compare") as staging:
         write_json(staging / "compare.json", results)
         write_page(
-            staging / "compare.html", "Equivariant against unconstrained training", sections(results), run.executor
+            staging / "compare.html",
+            "Equivariant against unconstrained training",
+            compare_sections(results),
+            run.executor,
         )
     warn(*warnings)
     return results

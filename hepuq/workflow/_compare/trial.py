@@ -8,9 +8,8 @@ import numpy as np
 import torch
 
 from hepuq import models
-from hepuq.models._architecture import FeatureSet, Symmetry
-from hepuq.models._settings import Check
-from hepuq.symmetry._information import information
+from hepuq.models import Check, FeatureSet, Symmetry
+from hepuq.symmetry import information
 from hepuq.workflow._training.fold import FoldTask
 from hepuq.workflow._training.trained import one_thread
 

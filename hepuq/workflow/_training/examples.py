@@ -10,17 +10,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq._errors import InputError, Key, suggest, warn
-from hepuq.models._architecture import IMPOSED
-from hepuq.workflow._files import read_json, write_json
+from hepuq.config import Config, Observable, check_sizes
+from hepuq.core import InputError, Key, Table, TableWriter, read_json, suggest, warn, write_json
+from hepuq.events import EventSample, Inputs, Request, SelectedEvents, Splits, Wanted, named_samples
+from hepuq.models import IMPOSED
 from hepuq.workflow._run import Run
-from hepuq.workflow._selected import Events, Inputs, Request, Selected, Wanted
-from hepuq.workflow._splits import Splits
-from hepuq.workflow._table import Table, TableWriter
-from hepuq.workflow.config import Config
-from hepuq.workflow.config._names import named_samples
-from hepuq.workflow.config._observable import Observable
-from hepuq.workflow.config._sizes import check_sizes
 
 Kind = Literal["score", "classifier", "regressor"]
 
@@ -81,7 +75,7 @@ def splits_of(observable: Observable) -> Splits:
     return Splits(observable.training.folds, stop, **observable.held_out)
 
 
-def training_set(run: Run, events: Events, name: str) -> TrainingSet:
+def training_set(run: Run, events: SelectedEvents, name: str) -> TrainingSet:
     target = target_of(run.config, events, name)
     # A class keeps its subtractions for calibration, which needs its true yield.
     kept = _not_subtracted(list(target.samples), events, ("observables", name))
@@ -98,7 +92,7 @@ def training_set(run: Run, events: Events, name: str) -> TrainingSet:
     return TrainingSet(Table(folder), target, read_json(folder / "content.json"), negative)
 
 
-def target_of(config: Config, events: Events, name: str) -> Target:
+def target_of(config: Config, events: SelectedEvents, name: str) -> Target:
     observable, key = config.observables[name], ("observables", name)
     processes = {sample.name: sample.process for sample in events.samples.values()}
     if observable.classify is not None:
@@ -113,7 +107,7 @@ def target_of(config: Config, events: Events, name: str) -> Target:
     return Target("regressor", observable.regress.parity, outputs, dict.fromkeys(samples, 0), text, levels)
 
 
-def targets(target: Target, sample: Selected, rows: slice) -> NDArray[np.float64]:
+def targets(target: Target, sample: EventSample, rows: slice) -> NDArray[np.float64]:
     """What the network should give for these events of a training sample: (events, columns)."""
     terms = sample.nominal["terms"][rows]
     if target.kind == "classifier":
@@ -133,7 +127,7 @@ def _simulated(config: Config) -> list[str]:
     return [name for name, sample in config.samples.items() if not sample.is_collisions]
 
 
-def _not_subtracted(samples: Sequence[str], events: Events, key: Key) -> list[str]:
+def _not_subtracted(samples: Sequence[str], events: SelectedEvents, key: Key) -> list[str]:
     """Without samples whose weights add up to less than zero: a loss on those has no minimum."""
     kept = [name for name in samples if events.samples[name].nominal["terms"][:, 0].sum() >= 0]
     if samples and not kept:
@@ -154,7 +148,7 @@ def _classes(classes: Mapping[str, Sequence[str]], processes: Mapping[str, str],
     return Target("classifier", "even", tuple(classes), labels)
 
 
-def coefficient_target(names: Sequence[str], samples: Sequence[str] | None, events: Events, key: Key) -> Target:
+def coefficient_target(names: Sequence[str], samples: Sequence[str] | None, events: SelectedEvents, key: Key) -> Target:
     kept = _not_subtracted(samples or [sample.name for sample in events.simulation], events, key)
     candidates = [events.samples[sample] for sample in kept]
     for name in names:
@@ -172,11 +166,11 @@ def coefficient_target(names: Sequence[str], samples: Sequence[str] | None, even
     return Target("score", parities[names[0]], tuple(names), dict.fromkeys(samples, 0))
 
 
-def _interferes(sample: Selected, name: str) -> bool:
+def _interferes(sample: EventSample, name: str) -> bool:
     return (name,) in sample.monomials and bool(sample.nominal["terms"][:, sample.monomials.index((name,))].any())
 
 
-def _write(events: Events, name: str, target: Target, folder: Path) -> None:
+def _write(events: SelectedEvents, name: str, target: Target, folder: Path) -> None:
     content = hashlib.sha256()
     with TableWriter(folder) as writer:
         for chunk in _chunks(events, name, target):
@@ -186,7 +180,7 @@ def _write(events: Events, name: str, target: Target, folder: Path) -> None:
     write_json(folder / "content.json", content.hexdigest())
 
 
-def _chunks(events: Events, name: str, target: Target) -> Iterator[dict[str, NDArray[Any]]]:
+def _chunks(events: SelectedEvents, name: str, target: Target) -> Iterator[dict[str, NDArray[Any]]]:
     for sample in (events.samples[sample] for sample in target.samples):
         table = sample.nominal
         for rows in table.chunks():

@@ -12,21 +12,23 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hepuq import models
-from hepuq._errors import InputError, warn
-from hepuq.models._batches import Batch
-from hepuq.models._divergence import NEGATIVE_REGION, DivergenceError, flees_negative_weight
-from hepuq.models._importance import permutation_importance
-from hepuq.models._losses import Loss
-from hepuq.models._penalties import Penalty
-from hepuq.models._settings import History
-from hepuq.symmetry._layout import Layout
+from hepuq.config import Observable
+from hepuq.core import CHUNK, InputError, warn, write_json
+from hepuq.events import Role, Splits
+from hepuq.models import (
+    NEGATIVE_REGION,
+    Batch,
+    DivergenceError,
+    History,
+    Loss,
+    Penalty,
+    flees_negative_weight,
+    permutation_importance,
+)
+from hepuq.symmetry import Layout
 from hepuq.workflow._cache import Cache
-from hepuq.workflow._files import write_json
-from hepuq.workflow._splits import Role, Splits
-from hepuq.workflow._table import CHUNK
 from hepuq.workflow._training.examples import TrainingSet
 from hepuq.workflow._training.trained import loss_of, one_thread
-from hepuq.workflow.config._observable import Observable
 
 FEWEST_EVENTS = {"train": 20, "stop": 2}
 OVERTRAINING_EVENTS = 8_000

@@ -6,17 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hepuq.events._vocabulary import blamed
-from hepuq.workflow._files import write_json
+from hepuq.core import write_json
+from hepuq.events import SelectedEvents, blamed
 from hepuq.workflow._run import Run
-from hepuq.workflow._selected import Events
 from hepuq.workflow._training.examples import splits_of, training_set
 from hepuq.workflow._training.fold import FoldTask, trained_fold
 from hepuq.workflow._training.summary import summarise
 from hepuq.workflow._training.trained import BACKBONE, FORMAT_VERSION, Trained
 
 
-def train(run: Run, events: Events) -> dict[str, Trained]:
+def train(run: Run, events: SelectedEvents) -> dict[str, Trained]:
     """The networks of each learnt observable. Folds that are already in the cache are not trained again."""
     names = [name for name, observable in run.config.observables.items() if observable.learnt]
     tasks = {name: fold_tasks(run, events, name) for name in names}
@@ -34,7 +33,7 @@ def results(trained: Mapping[str, Trained]) -> dict[str, Any]:
     return {name: networks.summary for name, networks in trained.items()}
 
 
-def fold_tasks(run: Run, events: Events, name: str) -> list[FoldTask]:
+def fold_tasks(run: Run, events: SelectedEvents, name: str) -> list[FoldTask]:
     observable, data = run.config.observables[name], training_set(run, events, name)
     splits, layout = splits_of(observable), events.layouts[name]
     return [

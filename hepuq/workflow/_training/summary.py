@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import chi2
 
-from hepuq._errors import warn
-from hepuq.models._roc import roc
-from hepuq.symmetry._information import information
-from hepuq.workflow._files import read_json
+from hepuq.core import read_json, warn
+from hepuq.models import roc
+from hepuq.symmetry import information
 from hepuq.workflow._training.fold import FoldTask
 from hepuq.workflow._training.trained import primary_of
 

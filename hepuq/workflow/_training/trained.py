@@ -12,11 +12,9 @@ import torch
 from numpy.typing import NDArray
 
 from hepuq import models
-from hepuq._formats import check_version
-from hepuq.models._losses import Loss
-from hepuq.workflow._files import read_json
-from hepuq.workflow._hooks import Hook
-from hepuq.workflow._splits import Splits
+from hepuq.core import Hook, check_version, read_json
+from hepuq.events import Splits
+from hepuq.models import Loss
 from hepuq.workflow._training.examples import Kind
 
 FORMAT_VERSION = 1

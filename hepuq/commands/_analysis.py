@@ -1,0 +1,105 @@
+"""The commands that work on event files."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hepuq.commands._options import (
+    NOT_VALID,
+    ConfigFile,
+    Json,
+    Output,
+    RunFolder,
+    RunHooks,
+    Scheduler,
+    Seed,
+    Unblind,
+    Workers,
+)
+
+
+def run(
+    config: ConfigFile,
+    output: Output,
+    workers: Workers = None,
+    seed: Seed = None,
+    unblind: Unblind = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Run the whole analysis, or continue an interrupted one."""
+    from hepuq.workflow import run
+
+    results = run(config, output, workers=workers, seed=seed, unblind=unblind, scheduler=scheduler)
+    print(results)
+    print(f"Report: {Path(output, 'report.html').absolute()}")
+    if not results.valid:
+        raise typer.Exit(NOT_VALID)
+
+
+def inspect(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A ROOT, LHE or Parquet file, or its URL.")],
+    config: Annotated[bool, typer.Option("--config", help="Print a starter config instead.")] = False,
+) -> None:
+    """Describe an event file."""
+    from hepuq.events import describe, starter_config
+
+    print(starter_config(file) if config else describe(file))
+
+
+def cutflow(
+    config: ConfigFile,
+    json: Json = False,
+    workers: Workers = None,
+    unblind: Unblind = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Read and select, and count the events after each cut."""
+    import rich
+
+    from hepuq.config import opened_config
+    from hepuq.core import dumps
+    from hepuq.workflow import cutflow, cutflow_table, opened_executor
+
+    with opened_config(config) as analysis, opened_executor(workers, scheduler, analysis.cluster) as executor:
+        result = cutflow(analysis, executor=executor, unblind=unblind)
+    if json:
+        print(dumps(result))
+    else:
+        rich.print(cutflow_table(result))
+
+
+def compare(
+    config: ConfigFile,
+    output: Output,
+    observable: Annotated[str | None, typer.Option(help="The learnt observable. Default: the first.")] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Trainings of each entry.")] = 5,
+    epochs: Annotated[int, typer.Option(min=1, max=10_000, help="The budget of each training.")] = 40,
+    workers: Workers = None,
+    seed: Seed = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Race equivariant against unconstrained training."""
+    from hepuq.report import ratios, table
+    from hepuq.workflow import compare, opened_run
+
+    with opened_run(config, output, workers=workers, seed=seed, scheduler=scheduler, replaces_results=False) as started:
+        results = compare(started, observable, seeds, epochs)
+    print(table(results), ratios(results), sep="\n\n", end="\n\n")
+    print(f"Page: {Path(output, 'compare.html').absolute()}")
+
+
+def apply(
+    folder: RunFolder,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The events to evaluate.")],
+    output: Output,
+    sample: Annotated[str | None, typer.Option(help="Whose tree and units to use. Default: the file's own.")] = None,
+    period: Annotated[str | None, typer.Option(help="An expression for the drift report. Default: the run.")] = None,
+    unblind: Unblind = False,
+    run_hooks: RunHooks = False,
+) -> None:
+    """Evaluate a finished run on another file, as a friend tree."""
+    from hepuq.workflow import apply
+
+    applied = apply(folder, file, output, sample=sample, period=period, unblind=unblind, run_hooks=run_hooks)
+    print(f"Selected {applied.selected:,} of {applied.entries:,} entries. Wrote {', '.join(map(str, applied.files))}.")

@@ -1,0 +1,78 @@
+"""The whole config."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+
+from hepuq.config._bayes import Bayes
+from hepuq.config._cluster import Cluster
+from hepuq.config._observable import Observable
+from hepuq.core import Hook, InputError, shorthand, suggest
+from hepuq.events import EventsConfig
+from hepuq.inference import Inference
+
+
+class Config(EventsConfig):
+    """An analysis. Everything after `samples` is optional."""
+
+    version: Annotated[Literal[1], BeforeValidator(lambda given: 1 if given == "1" else given)] = 1
+    """The version of the config format."""
+    title: str | None = None
+    """The heading of the report."""
+    seed: int = Field(1, ge=0, lt=2**63)
+    """All randomness follows from this."""
+    observables: dict[str, Observable] = {}
+    """The observables, by name."""
+    inference: Inference | None = None
+    """Intervals and coverage. Without this section nothing is fitted, and only regions with `blind: true` are blind."""
+    bayes: Annotated[Bayes | None, shorthand("observables")] = None
+    """Bayesian answers beside the frequentist ones."""
+    cluster: Cluster | None = None
+    """A batch farm to work on. Default: this machine."""
+
+    _hooks: list[Hook] = PrivateAttr(default_factory=list)
+
+    @property
+    def hooks(self) -> list[Hook]:
+        return self._hooks
+
+    @property
+    def fitted(self) -> list[str]:
+        """The observables that get an interval."""
+        if self.inference is None:
+            return []
+        named = [region.observable for region in self.regions.values() if region.observable is not None]
+        if len(named) == len(self.regions):  # every region names its own, so there is only one fit
+            return named[:1]
+        return [
+            name
+            for name, observable in self.observables.items()
+            if observable.fit or not (observable.fit is False or observable.is_cut or name in named)
+        ]
+
+    def observable_in(self, region: str, fitted: str) -> str:
+        return self.regions[region].observable or fitted
+
+    def label(self, observable: str) -> str:
+        return self.observables[observable].label or observable
+
+    @model_validator(mode="after")
+    def _known_observables(self) -> Self:
+        for name, region in self.regions.items():
+            if region.observable is not None and region.observable not in self.observables:
+                hint = suggest(region.observable, self.observables) or " Declare it under `observables`."
+                raise InputError(
+                    f"There is no observable '{region.observable}'.{hint}", ("regions", name, "observable")
+                )
+        return self
+
+    def check_fit(self) -> None:
+        """Refuse an `inference` section that cannot be carried out. A cutflow does not mind."""
+        if self.inference is None:
+            return
+        if not self.fitted:
+            raise InputError("There is nothing to fit. Add an observable that is not a cut.", ("inference",))
+        for key in ("parameters", "inject"):
+            for name in sorted(set(getattr(self.inference, key)) - set(self.coefficients)):
+                hint = suggest(name, self.coefficients) or " Declare it under a sample's `eft`."
+                raise InputError(f"No sample has the coefficient '{name}'.{hint}", ("inference", key))

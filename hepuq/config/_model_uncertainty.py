@@ -1,0 +1,111 @@
+"""The options for model uncertainty."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hepuq.config._network import NetworkOptions
+from hepuq.core import InputError, Strict, shorthand
+
+Method = Literal[
+    "last_layer_laplace",
+    "kronecker_laplace",
+    "ensemble",
+    "mc_dropout",
+    "swa",
+    "swag",
+    "hmc",
+    "variational",
+    "shallow_network",
+    "reversible_jump",
+]
+SHALLOW = ("shallow_network", "reversible_jump")
+
+_CHAINS = ("chains", "warmup", "samples", "draws", "events")
+_KEYS: dict[Method, tuple[str, ...]] = {
+    "last_layer_laplace": ("prior_precision", "draws", "events"),
+    "kronecker_laplace": ("prior_precision", "draws", "events"),
+    "ensemble": ("members", "bagging", "adversarial"),
+    "mc_dropout": ("draws",),
+    "swa": ("epochs", "learning_rate", "events"),
+    "swag": ("epochs", "learning_rate", "draws", "events"),
+    "hmc": ("layers", "prior_precision", "tree_depth", *_CHAINS),
+    "variational": ("layers", "prior_precision", "steps", "draws", "events"),
+    "shallow_network": ("units", *_CHAINS),
+    "reversible_jump": ("units", *_CHAINS),
+}
+
+
+class ModelUncertainty(Strict):
+    """Gives each event a posterior mean, an epistemic part and an aleatoric part. The templates are not affected."""
+
+    method: Method = "last_layer_laplace"
+    """`last_layer_laplace` is the cheapest, but leaves out the doubt about all other layers. The last four need the
+    `bayes` extra, and the last two fit a small network of their own, for `learn` or `regress`."""
+    draws: int | None = Field(None, ge=2, le=1000)
+    """How many functions stand for the posterior. Default: 32 to 100, by method."""
+    events: int | None = Field(None, ge=20)
+    """The most training events to use in each fold. Laplace scales their curvature up to all events; the other methods
+    then describe a training set of this size. Default: 20,000 for `last_layer_laplace`, 5000 for `kronecker_laplace`,
+    2000 for the shallow networks and for `hmc` on all layers, and otherwise 200,000."""
+    prior_precision: float | None = Field(None, gt=0)
+    """1 / variance of the normal prior on the weights. Default: chosen for each layer."""
+    members: int | None = Field(None, ge=2, le=100)
+    """The networks in each fold's `ensemble`. Default: 5."""
+    bagging: bool | None = None
+    """Train each member on a bootstrap resample of the fold's training events. Default: no."""
+    adversarial: float | None = Field(None, ge=0, le=1)
+    """Also train each member on features moved by this many standard deviations to raise the loss. Default: 0."""
+    epochs: int | None = Field(None, ge=1, le=10_000)
+    """How long `swa` and `swag` go on training. Default: 5."""
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    """Their constant rate, which sets the spread of `swag`. Default: 0.001."""
+    layers: Literal["last", "all"] | None = None
+    """The weights that `hmc` and `variational` treat as uncertain. Default: `last`; `all` suits small networks."""
+    chains: int | None = Field(None, ge=2, le=64)
+    """Independent Markov chains. Default: 2 for `hmc` and 4 for the shallow networks."""
+    warmup: int | None = Field(None, ge=0)
+    """Samples that each chain discards first. Default: 200 for `hmc` and 400 for the shallow networks."""
+    samples: int | None = Field(None, ge=8)
+    """Samples that each chain keeps. Default: 300 for `hmc` and 2000 for the shallow networks."""
+    tree_depth: int | None = Field(None, ge=1, le=12)
+    """An `hmc` sample takes at most 2^tree_depth gradients. Default: 7."""
+    steps: int | None = Field(None, ge=1)
+    """Optimiser steps of each of the two `variational` fits. Default: 2000."""
+    units: int | None = Field(None, ge=1, le=32)
+    """The hidden units of `shallow_network`, and the most that `reversible_jump` may have. Default: 4."""
+
+    def given(self, *keys: str) -> dict[str, Any]:
+        """Those of the keys that are set. The library's defaults hold for the others."""
+        return self.model_dump(include=set(keys), exclude_none=True)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the method's function takes."""
+        return self.given(*(key for key in _KEYS[self.method] if key != "events"))
+
+    @model_validator(mode="after")
+    def _keys_of_the_method(self) -> Self:
+        for key in self.model_dump(exclude={"method", *_KEYS[self.method]}, exclude_none=True):
+            raise InputError(
+                f"{self.method} has no use for this. Its keys are: {', '.join(_KEYS[self.method])}.", (key,)
+            )
+        return self
+
+
+class SpreadOptions(NetworkOptions):
+    model_uncertainty: Annotated[ModelUncertainty | None, shorthand("method")] = None
+    """How sure the network of each fold is of its output: the name of a method, or a section."""
+
+    @model_validator(mode="after")
+    def _usable_method(self) -> Self:
+        if self.model_uncertainty is None:
+            return self
+        method, key = self.model_uncertainty.method, ("model_uncertainty",)
+        if not self.learnt:
+            raise InputError("An expression has no weights to be unsure of. Remove this key.", key)
+        if method == "mc_dropout" and not (self.network.dropout or self.network.module):
+            raise InputError("mc_dropout needs a network trained with dropout. Add `network: {dropout: 0.1}`.", key)
+        if method in SHALLOW and self.classify is not None:
+            raise InputError(f"{method} has Gaussian noise, so it cannot classify. Choose hmc or variational.", key)
+        return self

@@ -1,0 +1,8 @@
+"""Errors, files, the executor and weighted statistics: what every other package rests on."""
+
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+
+
+__all__ = ["HepuqWarning", "InputError"]

@@ -1,0 +1,56 @@
+from ._arrays import (
+    as_array as as_array,
+    as_floats as as_floats,
+    as_number as as_number,
+    as_numbers as as_numbers,
+    as_vector as as_vector,
+    by_name as by_name,
+    column_names as column_names,
+)
+from ._errors import (
+    HepuqWarning as HepuqWarning,
+    InputError as InputError,
+    Key as Key,
+    collected_warnings as collected_warnings,
+    one_of as one_of,
+    require as require,
+    suggest as suggest,
+    warn as warn,
+)
+from ._files import (
+    PARTIAL as PARTIAL,
+    atomic as atomic,
+    checksum as checksum,
+    digest as digest,
+    dumps as dumps,
+    jsonable as jsonable,
+    partial_beside as partial_beside,
+    read_json as read_json,
+    remove as remove,
+    write_json as write_json,
+)
+from ._formats import check_version as check_version
+from ._hook_modules import state as state
+from ._hooks import Hook as Hook
+from ._parallel import (
+    Executor as Executor,
+    Pool as Pool,
+    Result as Result,
+    Serial as Serial,
+    Task as Task,
+    local_executor as local_executor,
+    reissued as reissued,
+    with_notes as with_notes,
+)
+from ._progress import WithProgress as WithProgress
+from ._reads import Read as Read, collected_reads as collected_reads
+from ._records import from_json as from_json
+from ._schema import (
+    Names as Names,
+    Shorthand as Shorthand,
+    Strict as Strict,
+    base_folder as base_folder,
+    listed as listed,
+    shorthand as shorthand,
+)
+from ._table import CHUNK as CHUNK, Table as Table, TableWriter as TableWriter

@@ -1,0 +1,1 @@
+"""Samples, objects and systematics as a user declares them."""

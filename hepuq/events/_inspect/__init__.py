@@ -1,0 +1,1 @@
+"""What a file holds, and a starter config for it."""

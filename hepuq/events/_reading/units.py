@@ -1,0 +1,199 @@
+"""Momenta, and cuts on them, that cannot be in the unit that the config takes them for."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import permutations
+
+import numpy as np
+
+from hepuq.config import Config
+from hepuq.core import InputError, Key
+from hepuq.events import _building
+from hepuq.events._conventions import ENERGIES, MOMENTUM
+from hepuq.events._frame import Frame, NoEvents
+from hepuq.events._reading.recipe import Recipe
+from hepuq.events._units import POSSIBLE_PT, is_narrow, is_too_large, is_too_small, likely_unit, spectrum
+from hepuq.events._uses import Limit, Quantity, Uses
+from hepuq.expressions import Array, column
+
+FIRST_ENTRIES = 5000
+FIRST_VALUES = 1000
+# Units differ by 1000, and the spectra of two processes by a factor of a few.
+OTHER_UNIT = (150, 10_000)
+
+Spectra = Mapping[Quantity, Array]
+
+
+@dataclass
+class FirstValues:
+    """Of one piece, before any cut: the pT of stored objects, and the quantities that cuts and observables use."""
+
+    path: str
+    limits: list[Limit]
+    momenta: list[Quantity]
+    scaled: dict[Quantity, Key]
+    """The raw branches whose unit matters."""
+    entries: int = 0
+    negative: dict[Quantity, Array] = field(default_factory=dict)
+    values: dict[Quantity, Array] = field(default_factory=dict)
+    """The positive ones."""
+
+    @classmethod
+    def of(cls, frame: Frame, uses: Uses, ignored: set[str]) -> "FirstValues":
+        stored = [name for name in frame.vocabulary.objects if _building.is_stored(name, frame.vocabulary)]
+
+        def wanted(quantity: Quantity) -> bool:
+            return quantity.owner in stored if quantity.owner else quantity.name not in ignored
+
+        limits = [limit for limit in uses.limits if wanted(limit.quantity)]
+        scaled = {each: key for each, key in uses.scaled.items() if wanted(each) and not each.owner}
+        return cls(frame.branches.path, limits, [Quantity("pt", name) for name in stored], scaled)
+
+    def add(self, frame: Frame) -> None:
+        if not (size := min(frame.size, FIRST_ENTRIES - self.entries)):
+            return
+        first = frame.narrow(np.arange(size))
+        self.entries += size
+        for quantity in dict.fromkeys([*self.momenta, *self.scaled, *(limit.quantity for limit in self.limits)]):
+            self._add(first, quantity)
+        for pt in self.momenta:
+            if self.values.get(pt, np.zeros(0)).max(initial=0) > 100:
+                self._add(first, Quantity("p", pt.owner))
+
+    def _add(self, first: Frame, quantity: Quantity) -> None:
+        name, owner = quantity
+        with suppress(NoEvents, InputError):  # what the analysis needs of it has been evaluated already
+            if owner:
+                found = _building.candidates(first, owner)[name]
+            else:
+                found = first.branch(name) if name in first.branches.names else column(first.value(name))
+            reals = found.reals[found.passes]
+            values = np.concatenate([self.values.get(quantity, []), reals[reals > 0]])
+            self.values[quantity] = values[:FIRST_VALUES]
+            self.negative[quantity] = np.union1d(self.negative.get(quantity, []), reals[reals < 0])[:FIRST_VALUES]
+
+
+def _spectra(pieces: Sequence[FirstValues]) -> Spectra:
+    quantities = dict.fromkeys(quantity for piece in pieces for quantity in piece.values)
+    spectra = {q: spectrum(np.concatenate([piece.values.get(q, []) for piece in pieces])) for q in quantities}
+    return {quantity: values for quantity, values in spectra.items() if len(values)}
+
+
+def _rounded(values: Array) -> float:
+    return float(f"{np.median(values):.2g}")
+
+
+def check_units(recipe: Recipe, pieces: Sequence[FirstValues]) -> None:
+    """Judge the files of a sample, against each other and then together."""
+    sizes = {piece.path: _magnitudes([piece], shared=False) for piece in reversed(pieces)}
+    for name in dict.fromkeys(name for each in sizes.values() for name in each):
+        paths = sorted((path for path in sizes if name in sizes[path]), key=lambda path: sizes[path][name])
+        if difference := _other_unit(sizes[paths[-1]], sizes[paths[0]]):
+            raise InputError(
+                f"{difference.format(paths[-1], paths[0])} If these files differ in their unit, put them in two "
+                "samples of one `process`, each with its `units`.",
+                recipe.files_key,
+            )
+    for piece in pieces:
+        _check_signs(piece)
+    spectra = _spectra(pieces)
+    _check_momenta(recipe, spectra, list(dict.fromkeys(pt for piece in pieces for pt in piece.momenta)))
+    for limit in dict.fromkeys(limit for piece in pieces for limit in piece.limits if limit.quantity in spectra):
+        _check_limit(recipe, limit, spectra[limit.quantity])
+
+
+def refuse_second_conversion(recipe: Recipe, uses: Uses) -> None:
+    """Nobody wants an isolation sum or an error in TeV, as they may a mass."""
+    for quantity, _, text, key in uses.divided if recipe.sample.units == "MeV" else ():
+        declared = {**recipe.objects, **recipe.sample.objects}.get(quantity.owner or "")
+        stored = declared is not None and quantity.name not in (*declared.fields, *MOMENTUM, "p", "m", "E")
+        if stored and ENERGIES.fullmatch(quantity.name):
+            raise InputError(f"`{quantity}` is in GeV already, so `{text}` converts it twice. Drop the factor.", key)
+
+
+def _check_signs(piece: FirstValues) -> None:
+    for pt in piece.momenta:
+        if len(piece.negative.get(pt, ())) > max(5, len(piece.values.get(pt, ())) / 4):
+            raise InputError(
+                f"In {piece.path}, the pT of '{pt.owner}' has many different negative values, and such objects are "
+                "taken for padding. If the sign is the charge, write `fields: {pt: abs(...)}`; if they are padding, "
+                "`fields: {pt: 'max(..., -1)'}`.",
+                ("objects", str(pt.owner)),
+            )
+
+
+def _check_momenta(recipe: Recipe, spectra: Spectra, momenta: list[Quantity]) -> None:
+    units, momenta = recipe.sample.units, [pt for pt in momenta if pt in spectra]
+    for pt in sorted(momenta, key=lambda pt: -np.median(spectra[pt])):
+        hardest = np.median(spectra[pt]) == max(np.median(spectra[other]) for other in momenta)
+        likely = likely_unit(spectra[pt], spectra.get(Quantity("p", pt.owner), np.zeros(0)))
+        if units is None and (likely == "MeV" or (likely == "TeV" and hardest)):
+            raise InputError(
+                f"The median pT of '{pt.owner}' is {_rounded(spectra[pt]):g}, so these momenta seem to be in {likely}. "
+                f"Give the sample `units: {likely}`, or `units: GeV` if they are in GeV.",
+                recipe.key(),
+            )
+        possible = POSSIBLE_PT[0] < np.median(spectra[pt]) < POSSIBLE_PT[1]
+        if units is not None and hardest and not possible and len(spectra[pt]) >= 10 and spectra[pt][-1] > 1e-4:
+            raise InputError(
+                f"With `units: {units}`, the median pT of '{pt.owner}' is {_rounded(spectra[pt]):g} GeV, which no "
+                "collider gives. State the unit of the stored momenta: MeV, GeV or TeV.",
+                recipe.key("units"),
+            )
+
+
+def _check_limit(recipe: Recipe, limit: Limit, values: Array) -> None:
+    units, quantity, median = recipe.sample.units, limit.quantity, _rounded(values)
+    converted = quantity.owner is not None and ENERGIES.fullmatch(quantity.name) is not None
+    found = f"In sample '{recipe.name}', `{quantity}` is typically {median:g}, but `{limit.text}` has {limit.size:g}."
+    in_mev = median > (300 if converted or units == "MeV" else 1000) and is_too_small(limit.size, values)
+    if in_mev and converted and units is None:
+        raise InputError(f"{found} Give the sample `units: MeV`, or `units: GeV` if it is in GeV.", limit.key)
+    if in_mev and not converted and units in (None, "MeV"):
+        raise InputError(
+            f"{found} It seems to be in MeV, and `units: MeV` converts only the momenta of objects. Write "
+            f"{1000 * limit.size:g}, or divide it by 1000. If it is not in MeV, give the sample `units: GeV`.",
+            limit.key,
+        )
+    if units == ("MeV" if converted else "TeV") and len(values) >= 2 and is_too_large(limit.size, values):
+        where = "The momenta of objects are in GeV" if converted else "Only the momenta of objects are converted"
+        raise InputError(f"{found} {where}: write {limit.size / 1000:g}, or correct the sample's `units`.", limit.key)
+
+
+def magnitudes(pieces: Sequence[FirstValues]) -> dict[str, float]:
+    """The typical sizes that other samples must share: the pT of objects in GeV, and raw branches in backticks."""
+    return _magnitudes(pieces, shared=True)
+
+
+def _magnitudes(pieces: Sequence[FirstValues], *, shared: bool) -> dict[str, float]:
+    spectra = _spectra(pieces)
+    names = {pt: str(pt) for piece in pieces for pt in piece.momenta if len(spectra.get(pt, ())) >= 3}
+    for quantity, key in (item for piece in pieces for item in piece.scaled.items()):
+        if is_narrow(spectra.get(quantity, np.zeros(0))) and not (shared and key[:1] == ("samples",)):
+            names[quantity] = f"`{quantity}`"
+    return {name: _rounded(spectra[quantity]) for quantity, name in names.items()}
+
+
+def _other_unit(large: Mapping[str, float], small: Mapping[str, float]) -> str | None:
+    """A sentence with a gap for each side, if one raw branch or the pT of all objects differs as units do."""
+    common = [name for name in large if name in small]
+    apart = [name for name in common if OTHER_UNIT[0] < large[name] / small[name] < OTHER_UNIT[1]]
+    momenta = [name for name in common if name[0] != "`"]
+    found = [name for name in apart if (large[name] > 1000 if name[0] == "`" else set(momenta) <= set(apart))]
+    if not found:
+        return None
+    name = found[0].replace("{", "{{").replace("}", "}}")
+    return f"{name} is typically {large[found[0]]:g} in {{}}, but {small[found[0]]:g} in {{}}."
+
+
+def check_units_agree(config: Config, magnitudes: Mapping[str, Mapping[str, float]]) -> None:
+    """Compare the `magnitudes` of all samples."""
+    for large, small in permutations(magnitudes, 2):
+        believed = config.samples[large].units == config.samples[small].units == "GeV"
+        if not believed and (difference := _other_unit(magnitudes[large], magnitudes[small])):
+            raise InputError(
+                f"{difference.format(repr(large), repr(small))} State each sample's `units`; if they are alike, "
+                "`units: GeV` in both. Raw branches stay as stored, so convert one under the sample's own `define`.",
+                ("samples", large),
+            )

@@ -1,0 +1,128 @@
+"""What later stages ask of the event files, and what they get."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hepuq.core import Key, Table
+from hepuq.parameters import Monomial, Parametrisation, Point
+from hepuq.symmetry import Feature, Layout, Map
+
+Variation = tuple[str, Literal["up", "down"]]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """An expression with one value per selected event. It becomes the column `value/<expression>`."""
+
+    expression: str
+    key: Key
+    """Where the config states it, for error messages."""
+    samples: tuple[str, ...] | None = None
+    """The samples that need it, for truth-level quantities. Default: all."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The inputs of one observable. They become the column `inputs/<observable>`, as its `Layout` describes."""
+
+    objects: Mapping[str, int]
+    extras: Mapping[str, tuple[Feature, ...]] = field(default_factory=dict)
+    """Per-object expressions, by object."""
+    features: tuple[Feature, ...] = ()
+    """Event-level expressions."""
+    maps: tuple[Map, ...] = ()
+    """The maps that the observable imposes. The inputs must be closed under these, with their declared parities."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that stages need beyond the standard ones. Requests are joined with `|`."""
+
+    values: tuple[Wanted, ...] = ()
+    inputs: Mapping[str, Inputs] = field(default_factory=dict)
+
+    def __or__(self, other: "Request") -> "Request":
+        return Request(self.values + other.values, {**self.inputs, **other.inputs})
+
+
+@dataclass(frozen=True)
+class EventSample:
+    """The selected events of one sample.
+
+    Every table has these columns, besides the requested ones:
+
+    - `hash` (uint64): decides the fold. Shifts, CP and the mirror leave it unchanged.
+    - `entry` (int64): the position among all entries of the sample, counted through its files.
+    - `region` (int64): an index into `SelectedEvents.regions`.
+    - `terms` (events, monomials): the weight that multiplies each monomial, normalised to the luminosity.
+      `terms[:, 0]` is the Standard Model weight, which is 1 for collision data.
+
+    `nominal` also has `factor/<systematic>/<up|down>`, the factor on `terms`, for each of `reweighted`.
+    """
+
+    name: str
+    process: str
+    is_data: bool
+    """True for observed collision data. Reweighted collision data that predicts a background is not."""
+    key: str
+    """The name of the cached stage: it changes whenever the tables do."""
+    parametrisation: Parametrisation
+    nominal: Table
+    shifted: Mapping[Variation, Table] = field(default_factory=dict)
+    """Systematics that rerun the selection, or come from another tree or file. Each has both directions."""
+    reweighted: tuple[str, ...] = ()
+    envelopes: Mapping[str, Literal["envelope", "hessian"]] = field(default_factory=dict)
+    """Systematics with the column `factors/<systematic>` (events, members). The members bound the variation, or are
+    independent ones of one standard deviation. `with_components` makes nuisances of them."""
+    pdf_sets: Mapping[str, int] = field(default_factory=dict)
+    """The LHAPDF ID behind each of `envelopes`, or 0."""
+    normalizations: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The factors at +1 and -1 standard deviations."""
+    images: Mapping[Map, Table] = field(default_factory=dict)
+    """For simulation: the images of the first `probed` entries, selected anew. Match them to `nominal` by `entry`."""
+    probed: int = 0
+
+    @property
+    def monomials(self) -> tuple[Monomial, ...]:
+        return self.parametrisation.terms
+
+    def weight(self, at: Point | None = None, variation: Variation | None = None) -> NDArray[np.float64]:
+        """Of each event in one of `tables`, by default at the nominal point."""
+        return self.parametrisation.weight(self.tables[variation]["terms"], at)
+
+    def slope(self, parameter: str) -> NDArray[np.float64]:
+        """The derivative of each nominal event's weight at the nominal point."""
+        return self.parametrisation.slope(self.nominal["terms"], parameter)
+
+    @property
+    def tables(self) -> dict[Variation | None, Table]:
+        """The nominal table under `None`, and the shifted ones."""
+        return dict([(None, self.nominal), *self.shifted.items()])
+
+
+@dataclass(frozen=True)
+class SelectedEvents:
+    """The selected events of every sample. Blind collision events are not among them."""
+
+    samples: Mapping[str, EventSample]
+    regions: tuple[str, ...]
+    blind: tuple[str, ...]
+    """The regions whose collision data was withheld."""
+    parities: Mapping[str, Literal["odd", "even"]]
+    """The CP parity of each coefficient."""
+    layouts: Mapping[str, Layout]
+    """By observable."""
+    summary: Mapping[str, Any]
+    """Cutflows, effective sizes and skipped files, as they go under `events` in results.json."""
+
+    @property
+    def simulation(self) -> list[EventSample]:
+        return [sample for sample in self.samples.values() if not sample.is_data]
+
+    @property
+    def data(self) -> list[EventSample]:
+        return [sample for sample in self.samples.values() if sample.is_data]

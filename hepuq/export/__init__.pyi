@@ -1,0 +1,4 @@
+from ._combine import export_combine as export_combine
+from ._hepdata import export_hepdata as export_hepdata
+from ._pyhf import export_pyhf as export_pyhf
+from ._root import export_root as export_root

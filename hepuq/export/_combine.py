@@ -1,0 +1,234 @@
+"""A run's likelihood as a datacard with shapes, for CMS's Combine tool.
+
+Combine needs non-negative templates, and interference is signed. So a process that depends on the couplings appears
+as its whole prediction at a few values of them, each multiplied by the polynomial that interpolates between those.
+Where a template is negative even so, a pedestal is added to it, and taken away again as a process of negative weight.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import uproot
+
+from hepuq.core import atomic
+from hepuq.export._likelihood import Likelihood, likelihoods_at
+from hepuq.export._names import Identifiers
+from hepuq.frequentist import Floats, Rate, Shape
+from hepuq.inference import Region, Term
+from hepuq.parameters import Monomial
+
+# Words of the datacard's grammar, and names that Combine gives to objects of its own.
+RESERVED = (
+    "imax",
+    "jmax",
+    "kmax",
+    "shapes",
+    "bin",
+    "observation",
+    "process",
+    "rate",
+    "nuisance",
+    "data_obs",
+    "r",
+    "MH",
+)
+_HALVINGS = 6
+_RULE = "-" * 80
+
+
+@dataclass(frozen=True)
+class Column:
+    """One process in one channel, under the datacard's names."""
+
+    channel: str
+    process: str
+    nominal: Floats
+    shapes: Mapping[str, tuple[Floats, Floats]]
+    factors: Mapping[str, tuple[float, float]]
+    formula: str
+    """The `rateParam` formula and its arguments, if the process depends on the couplings."""
+
+
+def export_combine(results: Mapping[str, Any], path: Path, observable: str | None) -> list[Path]:
+    written = []
+    for likelihood, card in likelihoods_at(results, path, ".txt", observable):
+        shapes = card.with_name(f"{Identifiers()(card.stem)}_shapes.root")
+        # Parameters are named apart from channels and processes, so that they correlate with those of other cards.
+        names, labels = Identifiers(RESERVED), Identifiers(RESERVED)
+        couplings = {name: names(name) for name in likelihood.ranges}
+        observed = {
+            labels(region.name, "channel"): likelihood.data.counts[region.bins] for region in likelihood.regions
+        }
+        steps = {name: float(f"{np.abs(likelihood.ranges[name]).max() / 2:.1g}") for name in couplings}
+        columns = [c for region in likelihood.regions for c in _columns(likelihood, region, steps, names, labels)]
+        with atomic(shapes) as partial, uproot.recreate(partial) as file:
+            file.update({key: (counts, np.arange(len(counts) + 1.0)) for key, counts in _histograms(observed, columns)})
+        lines = chain(
+            _preamble(likelihood, list(couplings.values())),
+            _tables(shapes.name, observed, columns),
+            _parameters(likelihood, couplings, columns, names),
+        )
+        with atomic(card) as partial:
+            partial.write_text("\n".join(lines) + "\n", encoding="ascii")
+        written += [card, shapes]
+    return written
+
+
+def _columns(
+    likelihood: Likelihood, region: Region, steps: Mapping[str, float], names: Identifiers, labels: Identifiers
+) -> Iterator[Column]:
+    by_process = defaultdict(list)
+    for term in region.terms:
+        by_process[term.process].append(term)
+    for process, terms in by_process.items():
+        nominal, shapes, factors = _stacked(likelihood, terms)
+        monomials = [term.monomial for term in terms]
+        histograms = np.array([nominal, *chain(*shapes.values())])
+        powers = _anchors(monomials, steps, histograms)
+        weights = np.asarray(np.linalg.inv(powers), dtype=float).T
+        # An entry that should be 0 is left as rounding noise, beside the others at the scale of the anchors.
+        weights[np.abs(weights) * np.abs(powers).max(axis=0) < 1e-9] = 0.0
+        channel, scaled = labels(region.name, "channel"), {names(name): pair for name, pair in factors.items()}
+        for row, weight, monomial in zip(powers, weights, monomials, strict=True):
+            title = " ".join([process, *_anchor_name(monomial)])
+            pedestal = _pedestal(row @ histograms)
+            counts, *varied = np.maximum(row @ histograms + pedestal, 0.0)
+            if counts.any():
+                pairs = {names(name): (varied[2 * i], varied[2 * i + 1]) for i, name in enumerate(shapes)}
+                formula = _formula(weight, monomials, steps, names) if any(monomials) else ""
+                yield Column(channel, labels(title, (process, monomial)), counts, pairs, scaled, formula)
+            if pedestal.any():
+                formula = _formula(-weight, monomials, steps, names)
+                yield Column(channel, labels(f"{title} pedestal", (process, monomial)), pedestal, {}, scaled, formula)
+
+
+def _pedestal(histograms: Floats) -> Floats:
+    """What to add to a nominal histogram and its variations, so that none is negative or, beside the others, empty.
+
+    It leaves room for 5 standard deviations of all the variations together.
+    """
+    spread = np.sqrt(
+        (np.abs(histograms[1:] - histograms[0]).reshape(-1, 2, histograms.shape[1]).max(axis=1) ** 2).sum(0)
+    )
+    needed = (histograms.min(axis=0) < -1e-12 * np.abs(histograms).max()) | ~histograms.any(axis=1).all()
+    return np.where(needed, np.maximum(5 * spread - histograms[0], 0.0), 0.0)
+
+
+def _stacked(
+    likelihood: Likelihood, terms: Sequence[Term]
+) -> tuple[Floats, dict[str, tuple[Floats, Floats]], dict[str, tuple[float, float]]]:
+    """One process as arrays (terms, bins): nominal, and up and down for each shape; then its normalisation factors."""
+    samples = [likelihood.model.samples[term.row] for term in terms]
+    nominal = np.array([sample.nominal for sample in samples], dtype=float)
+    shapes: dict[str, tuple[Floats, Floats]] = defaultdict(lambda: (nominal.copy(), nominal.copy()))
+    for i, sample in enumerate(samples):
+        for shape in (modifier for modifier in sample.modifiers if isinstance(modifier, Shape)):
+            shapes[shape.parameter][0][i], shapes[shape.parameter][1][i] = shape.up, shape.down
+    factors = {m.parameter: (m.up, m.down) for m in samples[0].modifiers if isinstance(m, Rate)}
+    for name in factors.keys() & shapes.keys():  # a datacard gives a nuisance one kind of effect on each process
+        up, down = factors.pop(name)
+        shapes[name] = up * shapes[name][0], down * shapes[name][1]
+    return nominal, dict(shapes), factors
+
+
+def _anchors(monomials: Sequence[Monomial], steps: Mapping[str, float], histograms: Floats) -> Floats:
+    """The value of each monomial (columns) at one point for each (rows): 0, +s for c, -s for c^2, (s, s') for c c'.
+
+    The steps shrink until no histogram that is positive in the Standard Model turns negative at a point.
+    """
+    for halvings in range(_HALVINGS):
+        points = [{c: (-1) ** (m.count(c) - 1) * steps[c] / 2**halvings for c in m} for m in monomials]
+        powers = np.array([[np.prod([point.get(c, 0.0) for c in m]) for m in monomials] for point in points])
+        predictions = powers @ histograms
+        if not ((predictions < 0) & (predictions[:, :1] > 0)).any():
+            break
+    return powers
+
+
+def _anchor_name(monomial: Monomial) -> list[str]:
+    return [f"{name} {'minus' if monomial.count(name) > 1 else 'plus'}" for name in dict.fromkeys(monomial)]
+
+
+def _formula(weights: Floats, monomials: Sequence[Monomial], couplings: Iterable[str], names: Identifiers) -> str:
+    """Combine wants at least one argument, and none that the formula does not use."""
+    used = [(weight, monomial) for weight, monomial in zip(weights, monomials, strict=True) if weight]
+    if not any(monomial for _, monomial in used):
+        used.append((0.0, (next(iter(couplings)),)))
+    arguments = sorted({name for _, monomial in used for name in monomial})
+    terms = ("*".join([f"{weight:+.12g}", *(f"@{arguments.index(c)}" for c in m)]) for weight, m in used)
+    return f"({''.join(terms).lstrip('+')}) {','.join(map(names, arguments))}"
+
+
+def _histograms(observed: Mapping[str, Floats], columns: Sequence[Column]) -> Iterator[tuple[str, Floats]]:
+    for channel, counts in observed.items():
+        yield f"{channel}/data_obs", counts
+    for column in columns:
+        key = f"{column.channel}/{column.process}"
+        yield key, column.nominal
+        for name, (up, down) in column.shapes.items():
+            yield from ((f"{key}__{name}Up", up), (f"{key}__{name}Down", down))
+
+
+def _preamble(likelihood: Likelihood, couplings: Sequence[str]) -> list[str]:
+    held = ["r", *couplings[1:]]
+    return [
+        "# Written by hepuq after Combine's manual; hepuq has not run Combine on it.",
+        f"# The observations are {likelihood.data_label}.",
+        "# The signal strength r must stay at 1. To scan a coupling:",
+        f"#   combine -M MultiDimFit DATACARD --algo grid --points 61 --redefineSignalPOIs {couplings[0]} \\",
+        f"#     --setParameters r=1 --freezeParameters {','.join(held)}",
+    ]
+
+
+def _tables(shapes: str, observed: Mapping[str, Floats], columns: Sequence[Column]) -> Iterator[str]:
+    signals = list(dict.fromkeys(column.process for column in columns if column.formula))
+    others = list(dict.fromkeys(column.process for column in columns if not column.formula))
+    numbers = {process: i + 1 - len(signals) for i, process in enumerate(signals + others)}
+    columns = sorted(columns, key=lambda column: (list(observed).index(column.channel), numbers[column.process]))
+    shaped = {name for column in columns for name in column.shapes}
+    scaled = {name for column in columns for name in column.factors}
+    kinds = {
+        name: "lnN" if name not in shaped else "shape" + "?" * (name in scaled) for name in sorted(shaped | scaled)
+    }
+    yield from (f"imax {len(observed)}", f"jmax {len(numbers) - 1}", f"kmax {len(kinds)}", _RULE)
+    yield from (f"shapes * * {shapes} $CHANNEL/$PROCESS $CHANNEL/$PROCESS__$SYSTEMATIC", _RULE)
+    yield from _aligned([["bin", *observed], ["observation", *(f"{n.sum():.12g}" for n in observed.values())]])
+    yield _RULE
+    rows = [
+        ["bin", "", *(column.channel for column in columns)],
+        ["process", "", *(column.process for column in columns)],
+        ["process", "", *(str(numbers[column.process]) for column in columns)],
+        ["rate", "", *(f"{column.nominal.sum():.12g}" for column in columns)],
+        *([name, kind, *(_effect(column, name) for column in columns)] for name, kind in kinds.items()),
+    ]
+    lines = _aligned(rows)
+    yield from (*lines[:4], _RULE, *lines[4:])
+
+
+def _parameters(
+    likelihood: Likelihood, couplings: Mapping[str, str], columns: Sequence[Column], names: Identifiers
+) -> Iterator[str]:
+    for coupling, name in couplings.items():
+        low, high = likelihood.ranges[coupling]
+        yield f"{name} extArg {np.clip(0, low, high):.6g} [{low:.6g},{high:.6g}]"
+    for column in (column for column in columns if column.formula):
+        name = names(f"w {column.channel} {column.process}", "weight")
+        yield f"{name} rateParam {column.channel} {column.process} {column.formula}"
+    yield "# The simulation errors are among the shapes, so none are added. Mode 2 interpolates the counts directly."
+    yield "* autoMCStats -1 0 2"
+
+
+def _effect(column: Column, nuisance: str) -> str:
+    if factors := column.factors.get(nuisance):
+        return f"{factors[1]:.10g}/{factors[0]:.10g}"
+    return "1" if nuisance in column.shapes else "-"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,5 @@
+"""The grammar of cuts and observables, and its evaluation on arrays."""
+
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,81 @@
+from ._asymptotic_limits import Limit as Limit, Significance as Significance
+from ._binomial import (
+    check_cl as check_cl,
+    clopper_pearson as clopper_pearson,
+    sign_test as sign_test,
+    wald as wald,
+    weighted_clopper_pearson as weighted_clopper_pearson,
+    wilson as wilson,
+)
+from ._components import extreme_components as extreme_components, principal_components as principal_components
+from ._contours import confidence_contours as confidence_contours
+from ._coverage import (
+    MAX_NESTED_CL as MAX_NESTED_CL,
+    CoveragePoint as CoveragePoint,
+    Covers as Covers,
+    coverage_study as coverage_study,
+    coverage_verdict as coverage_verdict,
+    feldman_cousins_covers as feldman_cousins_covers,
+    wilks_covers as wilks_covers,
+)
+from ._diagnostics import (
+    Diagnostics as Diagnostics,
+    breakdown as breakdown,
+    constraints as constraints,
+    diagnose as diagnose,
+    impacts as impacts,
+    with_room as with_room,
+    yield_errors as yield_errors,
+)
+from ._eft import (
+    Terms as Terms,
+    eft_model as eft_model,
+    is_simulation as is_simulation,
+    kept_monomials as kept_monomials,
+)
+from ._few_events import MANY_EVENTS as MANY_EVENTS
+from ._fit import compiled_gradient as compiled_gradient, fit as fit, fit_many as fit_many, solve as solve
+from ._goodness import POOR_FIT as POOR_FIT, goodness_of_fit as goodness_of_fit, poor_fit as poor_fit
+from ._granularity import (
+    LARGEST_DOUBT as LARGEST_DOUBT,
+    Granularity as Granularity,
+    simulation_doubt as simulation_doubt,
+)
+from ._intervals import FeldmanCousins as FeldmanCousins, feldman_cousins as feldman_cousins
+from ._limits import cls_test as cls_test, discovery_significance as discovery_significance, upper_limit as upper_limit
+from ._minuit import minuit_fit as minuit_fit, positive_start as positive_start
+from ._model import Model as Model
+from ._neyman import (
+    Belt as Belt,
+    BeltInterval as BeltInterval,
+    exact_coverage as exact_coverage,
+    neyman_belt as neyman_belt,
+)
+from ._patches import digest as digest
+from ._profile import Scan as Scan, chi_squared as chi_squared, profile as profile, wilks as wilks
+from ._specification import (
+    BinScale as BinScale,
+    Data as Data,
+    Floats as Floats,
+    NormalConstraint as NormalConstraint,
+    Parameter as Parameter,
+    PoissonConstraint as PoissonConstraint,
+    Rate as Rate,
+    Sample as Sample,
+    Scale as Scale,
+    Shape as Shape,
+)
+from ._starts import inverse as inverse, quartic as quartic
+from ._templates import Channel as Channel, Template as Template, null_asymmetry as null_asymmetry
+from ._toys import (
+    TIE as TIE,
+    Statistic as Statistic,
+    generator as generator,
+    hypothesis_test as hypothesis_test,
+    run_toys as run_toys,
+)
+from ._unified import (
+    feldman_cousins_gaussian as feldman_cousins_gaussian,
+    feldman_cousins_poisson as feldman_cousins_poisson,
+)
+from ._workspace import TIE_SAMPLES as TIE_SAMPLES, Workspace as Workspace, read_workspace as read_workspace

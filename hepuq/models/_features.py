@@ -1,0 +1,175 @@
+"""The quantities that a network sees, computed in torch so that they are exported with it.
+
+All are continuous functions of the momenta. A sort or a sign convention would turn the rounding of a stored angle
+into a finite change of the output, and the image of an event would no longer get the opposite score.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, permutations
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hepuq.symmetry import KINEMATICS, Feature, Layout, Map
+
+SOFT = 1e-6
+"""In GeV^2. It keeps the direction of an absent or very soft object finite."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """One feature: a quantity of an object (one slot), of a pair (two) or of the event (none)."""
+
+    name: str
+    quantity: str
+    slots: tuple[int, ...]
+    odd: bool
+    """Whether the mirror changes its sign."""
+
+
+@dataclass(frozen=True)
+class _Quantity:
+    name: str
+    values: Tensor
+    """Shape (owners, events)."""
+    owners: Sequence[tuple[int, ...]]
+    odd: bool = False
+    charged: bool = False
+    """Whether it means something only for objects with a charge."""
+    longitudinal: bool = False
+    """Whether it needs the pz of its objects."""
+
+
+class Features(nn.Module):
+    """Maps events (n, layout.width) to the features of their images (n, images, columns), the mirror-even ones first.
+
+    Each image is a sequence of maps. `invariant` asks for features that a rotation about the beam leaves unchanged,
+    and adds the size of each mirror-odd input. `ordered` gives each pair in both orders. Without `charges` only
+    products of two charges are kept.
+    """
+
+    order: Tensor
+    signs: Tensor
+    keep: Tensor
+
+    def __init__(
+        self,
+        layout: Layout,
+        kind: Literal["geometric", "cartesian"],
+        images: Sequence[Sequence[Map]],
+        *,
+        invariant: bool,
+        ordered: bool,
+        charges: bool,
+    ) -> None:
+        super().__init__()
+        self.layout, self.kind, self.invariant, self.charges = layout, kind, invariant, charges
+        self.slots = [(slots, f"{slots.name}[{i}]") for slots in layout.objects for i in range(slots.count)]
+        self.singles = [(slot,) for slot in range(len(self.slots))]
+        self.pairs = list((permutations if ordered else combinations)(range(len(self.slots)), 2))
+        # Mapping the column numbers themselves gives each image's order and signs.
+        numbers = np.stack([_mapped(layout, np.arange(1.0, layout.width + 1), maps) for maps in images], axis=1)
+        self.register_buffer("order", torch.from_numpy(np.abs(numbers) - 1).long(), persistent=False)
+        self.register_buffer("signs", torch.from_numpy(np.sign(numbers)[..., None]), persistent=False)
+        self.columns, keep = self._select()
+        self.register_buffer("keep", torch.tensor(keep), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Events go on the last axis, where picking a column moves contiguous memory.
+        rows = x.double().T.contiguous()[self.order] * self.signs.double()
+        values = torch.cat([quantity.values for quantity in self._quantities(rows)])
+        return values.index_select(0, self.keep).permute(2, 1, 0)
+
+    def _select(self) -> tuple[tuple[Column, ...], list[int]]:
+        """The columns that can vary, and their rows among all quantities."""
+        quantities = self._quantities(torch.ones(self.layout.width, 1, 1, dtype=torch.float64))
+        rows = [(quantity, owner) for quantity in quantities for owner in quantity.owners]
+        keep = [row for row, (quantity, owner) in enumerate(rows) if self._defined(quantity, owner)]
+        keep.sort(key=lambda row: rows[row][0].odd)
+        return tuple(self._column(*rows[row]) for row in keep), keep
+
+    def _defined(self, quantity: _Quantity, owner: tuple[int, ...]) -> bool:
+        kinds = [self.slots[slot][0] for slot in owner]
+        if quantity.charged:
+            return all(kind.charged for kind in kinds)
+        return not (quantity.longitudinal and any(kind.transverse for kind in kinds))
+
+    def _column(self, quantity: _Quantity, owner: tuple[int, ...]) -> Column:
+        of = ", ".join(self.slots[slot][1] for slot in owner)
+        return Column(f"{quantity.name}({of})" if owner else quantity.name, quantity.name, owner, quantity.odd)
+
+    def _quantities(self, rows: Tensor) -> Iterator[_Quantity]:
+        if self.slots:
+            present, px, py, pz, mass, charge = (self._field(rows, field.name) for field in KINEMATICS)
+            yield _Quantity("present", present, self.singles)
+            yield _Quantity("log_mass", torch.log(1 + mass.abs()), self.singles, longitudinal=True)
+            yield from self._charges(charge)
+            yield from (self._geometric if self.kind == "geometric" else self._cartesian)(present, px, py, pz)
+        yield from self._declared(rows)
+
+    def _field(self, rows: Tensor, field: str) -> Tensor:
+        return rows[[self.layout.columns.index(f"{label}.{field}") for _, label in self.slots]]
+
+    def _paired(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        return values[[pair[0] for pair in self.pairs]], values[[pair[1] for pair in self.pairs]]
+
+    def _charges(self, charge: Tensor) -> Iterator[_Quantity]:
+        if self.charges:
+            yield _Quantity("charge", charge, self.singles, charged=True)
+        if self.pairs and (self.kind == "geometric" or not self.charges):
+            yield _Quantity("charge_product", torch.mul(*self._paired(charge)), self.pairs, charged=True)
+
+    def _cartesian(self, present: Tensor, px: Tensor, py: Tensor, pz: Tensor) -> Iterator[_Quantity]:
+        if self.invariant:  # turn the event about the beam until its first object points along y
+            first = present * (present.cumsum(0) == 1)
+            x, y = (first * px).sum(0), (first * py).sum(0)
+            pt = torch.sqrt(x * x + y * y + SOFT)
+            px, py = (px * y - py * x) / pt, (px * x + py * y) / pt
+        yield _Quantity("px", px, self.singles, odd=True)
+        yield _Quantity("py", py, self.singles)
+        yield _Quantity("pz", pz, self.singles, longitudinal=True)
+
+    def _geometric(self, present: Tensor, px: Tensor, py: Tensor, pz: Tensor) -> Iterator[_Quantity]:
+        pt = torch.sqrt(px * px + py * py + SOFT)
+        p = torch.sqrt(pt * pt + pz * pz)
+        eta = (torch.log(p + pz + SOFT) - torch.log(p - pz + SOFT)) / 2
+        yield _Quantity("log_pt", torch.log(1 + pt), self.singles)
+        yield _Quantity("eta", eta, self.singles, longitudinal=True)
+        if not self.pairs:
+            return
+        (x1, x2), (y1, y2), (eta1, eta2) = self._paired(px / pt), self._paired(py / pt), self._paired(eta)
+        both = torch.mul(*self._paired(present))
+        cos, sin, gap = x1 * x2 + y1 * y2, y1 * x2 - x1 * y2, (eta1 - eta2) * both
+        # Between missing momentum and an object, this is their transverse mass.
+        reach = torch.tensor([not any(self.slots[i][0].transverse for i in pair) for pair in self.pairs])
+        stretch = torch.exp(gap * reach.to(gap)[:, None, None])
+        squared_mass = torch.mul(*self._paired(pt)) * (stretch + 1 / stretch - 2 * cos)
+        yield _Quantity("cos_dphi", cos, self.pairs)
+        yield _Quantity("deta", gap, self.pairs, longitudinal=True)
+        yield _Quantity("log_pair_mass", torch.log(100 + squared_mass) / 2, self.pairs)
+        yield _Quantity("sin_dphi", sin, self.pairs, odd=True)
+        yield _Quantity("sin_dphi_tanh_deta", sin * torch.tanh(gap), self.pairs, odd=True, longitudinal=True)
+
+    def _declared(self, rows: Tensor) -> Iterator[_Quantity]:
+        """The extras of objects and the event-level features."""
+        for slots in self.layout.objects:
+            owners = [(slot,) for slot, (kind, _) in enumerate(self.slots) if kind is slots]
+            span, width = self.layout.span(slots.name), len(slots.fields)
+            for place, extra in enumerate(slots.extras, start=span.start + len(KINEMATICS)):
+                yield from self._with_size(extra, rows[place : span.stop : width], owners)
+        for place, feature in enumerate(self.layout.features, start=self.layout.width - len(self.layout.features)):
+            yield from self._with_size(feature, rows[place : place + 1], [()])
+
+    def _with_size(self, feature: Feature, values: Tensor, owners: Sequence[tuple[int, ...]]) -> Iterator[_Quantity]:
+        yield _Quantity(feature.name, values, owners, odd=feature.mirror < 0)
+        if feature.mirror < 0 and self.invariant:
+            yield _Quantity(f"|{feature.name}|", values.abs(), owners)
+
+
+def _mapped(layout: Layout, x: np.ndarray, maps: Sequence[Map]) -> np.ndarray:
+    for name in maps:
+        x = layout.image(x, name)
+    return x

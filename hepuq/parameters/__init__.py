@@ -1,0 +1,5 @@
+"""Parameters, and the functions of them that multiply each term of a weight."""
+
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)

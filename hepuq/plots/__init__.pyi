@@ -1,0 +1,20 @@
+from ._belt import plot_belt as plot_belt
+from ._distributions import distributions as distributions
+from ._intervals import METHODS as METHODS, TERMS as TERMS, coverage as coverage, percent as percent
+from ._model_uncertainty import shallow_posterior as shallow_posterior, uncertainty_parts as uncertainty_parts
+from ._style import (
+    BLUE as BLUE,
+    GREY as GREY,
+    ORANGE as ORANGE,
+    RED as RED,
+    canvas as canvas,
+    plain as plain,
+    style as style,
+    styled as styled,
+)
+from ._training import network_checks as network_checks, roc_curves as roc_curves, training_curves as training_curves
+from ._uncertainty import (
+    coverage_profiles as coverage_profiles,
+    gate_curves as gate_curves,
+    reliability_diagram as reliability_diagram,
+)

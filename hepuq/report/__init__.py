@@ -1,0 +1,5 @@
+"""Finished results as pages and as text."""
+
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,95 @@
+"""The report sections that show histograms."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hepuq.frequentist import Channel
+from hepuq.plots import _distributions as plots
+from hepuq.report._blocks import Block, Grid, Plot, Section, Text
+from hepuq.templates import Axis, FitTemplates
+
+PANELS = 9
+
+
+def templates_section(results: Mapping[str, Any]) -> Section | None:
+    fits = [FitTemplates.from_json(stored) for stored in results["templates"]]
+    if not fits:
+        return None
+    parameters = results["config"]["inference"]["parameters"]
+    blocks: list[Block] = [
+        _template_plot(fit.observable, channel, axis, parameters, _title(results, channel.name))
+        for fit in fits
+        for channel, axis in zip(fit.channels, fit.axes, strict=True)
+    ]
+    return Section("Templates", [*blocks, *map(_yields, fits[0].channels)])
+
+
+def distributions_section(results: Mapping[str, Any]) -> Section:
+    groups = defaultdict(list)
+    for histogram in results["distributions"]:
+        name = histogram["name"] if histogram["group"] is None else f"inputs {histogram['group']}"
+        groups[histogram["region"], name].append(histogram)
+    blocks: list[Block] = [
+        Plot(
+            f"distribution {name} {region}",
+            f"{name}, in the region '{region}'.",
+            partial(plots.distributions, histograms[start : start + PANELS], _title(results, region)),
+        )
+        for (region, name), histograms in groups.items()
+        for start in range(0, len(histograms), PANELS)
+    ]
+    note = Text(
+        "Before any fit. The band adds simulation statistics and systematics in quadrature. The outer bins also hold "
+        "the events beyond them."
+    )
+    return Section("Data and simulation", [note, *blocks] if blocks else [])
+
+
+def _title(results: Mapping[str, Any], region: str) -> str:
+    luminosity = results["config"]["luminosity"]
+    return f"{region}, {luminosity:g} fb⁻¹" if luminosity else region
+
+
+def _template_plot(observable: str, channel: Channel, axis: Axis, parameters: list[str], title: str) -> Plot:
+    terms = {
+        f"{monomial[0]}, {'interference' if len(monomial) == 1 else 'quadratic'}": (
+            channel.total(monomial),
+            np.sqrt(channel.covariance[:, i, i]),
+        )
+        for i, monomial in enumerate(channel.monomials)
+        if len(set(monomial)) == 1 and monomial[0] in parameters
+    }
+    processes = {t.name: t.yields for t in channel.templates if not t.monomial}
+    symmetrised = " The templates are symmetrised." if np.any(channel.mirror != np.arange(len(channel.mirror))) else ""
+    return Plot(
+        f"templates {observable} {channel.name}",
+        f"The bins of the fit to {observable}, with each term at a coefficient of 1.{symmetrised}",
+        partial(plots.templates, axis.label, axis.edges, axis.extra, processes, terms, channel.observed, title),
+    )
+
+
+def _yields(channel: Channel) -> Grid:
+    standard = [template for template in channel.templates if not template.monomial]
+    names = list(dict.fromkeys(name for t in standard for name in (*t.normalizations, *t.shapes)))
+
+    def effect(name: str, index: int) -> str | None:
+        template = standard[index]
+        total = template.yields.sum()
+        if total == 0 or not (name in template.shapes or name in template.normalizations):
+            return None
+        shape = np.sum(template.shapes.get(name, (template.yields, template.yields)), axis=1) / total
+        up, down = shape * template.normalizations.get(name, (1, 1)) - 1
+        return f"{up:+.1%} / {down:+.1%}"
+
+    return Grid(
+        f"Standard Model yields in '{channel.name}', and their change at ±1 standard deviation of each systematic.",
+        ["", *(template.name for template in standard)],
+        [
+            ["Events", *(float(template.yields.sum()) for template in standard)],
+            *([name, *(effect(name, index) for index in range(len(standard)))] for name in names),
+        ],
+    )

@@ -1,0 +1,5 @@
+"""What was read and selected."""
+
+from typing import Any, TypeAlias
+
+EventsRecord: TypeAlias = Any

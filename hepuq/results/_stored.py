@@ -1,0 +1,51 @@
+"""The format of results.json."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from hepuq.core import InputError, check_version, from_json, read_json
+from hepuq.frequentist import POOR_FIT
+from hepuq.results._run import RunRecord
+from hepuq.results._verdict import failure, judge
+
+FORMAT_VERSION = 2
+
+
+def read_results(folder: str | os.PathLike[str]) -> RunRecord:
+    """The results of a finished run, in the newest format."""
+    return from_json(RunRecord, stored_results(folder))
+
+
+def stored_results(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """The same as plain JSON data."""
+    path = Path(folder, "results.json")
+    if not path.is_file():
+        raise InputError(f"{folder} has no results.json. Give the output folder of a finished `hepuq run`.")
+    results = read_json(path)
+    check_version(results, FORMAT_VERSION, path)
+    return _from_format_1(results) if results["format_version"] == 1 else results
+
+
+def _from_format_1(results: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has no verdict. It follows from the checks that the run recorded."""
+    failures = []
+    again = "Run the analysis again to see what to do."
+    for interval in (i for i in results["intervals"] if i["method"] == "feldman_cousins"):
+        subject = f"The {interval['terms']} interval on {interval['parameter']} from '{interval['observable']}'"
+        if interval["coverage_passed"] is False:
+            failures.append(failure("coverage", f"{subject} FAILED its coverage check. {again}", interval))
+        elif not interval["valid"]:
+            failures.append(failure("fit", f"{subject} is not valid. {again}", interval))
+    for fit in results["diagnostics"]:
+        if (test := fit["goodness_of_fit"]) and test["p_value"] < POOR_FIT:
+            message = f"The model from '{fit['observable']}' does not describe the {fit['data']} data. {again}"
+            failures.append(failure("goodness_of_fit", message, fit))
+    judge(results["intervals"], failures)
+    for row in results["symmetry"]["selection"] if results["symmetry"] else ():
+        row |= {"observable": None, "negated": []}
+    for sample in results["events"]["samples"].values():
+        sample |= {"magnitudes": {}, "repeats_dropped": 0}
+    for test in results["asymmetries"]:
+        test |= {"expected": 0.0, "uncertainty": 0.0}
+    return results | {"failures": failures, "valid": not any(each["decisive"] for each in failures)}

@@ -1,0 +1,29 @@
+from ._binned import Axis as Axis, FitTemplates as FitTemplates
+from ._binning import (
+    GATED as GATED,
+    LEFT_OUT as LEFT_OUT,
+    ZERO as ZERO,
+    Binning as Binning,
+    Floats as Floats,
+    display_edges as display_edges,
+    quantile_edges as quantile_edges,
+    well_populated as well_populated,
+)
+from ._envelopes import with_components as with_components
+from ._filling import (
+    Filled as Filled,
+    Weigh as Weigh,
+    all_terms as all_terms,
+    fill as fill,
+    histogram as histogram,
+    standard_model as standard_model,
+)
+from ._mirroring import (
+    FALSE_ALARM as FALSE_ALARM,
+    FELT as FELT,
+    asymmetric_systematics as asymmetric_systematics,
+    monomial_signs as monomial_signs,
+    symmetrised as symmetrised,
+    symmetry_p_value as symmetry_p_value,
+)
+from ._region import RegionEvents as RegionEvents

@@ -1,1 +1,0 @@
-"""Calibration, gates and conformal steps of the observables in a config."""

@@ -1,1 +1,0 @@
-"""From scored events to templates and distributions."""

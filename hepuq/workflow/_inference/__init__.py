@@ -1,1 +1,0 @@
-"""Intervals, coverage and diagnostics of the fits in a config."""

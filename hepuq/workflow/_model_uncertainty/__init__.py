@@ -1,0 +1,1 @@
+"""The stage of model uncertainty."""

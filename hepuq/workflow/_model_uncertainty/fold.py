@@ -1,0 +1,166 @@
+"""The posterior of one fold, from that fold's training and stopping events, as a task that a worker can store."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from hepuq import bayes, models, uncertainty
+from hepuq.config import SHALLOW, ModelUncertainty
+from hepuq.core import collected_warnings, digest, write_json
+from hepuq.events import Role
+from hepuq.uncertainty import MEMBERS, SETTINGS, Dataset, Floats, Recipe, WeightPosterior, effective_size, of_members
+from hepuq.workflow._model_uncertainty.stored import FoldPosterior, Images
+from hepuq.workflow._training.fold import FoldTask, trained_fold
+from hepuq.workflow._training.trained import one_thread, primary_of
+
+_STAND_IN = {"last_layer_laplace": 20_000, "kronecker_laplace": 5000, "ensemble": 5000, "mc_dropout": 5000}
+"""Methods for which this many events can stand in for all of them."""
+_SAMPLED_EVENTS, _TRAINED_EVENTS = 2000, 200_000
+_HOLDOUT_EVENTS, _TEST_EVENTS, _RELEVANCE_EVENTS = 20_000, 4000, 300
+
+
+@dataclass(frozen=True)
+class SpreadTask:
+    """All that the posterior of one fold depends on."""
+
+    fold: FoldTask
+    options: ModelUncertainty
+
+    @property
+    def identity(self) -> list[Any]:
+        return [self.fold.identity, self.options]
+
+    @property
+    def members(self) -> list["MemberTask"]:
+        """The networks that an ensemble must train. Unless they are trained in another way, the fold's own is one."""
+        if self.options.method != "ensemble":
+            return []
+        bagging, adversarial = bool(self.options.bagging), self.options.adversarial or 0.0
+        numbers = range(0 if bagging or adversarial else 1, self.options.members or MEMBERS)
+        return [MemberTask(self.fold, number, bagging, adversarial) for number in numbers]
+
+    @property
+    def seed(self) -> int:
+        return _seed(self.fold.seed, "posterior")
+
+    def dataset(self, role: Role, most: int, *, stand_in: bool = False) -> Dataset:
+        """At most `most` events of a role, with the target that is histogrammed."""
+        examples = self.fold.examples(role)
+        rows = np.random.default_rng(self.seed).choice(examples.index, min(most, len(examples)), replace=False)
+        x, target, weight = examples.arrays(np.sort(rows))
+        return Dataset(
+            x,
+            target[:, 0],
+            weight,
+            task="classification" if self.fold.data.target.kind == "classifier" else "regression",
+            effective_events=effective_size(np.asarray(examples.weight)[examples.index]) if stand_in else None,
+        )
+
+
+@dataclass(frozen=True)
+class MemberTask:
+    """One more network for a fold, trained as the fold's own was."""
+
+    fold: FoldTask
+    number: int
+    bagging: bool
+    adversarial: float
+
+    @property
+    def identity(self) -> list[Any]:
+        return [self.fold.identity, self.number, self.bagging, self.adversarial]
+
+
+def trained_member(task: MemberTask) -> Path:
+    return task.fold.cache.folder("member", task.identity, partial(_train_member, task))
+
+
+def fitted_fold(task: SpreadTask) -> Path:
+    """The folder with the fold's posterior, and what it says about some of the fold's test events."""
+    return task.fold.cache.folder("posterior", task.identity, partial(_fit, task))
+
+
+def _seed(*inputs: int | str) -> int:
+    return int(digest(inputs)[:8], 16)
+
+
+def _train_member(task: MemberTask, folder: Path) -> None:
+    fold, seed = task.fold, _seed(task.fold.seed, "member", task.number)
+    network = fold.network(seed)
+    recipe = Recipe(fold.loss, fold.training, task.bagging, task.adversarial, fold.penalty)
+    with one_thread():
+        recipe.train(network, fold.examples("train"), fold.examples("stop"), seed)
+    models.save(network, folder)
+
+
+def _fit(task: SpreadTask, folder: Path) -> None:
+    options = task.options
+    slow = options.method in SHALLOW or (options.method, options.layers) == ("hmc", "all")
+    most = options.events or _STAND_IN.get(options.method, _SAMPLED_EVENTS if slow else _TRAINED_EVENTS)
+    training = task.dataset("train", most, stand_in=options.method in _STAND_IN)
+    with one_thread():
+        network = _loaded(task.fold, trained_fold(task.fold) / "network", training.x)
+        with collected_warnings():  # `Spread.load` states the problems, with the observable's name
+            posterior = _posterior(task, network, training, task.dataset("stop", _HOLDOUT_EVENTS))
+        fitted, test = FoldPosterior(network, posterior), task.dataset("test", _TEST_EVENTS)
+        fitted.save(folder / "posterior")
+        found = fitted.predict(test.x)
+        if options.method in SHALLOW:
+            write_json(
+                folder / "relevance.json", _relevance(fitted, test.sample(_RELEVANCE_EVENTS, task.seed), task.seed)
+            )
+    columns = {name: getattr(found, name) for name in ("mean", "epistemic", "aleatoric")}
+    np.savez(folder / "test.npz", y=test.y, weight=test.weights, **columns)
+
+
+def _posterior(task: SpreadTask, network: models.Network, training: Dataset, holdout: Dataset) -> WeightPosterior:
+    method, arguments = task.options.method, task.options.arguments
+    if method == "ensemble":
+        members = [_loaded(task.fold, trained_member(member), training.x) for member in task.members]
+        return of_members(([network] if task.members[0].number else []) + members, training, holdout)
+    if method in SHALLOW:
+        images = Images(network)
+        training, holdout = (replace(data, x=images(data.x)) for data in (training, holdout))
+        arguments |= {"signs": images.signs, "variable_size": method == "reversible_jump"}
+        return bayes.shallow_network(training, holdout=holdout, seed=task.seed, **arguments)
+    if method in ("swa", "swag"):
+        schedule = {key: arguments.pop(key, getattr(SETTINGS, key)) for key in ("epochs", "learning_rate")}
+        arguments["settings"] = replace(task.fold.training, **schedule)
+    elif method in ("hmc", "variational"):
+        arguments.setdefault("layers", "last")
+    elif method == "kronecker_laplace":
+        arguments["curvature_events"] = len(training)
+    function: Callable[..., WeightPosterior] = getattr(bayes if method in bayes.__all__ else uncertainty, method)
+    return function(network, training, holdout=holdout, seed=task.seed, **arguments)
+
+
+def _loaded(fold: FoldTask, folder: Path, x: Floats) -> models.Network:
+    """A stored network. One with several coefficients or quantiles is cut down to the output that is histogrammed."""
+    network = models.load(folder, fold.observable.network.module)
+    if network.outputs == 1 or fold.data.target.kind == "classifier":
+        return network
+    # Quantiles are sorted after the last layer, so no single row of it need be the median. This finds the nearest.
+    histogrammed = fold.loss.predict(network.score(x))[:, primary_of(fold.data.target.quantiles)]
+    features, biased = network.embedding(x), network.head.bias is not None
+    design = np.c_[features, np.ones(len(x))] if biased else features
+    row = torch.tensor(np.linalg.lstsq(design, histogrammed, rcond=1e-6)[0])
+    single = copy.deepcopy(network)
+    single.outputs, single.body.head = 1, nn.utils.skip_init(nn.Linear, features.shape[1], 1, bias=biased)
+    single.head.load_state_dict({"weight": row[None, : features.shape[1]]} | ({"bias": row[-1:]} if biased else {}))
+    return single
+
+
+def _relevance(fitted: FoldPosterior, test: Dataset, seed: int) -> dict[str, Any]:
+    found = bayes.input_relevance(fitted.posterior, Images(fitted.network)(test.x), test.weights, seed=seed)
+    return {
+        "inputs": fitted.network.feature_names,
+        "cl": found.cl,
+        "quantiles": [found.lower, found.median, found.upper],
+    }

@@ -1,1 +1,0 @@
-"""Model uncertainty of the learnt observables in a config."""

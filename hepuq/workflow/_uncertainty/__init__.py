@@ -1,0 +1,1 @@
+"""The stage of calibration, gates and conformal intervals."""

@@ -1,0 +1,128 @@
+"""From an observable's `calibration`, `gate` and `conformal` options to a pipeline and the columns that it needs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from hepuq.config import Config, Observable
+from hepuq.core import InputError
+from hepuq.events import Inputs, Request, SelectedEvents, Wanted, named_samples
+from hepuq.uncertainty import FROM_LOGITS, Kind, Pipeline
+from hepuq.workflow._training.examples import Target, coefficient_target, target_of
+
+
+def has_steps(observable: Observable) -> bool:
+    return any(observable.held_out.values())
+
+
+def is_classifier(observable: Observable) -> bool:
+    return observable.classify is not None or bool(observable.predicts and observable.predicts.process)
+
+
+def request(config: Config) -> Request:
+    """The columns that the chains need. Options that cannot work are refused here, before any training."""
+    values, inputs = [], {}
+    for name, observable in config.observables.items():
+        key = ("observables", name)
+        with blamed_on(name):
+            _check(config, observable)
+        if observable.conformal and observable.conformal.categories:
+            values.append(Wanted(observable.conformal.categories, (*key, "conformal", "categories")))
+        if observable.groups:
+            values.append(Wanted(observable.groups, (*key, "groups")))
+        if observable.predicts and observable.predicts.value:
+            samples = tuple(_reference_samples(config, name))
+            values.append(Wanted(observable.predicts.value, (*key, "predicts"), samples))
+        if observable.inputs and has_steps(observable) and not observable.learnt:
+            inputs[name] = Inputs(observable.inputs, maps=("cp", "mirror") if observable.parity == "odd" else ())
+    return Request(tuple(values), inputs)
+
+
+def pipeline_of(observable: Observable, kind: Kind, seed: int) -> Pipeline:
+    """The steps alone: the roles come from the folds."""
+    options: dict[str, Any] = {"calibration": None, "gate": None}
+    if observable.calibration:
+        options |= {"calibration": observable.calibration.method, "bins": observable.calibration.bins}
+    if observable.gate:
+        options |= {"gate": observable.gate.method, "efficiency": observable.gate.efficiency}
+    if conformal := observable.conformal:
+        default = "hinge" if kind == "logit" else "quantile" if _has_band(observable) else "absolute"
+        options |= {"conformal": conformal.score or default, "cl": conformal.confidence, "by_class": conformal.by_class}
+    return Pipeline(kind, seed=seed, **options)
+
+
+def chain_target(config: Config, events: SelectedEvents, name: str) -> Target:
+    """The samples that an observable's chain is fitted on, and what the observable estimates for them."""
+    observable, key = config.observables[name], ("observables", name, "predicts")
+    if observable.learnt:
+        return target_of(config, events, name)
+    samples, predicts = _reference_samples(config, name), observable.predicts
+    if predicts and predicts.coefficient:
+        target = coefficient_target([predicts.coefficient], samples if predicts.samples else None, events, key)
+        if observable.parity == "odd" and target.parity == "even":
+            raise InputError(f"'{predicts.coefficient}' is CP-even, so an odd expression cannot estimate it.", key)
+        return target
+    if predicts and predicts.process:
+        signal = named_samples([predicts.process], config.processes, (*key, "process"))
+        labels = {sample: int(sample not in signal) for sample in (*signal, *samples)}
+        return Target("classifier", "even", (predicts.process, "other"), labels)
+    target = Target("regressor", "odd" if observable.parity == "odd" else "even", (), dict.fromkeys(samples, 0))
+    return (
+        replace(target, outputs=(predicts.value,), expression=predicts.value) if predicts and predicts.value else target
+    )
+
+
+@contextmanager
+def blamed_on(name: str, prefix: str = "") -> Iterator[None]:
+    """Points a refusal at the observable in the config. Its own key is taken as relative, unless it is complete."""
+    try:
+        yield
+    except InputError as error:
+        key = error.key if error.key[:1] == ("observables",) else ("observables", name, *error.key)
+        raise InputError(prefix + error.message, key) from error
+
+
+def _check(config: Config, observable: Observable) -> None:
+    conformal, classifier = observable.conformal, is_classifier(observable)
+    if observable.predicts and observable.learnt:
+        raise InputError("A network estimates what it learns. Remove this key.", ("predicts",))
+    if not (observable.learnt or observable.predicts) and (observable.calibration or conformal):
+        message = "This compares the expression with what it estimates. State that under `predicts`."
+        raise InputError(message, ("calibration" if observable.calibration else "conformal",))
+    if classifier and observable.parity == "odd":
+        raise InputError("A probability cannot be odd. Remove `parity`.", ("parity",))
+    if _needs_features(observable) and not (observable.inputs or (observable.learnt and observable.event_features)):
+        message = "A gate, a learnt width or `shift_to` needs the observable's `inputs`, such as {lep: 2, jet: 2}."
+        raise InputError(message, ("gate" if observable.gate else "conformal",))
+    if conformal and conformal.score == "quantile" and not _has_band(observable):
+        raise InputError("This needs a network with at least two `quantiles` under `regress`.", ("conformal", "score"))
+    if conformal and conformal.shift_to is not None:
+        named_samples([conformal.shift_to], config.processes, ("conformal", "shift_to"))
+    if observable.calibration and observable.calibration.method == "platt" and _is_odd(config, observable):
+        raise InputError("An intercept would make a CP-odd score asymmetric. Use temperature.", ("calibration",))
+    pipeline_of(observable, "logit" if classifier else "value", 0)
+
+
+def _is_odd(config: Config, observable: Observable) -> bool:
+    if not observable.learnt:
+        return observable.parity == "odd"
+    parity = observable.regress.parity if observable.regress else config.parities.get((observable.learn or [""])[0])
+    return parity == "odd" and observable.symmetry != "none"
+
+
+def _has_band(observable: Observable) -> bool:
+    return observable.regress is not None and len(observable.regress.quantiles or ()) > 1
+
+
+def _needs_features(observable: Observable) -> bool:
+    gate, conformal = observable.gate, observable.conformal
+    adapts = conformal is not None and (conformal.score == "normalized" or conformal.shift_to is not None)
+    return adapts or (gate is not None and gate.method not in FROM_LOGITS)
+
+
+def _reference_samples(config: Config, name: str) -> list[str]:
+    predicts = config.observables[name].predicts
+    if predicts and predicts.samples:
+        return named_samples(predicts.samples, config.processes, ("observables", name, "predicts", "samples"))
+    return [sample for sample, options in config.samples.items() if not options.data]
