@@ -19,4 +19,3 @@ from ._loading import (
 from ._model_uncertainty import SHALLOW as SHALLOW, ModelUncertainty as ModelUncertainty
 from ._observable import Observable as Observable
 from ._sizes import check_sizes as check_sizes
-from ._uncertainty import ChainOptions as ChainOptions

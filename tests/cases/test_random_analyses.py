@@ -1,10 +1,9 @@
-"""Seeded random analyses of Standard Model data. `python -m analyses.random_analyses` runs hundreds."""
+"""Seeded random analyses of Standard Model data. `python -m analyses.studies.random_analyses` runs hundreds."""
 
 import pytest
 
-from analyses import random_analyses
-from analyses.random_analyses import FAULTS, outcome
-from hepuq.workflow import _symmetry, _templates as templates
+from analyses.studies import random_analyses
+from analyses.studies.random_analyses import FAULTS, outcome
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -20,11 +19,10 @@ def test_no_fault_gives_a_valid_signal(fault, seed):
 
 
 def test_a_signal_would_be_noticed(monkeypatch):
-    def cut(rng, fault, config, files):
-        config["selection"]["one side"] = "triple > -0.9"
-        config["observables"]["f"]["bins"] = 1
+    def lose_data_as_the_coupling_would(rng, fault, config, files):
+        data = files["data"]
+        kept = rng.random(len(data["triple"])) < 0.95 + 0.05 * data["triple"]
+        files["data"] = {branch: values[kept] for branch, values in data.items()}
 
-    monkeypatch.setattr(random_analyses, "_break", cut)
-    monkeypatch.setattr(_symmetry, "_unequal", lambda *_: None)
-    monkeypatch.setattr(templates, "FALSE_ALARM", 0)
+    monkeypatch.setattr(random_analyses, "_break", lose_data_as_the_coupling_would)
     assert outcome((1, "asymmetric cut")).excluded > 4

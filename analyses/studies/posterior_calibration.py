@@ -1,6 +1,6 @@
 """Whether the posterior on a coupling is right, and how its credible interval covers.
 
-python -m analyses.posterior_calibration
+python -m analyses.studies.posterior_calibration
 """
 
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from analyses._study import save
+from analyses.studies._study import save
 from hepuq.bayes import (
     Array,
     ChainTask,

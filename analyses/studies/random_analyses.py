@@ -1,6 +1,6 @@
 """Random Standard Model analyses: how often a correct one is refused, and whether a faulty one fakes a signal.
 
-python -m analyses.random_analyses [CORRECT] [FAULTY]
+python -m analyses.studies.random_analyses [CORRECT] [FAULTY]
 """
 
 import sys
@@ -15,9 +15,8 @@ import numpy as np
 import uproot
 from numpy.typing import NDArray
 
-from hepuq import InputError
+import hepuq
 from hepuq.core import collected_warnings, local_executor
-from hepuq.workflow import analyse, opened_run
 
 Columns = dict[str, NDArray[Any]]
 
@@ -117,14 +116,13 @@ def outcome(task: tuple[int, str | None]) -> Outcome:
         for sample in config["samples"].values():
             sample["files"] = [f"{folder}/{name}.root" for name in sample["files"]]
         try:
-            with opened_run(config, Path(folder, "run"), workers=1, unblind=True) as run:
-                results, _ = analyse(run)
-        except InputError as error:
+            results = hepuq.run(config, Path(folder, "run"), workers=1, unblind=True, report=False)
+        except hepuq.InputError as error:
             return Outcome(*task, "refused", str(error))
-    if not results["valid"]:
-        return Outcome(*task, "not valid", next(f["message"] for f in results["failures"] if f["decisive"]))
+    if not results.valid:
+        return Outcome(*task, "not valid", next(f["message"] for f in results.failures if f["decisive"]))
     reported = (
-        i for i in results["intervals"] if i["valid"] and (i["data"], i["method"]) == ("observed", "feldman_cousins")
+        i for i in results.intervals if i["valid"] and (i["data"], i["method"]) == ("observed", "feldman_cousins")
     )
     distances = (min(1.96 * abs(high + low) / (high - low) for low, high in i["segments"]) for i in reported)
     return Outcome(*task, "valid", excluded=max(distance * (distance > 1.96) for distance in distances))

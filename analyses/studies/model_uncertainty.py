@@ -1,6 +1,6 @@
 """What each model-uncertainty method costs, and whether its epistemic interval holds the true function.
 
-Run `python -m analyses.model_uncertainty`. Every method keeps its default settings unless its entry below gives
+Run `python -m analyses.studies.model_uncertainty`. Every method keeps its default settings unless its entry below gives
 others, and none was tuned. The time includes training the network that a method starts from.
 """
 
@@ -16,8 +16,8 @@ from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from analyses._odd_toy import INPUTS, SIGNS, Odd, events, truth
-from analyses._study import save
+from analyses.studies._odd_toy import INPUTS, SIGNS, Odd, events, truth
+from analyses.studies._study import save
 from hepuq import bayes, uncertainty
 from hepuq.core import collected_warnings
 from hepuq.models import Examples, Training, fit, perceptron

@@ -1,6 +1,6 @@
 """The coverage of binomial intervals: exact sums for plain counts, and pseudo-experiments for weighted ones.
 
-Run `python -m analyses.binomial_coverage`.
+Run `python -m analyses.studies.binomial_coverage`.
 """
 
 from functools import partial
@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from scipy import stats
 
-from analyses._study import save
+from analyses.studies._study import save
 from hepuq import InputError
 from hepuq.frequentist import clopper_pearson, exact_coverage, wald, weighted_clopper_pearson, wilson
 from hepuq.plots import canvas, style

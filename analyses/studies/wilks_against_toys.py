@@ -1,6 +1,6 @@
 """Wilks' theorem fails for a coupling that enters squared. Feldman-Cousins with toys does not.
 
-Run `python -m analyses.wilks_against_toys`. The model has four Poisson bins with means sm + c linear + c^2 quadratic.
+Run `python -m analyses.studies.wilks_against_toys`. The model has four Poisson bins with means sm + c linear + c^2 quadratic.
 """
 
 import csv
@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from analyses._study import save
+from analyses.studies._study import save
 from hepuq.frequentist import TIE, Model, Parameter, Sample, Scale, run_toys
 from hepuq.plots import style
 

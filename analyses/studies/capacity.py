@@ -1,6 +1,6 @@
 """Double descent: bias, variance, calibration and coverage of an odd network as its hidden layer widens.
 
-Run `python -m analyses.capacity`. The hidden layer keeps its random weights, so the last layer can be solved exactly
+Run `python -m analyses.studies.capacity`. The hidden layer keeps its random weights, so the last layer can be solved exactly
 and no optimiser blurs the peak where there are as many units as events (Belkin et al., arXiv:1812.11118).
 """
 
@@ -12,8 +12,8 @@ from scipy.stats import norm
 from sklearn.linear_model import RidgeCV
 from torch import nn
 
-from analyses._odd_toy import INPUTS, NOISE, Odd, events, truth
-from analyses._study import save
+from analyses.studies._odd_toy import INPUTS, NOISE, Odd, events, truth
+from analyses.studies._study import save
 from hepuq.plots import BLUE, GREY, ORANGE, RED, styled
 from hepuq.uncertainty import ConformalIntervals, Dataset, last_layer_laplace, reliability
 
