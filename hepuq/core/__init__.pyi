@@ -54,3 +54,10 @@ from ._schema import (
     shorthand as shorthand,
 )
 from ._table import CHUNK as CHUNK, Table as Table, TableWriter as TableWriter
+from ._weighted import (
+    effective_size as effective_size,
+    effective_size_of_sums as effective_size_of_sums,
+    lasting_sums as lasting_sums,
+    roc as roc,
+    weighted_quantiles as weighted_quantiles,
+)

@@ -17,7 +17,6 @@ from ._importance import permutation_importance as permutation_importance
 from ._losses import CrossEntropy as CrossEntropy, Loss as Loss, Pinball as Pinball, SquaredError as SquaredError
 from ._network import Network as Network
 from ._penalties import Monotonic as Monotonic, Penalty as Penalty
-from ._roc import roc as roc
 from ._settings import Check as Check, History as History, Training as Training
 from ._storage import load as load, save as save
 from ._trainer import fit as fit

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from hepuq.core import InputError, as_floats, as_vector, one_of
+from hepuq.core import InputError, as_floats, as_vector, one_of, weighted_quantiles
 
 LEVELS = 1 - (np.arange(7, 0, -1) / 8) ** 2
 
@@ -45,10 +45,10 @@ def information(
     one_of(parity, ("odd", "even"), "parity")
     if parity == "odd":
         # Events at exactly 0 have no sign: they get a bin of their own.
-        bins = np.searchsorted(np.append(0.0, _quantiles(np.abs(f), sm, LEVELS)), np.abs(f))
+        bins = np.searchsorted(np.append(0.0, weighted_quantiles(np.abs(f), sm, LEVELS)), np.abs(f))
         lin = np.sign(f) * lin
     else:
-        bins = np.searchsorted(_quantiles(f, sm, np.concatenate([1 - LEVELS[::-1], [1], 1 + LEVELS]) / 2), f)
+        bins = np.searchsorted(weighted_quantiles(f, sm, np.concatenate([1 - LEVELS[::-1], [1], 1 + LEVELS]) / 2), f)
     bin_sm, bin_lin, noise = (np.bincount(bins, weights) for weights in (sm, lin, lin**2))
     inverse = np.divide(1, bin_sm, out=np.zeros_like(bin_sm), where=bin_sm > 0)
     total = sm.sum()
@@ -61,10 +61,3 @@ def information(
         bias=float((noise * inverse).sum() / total),
         valid=bool(((bin_sm > 0) | (noise == 0)).all()),
     )
-
-
-def _quantiles(values: NDArray[np.float64], weights: NDArray[np.float64], levels: NDArray) -> NDArray[np.float64]:
-    """Where the cumulative weight first reaches each level. Negative weights make it go down as well."""
-    order = np.argsort(values)
-    reached = np.maximum.accumulate(np.cumsum(weights[order]))
-    return values[order[np.searchsorted(reached, levels * weights.sum())]]

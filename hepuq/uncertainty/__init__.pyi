@@ -38,10 +38,4 @@ from ._weight_posterior import (
     check_draws as check_draws,
     check_outputs as check_outputs,
 )
-from ._weights import (
-    average as average,
-    effective_size as effective_size,
-    merge_cells as merge_cells,
-    quantile_edges as quantile_edges,
-    quantiles as quantiles,
-)
+from ._weights import average as average, merge_cells as merge_cells, quantile_edges as quantile_edges

@@ -8,8 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hepuq.core import InputError, as_floats, as_numbers, as_vector
-from hepuq.uncertainty._weights import effective_size
+from hepuq.core import InputError, as_floats, as_numbers, as_vector, effective_size
 
 Task = Literal["regression", "classification"]
 

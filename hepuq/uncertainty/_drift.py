@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
-from hepuq.core import InputError, by_name
+from hepuq.core import InputError, by_name, effective_size_of_sums
 from hepuq.uncertainty._arrays import Floats, event_weights, finite, group_names, level, matrix
 from hepuq.uncertainty._storage import Stored
 from hepuq.uncertainty._weights import merge_sums, quantile_edges
@@ -90,7 +90,7 @@ class DriftReference(Stored):
         if tally.shape != self.tally.shape:
             raise InputError("These tallies come from another reference; make them with this one's `tallies`.")
         total, squares = tally[0].sum(axis=1)
-        size = float(total**2 / squares) if total > 0 else 0.0
+        size = float(effective_size_of_sums(total, squares)) if total > 0 else 0.0
         tests = {name: _two_samples(old, new) for name, old, new in zip(self.names, self.tally, tally, strict=True)}
         p_values = {name: test[0] for name, test in tests.items() if test}
         distances = {name: test[1] for name, test in tests.items() if test}
@@ -113,7 +113,7 @@ def _two_samples(first: Floats, second: Floats) -> tuple[float, float] | None:
     totals, squares = both.sum(axis=2).T
     if totals.min() <= 0:
         return None
-    sizes = totals**2 / squares
+    sizes = effective_size_of_sums(totals, squares)
     pooled = sizes @ (both[:, 0] / totals[:, None]) / sizes.sum()
     expected = pooled * sizes.min()
     blocks = merge_sums(expected.tolist(), np.abs(expected).tolist(), _EXPECTED)

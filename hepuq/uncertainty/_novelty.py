@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 
-from hepuq.core import InputError, by_name, column_names, one_of
+from hepuq.core import InputError, by_name, column_names, one_of, roc, weighted_quantiles
 from hepuq.uncertainty._arrays import Floats, event_weights, finite, group_names, matrix, project
 from hepuq.uncertainty._storage import Stored
-from hepuq.uncertainty._weights import quantiles
 
 NoveltyMethod = Literal["mahalanobis", "knn", "range", "max_softmax", "energy"]
 FROM_LOGITS = ("max_softmax", "energy")
@@ -67,7 +66,7 @@ class Novelty(Stored):
         if method in FROM_LOGITS:
             return cls(method, np.zeros(x.shape[1]), np.empty(0), np.empty(0), columns=columns)
         if method == "range":
-            low, middle, high = np.array([quantiles(column, w, [0.001, 0.5, 0.999]) for column in x.T]).T
+            low, middle, high = np.array([weighted_quantiles(column, w, [0.001, 0.5, 0.999]) for column in x.T]).T
             return cls(
                 method, middle, np.maximum([middle - low, high - middle], _spread(x)), np.empty(0), columns=columns
             )
@@ -124,10 +123,7 @@ def auroc(
     """
     a, b = finite(normal, "normal"), finite(novel, "novel")
     wa, wb = event_weights(normal_weights, len(a)), event_weights(novel_weights, len(b))
-    order = np.argsort(a)
-    sums = np.concatenate([[0.0], np.cumsum(wa[order])])
-    below = (sums[np.searchsorted(a[order], b, side="left")] + sums[np.searchsorted(a[order], b, side="right")]) / 2
-    return float(wb @ below / (wa.sum() * wb.sum()))
+    return roc(np.r_[a, b], np.arange(len(a) + len(b)) >= len(a), np.r_[wa, wb]).area
 
 
 def _other_classes(logits: Floats) -> Floats:

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, logit
 
-from hepuq.core import InputError
+from hepuq.core import InputError, effective_size
 from hepuq.uncertainty._arrays import Floats, Indices
 from hepuq.uncertainty._logistic import minimise_log_loss
 from hepuq.uncertainty._storage import Stored
-from hepuq.uncertainty._weights import effective_size, merged_for_means, quantile_edges
+from hepuq.uncertainty._weights import merged_for_means, quantile_edges
 
 _TINY = 1e-15
 # Fewer effective events of the rarer class, for each bin, would mostly show their own noise.

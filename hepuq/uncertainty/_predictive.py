@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, softmax
 
-from hepuq.core import InputError
+from hepuq.core import InputError, effective_size
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._dataset import Dataset
-from hepuq.uncertainty._weights import effective_size
 
 _EVENTS_PER_KNOT = 200
 _MOST_KNOTS = 12

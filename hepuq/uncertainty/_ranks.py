@@ -7,10 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from hepuq.core import InputError
+from hepuq.core import InputError, lasting_sums
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._storage import Stored
-from hepuq.uncertainty._weights import lasting_sums
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hepuq.core import effective_size, lasting_sums
 from hepuq.uncertainty._arrays import Floats, Indices, event_weights, finite
 
 
@@ -15,12 +16,6 @@ class Average:
 
     value: float
     error: float
-
-
-def effective_size(weights: Floats) -> float:
-    """N_eff = (sum w)^2 / sum w^2."""
-    squares = float(weights @ weights)
-    return float(weights.sum()) ** 2 / squares if squares else 0.0
 
 
 def average(values: ArrayLike, weights: ArrayLike | None = None) -> Average:
@@ -33,23 +28,6 @@ def average(values: ArrayLike, weights: ArrayLike | None = None) -> Average:
     w = event_weights(weights, len(v))
     mean = float(w @ v / w.sum())
     return Average(mean, math.sqrt(np.square(w * (v - mean)).sum()) / float(w.sum()))
-
-
-def lasting_sums(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Distinct sorted values, and the least that the cumulative weight is at or after each.
-
-    A signed cumulative sum goes down as well as up. This envelope rises, and reaches a level where the sum crosses
-    it for the last time.
-    """
-    distinct, inverse = np.unique(values, return_inverse=True)
-    cumulative = np.cumsum(np.bincount(inverse, weights))
-    return distinct, np.minimum.accumulate(cumulative[::-1])[::-1]
-
-
-def quantiles(values: Floats, weights: Floats, levels: ArrayLike) -> Floats:
-    """The values at which the signed distribution function last crosses `levels`."""
-    distinct, sums = lasting_sums(values, weights)
-    return np.asarray(distinct[np.searchsorted(sums, np.asarray(levels) * sums[-1])])
 
 
 def quantile_edges(values: Floats, weights: Floats, bins: int) -> Floats:

@@ -13,9 +13,9 @@ from torch import nn
 
 from hepuq import bayes, models, uncertainty
 from hepuq.config import SHALLOW, ModelUncertainty
-from hepuq.core import collected_warnings, digest, write_json
+from hepuq.core import collected_warnings, digest, effective_size, write_json
 from hepuq.events import Role
-from hepuq.uncertainty import MEMBERS, SETTINGS, Dataset, Floats, Recipe, WeightPosterior, effective_size, of_members
+from hepuq.uncertainty import MEMBERS, SETTINGS, Dataset, Floats, Recipe, WeightPosterior, of_members
 from hepuq.workflow._model_uncertainty.stored import FoldPosterior, Images
 from hepuq.workflow._training.fold import FoldTask, trained_fold
 from hepuq.workflow._training.trained import one_thread, primary_of

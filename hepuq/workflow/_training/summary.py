@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import chi2
 
-from hepuq.core import read_json, warn
-from hepuq.models import roc
+from hepuq.core import read_json, roc, warn
 from hepuq.symmetry import information
 from hepuq.workflow._training.fold import FoldTask
 from hepuq.workflow._training.trained import primary_of

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq.uncertainty import average, effective_size, merge_cells, quantile_edges, quantiles
+from hepuq.core import effective_size, weighted_quantiles
+from hepuq.uncertainty import average, merge_cells, quantile_edges
 from hepuq.workflow._uncertainty.fitting import ChainTask
 from hepuq.workflow._uncertainty.shortfall import require_level
 from hepuq.workflow._uncertainty.stored import Chain, Floats
@@ -46,9 +47,11 @@ def coverage_summary(task: ChainTask, chain: Chain, tested: Tested) -> dict[str,
 def _intervals(tested: Tested, w: Floats) -> tuple[NDArray[np.bool_], dict[str, Any]]:
     lower, upper = tested["lower"], tested["upper"]
     widths = {
-        "widths": quantiles(upper - lower, w, [0.1, 0.5, 0.9]),
+        "widths": weighted_quantiles(upper - lower, w, [0.1, 0.5, 0.9]),
         "unbounded": average(np.isinf(upper), w).value,
-        "target_width": np.ptp(quantiles(tested.truth, w, 0.5 + tested.task.pipeline.cl * np.array([-0.5, 0.5]))),
+        "target_width": np.ptp(
+            weighted_quantiles(tested.truth, w, 0.5 + tested.task.pipeline.cl * np.array([-0.5, 0.5]))
+        ),
     }
     return (lower <= tested.truth) & (tested.truth <= upper), widths
 
@@ -85,7 +88,9 @@ def _profile(values: Floats, covered: NDArray[np.bool_], w: Floats) -> list[dict
     for block in np.unique(blocks):
         rows = blocks == block
         found = average(covered[rows], w[rows])
-        points.append({"at": quantiles(values[rows], w[rows], 0.5), "coverage": found.value, "error": found.error})
+        points.append(
+            {"at": weighted_quantiles(values[rows], w[rows], 0.5), "coverage": found.value, "error": found.error}
+        )
     return points
 
 

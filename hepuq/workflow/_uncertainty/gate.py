@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hepuq.core import effective_size, weighted_quantiles
 from hepuq.events import SelectedEvents, fold_of, half_of
-from hepuq.uncertainty import FROM_LOGITS, Novelty, auroc, average, corruptions, effective_size, quantiles
+from hepuq.uncertainty import FROM_LOGITS, Novelty, auroc, average, corruptions
 from hepuq.workflow._scoring import Scores
 from hepuq.workflow._uncertainty.events import Columns, Rows
 from hepuq.workflow._uncertainty.fitting import ChainTask
@@ -73,7 +74,7 @@ class _Detectors:
         rows, ranges = Rows.of(task.samples, 4 * PROBED_EVENTS, lambda hashes: half_of(hashes) == 0), []
         for x in _range_inputs(task, rows[task.reading.inputs]):
             cut = Novelty.fit(x[::2], rows.weights[::2], method="range")
-            ranges.append((cut, quantiles(cut(x[1::2]), rows.weights[1::2], task.pipeline.efficiency)))
+            ranges.append((cut, weighted_quantiles(cut(x[1::2]), rows.weights[1::2], task.pipeline.efficiency)))
         return cls(task, chain, tuple(ranges))
 
     def __call__(self, columns: Columns) -> list[Verdict]:
@@ -113,7 +114,7 @@ def _probes(task: ChainTask, chain: Chain, events: SelectedEvents) -> list[dict[
             {"auroc": auroc(usual, scores, weights, w), "gated": average(gated, w).value}
             for (usual, _), (scores, gated) in zip(normal, found, strict=True)
         )
-        curve = [average(found[0][0] > cut, w).value for cut in quantiles(normal[0][0], weights, 1 - CURVE)]
+        curve = [average(found[0][0] > cut, w).value for cut in weighted_quantiles(normal[0][0], weights, 1 - CURVE)]
         return {"name": name, "kind": kind, **gate, "curve": curve, "range_single": single, "range_all": every}
 
     # A network would see damaged objects beside event features that were derived from the intact ones.

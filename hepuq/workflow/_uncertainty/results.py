@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from hepuq.core import effective_size
 from hepuq.events import HELD_OUT, Role, SelectedEvents
 from hepuq.symmetry import information
-from hepuq.uncertainty import effective_size, error_rates, quantile_edges, reliability
+from hepuq.uncertainty import error_rates, quantile_edges, reliability
 from hepuq.workflow._scoring import Scores
 from hepuq.workflow._uncertainty.coverage import coverage_summary
 from hepuq.workflow._uncertainty.fitting import ChainTask
