@@ -29,6 +29,7 @@ from ._diagnostics import (
 )
 from ._eft import (
     Terms as Terms,
+    eft_likelihood as eft_likelihood,
     eft_model as eft_model,
     is_simulation as is_simulation,
     kept_monomials as kept_monomials,
@@ -42,6 +43,7 @@ from ._granularity import (
     simulation_doubt as simulation_doubt,
 )
 from ._intervals import FeldmanCousins as FeldmanCousins, feldman_cousins as feldman_cousins
+from ._likelihood import Likelihood as Likelihood
 from ._limits import cls_test as cls_test, discovery_significance as discovery_significance, upper_limit as upper_limit
 from ._minuit import minuit_fit as minuit_fit, positive_start as positive_start
 from ._model import Model as Model

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Literal
 
 import numpy as np
 
 from hepuq.core import InputError, suggest
+from hepuq.frequentist._likelihood import Likelihood, Nuisance, Row
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import (
     DefaultBounds,
@@ -22,13 +23,12 @@ from hepuq.frequentist._specification import (
 )
 from hepuq.frequentist._starts import quartic
 from hepuq.frequentist._templates import Channel, Template
-from hepuq.parameters import Monomial
+from hepuq.parameters import Monomial, Parametrisation
 
 Terms = Literal["linear", "quadratic"]
 
 ASYMMETRY = "detector_asymmetry"
-SIMULATION = "simulation["
-"""How the name of every simulation-statistics nuisance starts."""
+_SIMULATION = Nuisance("simulation statistics", "simulation statistics")
 REACH = 200.0  # the default bounds on a coefficient, in units of its expected error
 
 
@@ -55,35 +55,57 @@ def eft_model(
             the shape of the signal.
         bins: What messages call each bin.
     """
-    known = {name for channel in channels for monomial in channel.monomials for name in monomial}
+    return eft_likelihood(channels, parameters, terms=terms, bounds=bounds, asymmetry=asymmetry, bins=bins).model
+
+
+def eft_likelihood(
+    channels: Sequence[Channel],
+    parameters: Sequence[str],
+    *,
+    terms: Terms = "quadratic",
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    asymmetry: float = 0.0,
+    bins: Sequence[str] | None = None,
+) -> Likelihood:
+    """The model of `eft_model`, with what each of its rows and nuisances stands for."""
+    known = {name for channel in channels for name in Parametrisation(channel.monomials).parameters}
     for name in parameters:
         if name not in known:
             raise InputError(f"No template depends on {name!r}.{suggest(name, known)}")
     labels = bins or [f"bin {i + 1} of {channel.name!r}" for channel in channels for i in range(len(channel.signs))]
-    samples: list[Sample] = []
-    starts = np.cumsum([0, *(len(channel.signs) for channel in channels)]).tolist()
-    for channel, start in zip(channels, starts, strict=False):
-        _check_total(channel, labels[start:])
+    spans = [slice(*ends) for ends in pairwise(accumulate((len(channel.signs) for channel in channels), initial=0))]
+    for channel, span in zip(channels, spans, strict=True):
+        _check_total(channel, labels[span])
     distortions = _distortions(channels, parameters, asymmetry) if asymmetry else {}
-    for channel, (start, stop) in zip(channels, pairwise(starts), strict=True):
-        own = {name: change[start:stop] for name, change in distortions.items() if change[start:stop].any()}
-        samples += _samples(channel, kept_monomials(channel, parameters, terms), own, start)
-    varied = (m.parameter for sample in samples for m in sample.modifiers if isinstance(m, Rate | Shape))
-    nuisances = [_nuisance(name) for name in sorted(set(varied), key=lambda name: (is_simulation(name), name))]
-    trial = Model([*(Parameter(name) for name in parameters), *nuisances], samples, labels)
+    meanings = dict.fromkeys(distortions, Nuisance("detector asymmetry"))
+    parts: list[tuple[Row, Sample]] = []
+    for channel, span in zip(channels, spans, strict=True):
+        kept = kept_monomials(channel, parameters, terms)
+        errors = dict(_simulation_errors(channel, kept))
+        meanings |= dict.fromkeys(errors, _SIMULATION)
+        own = {name: change[span] for name, change in distortions.items() if change[span].any()}
+        parts += _samples(channel, kept, own, errors, span.start)
+    rows, samples = zip(*parts, strict=True)
+    varied = {m.parameter for sample in samples for m in sample.modifiers if isinstance(m, Rate | Shape)}
+    order = sorted(varied, key=lambda name: (meanings.get(name) == _SIMULATION, name))
+    nuisances = {name: meanings.get(name, Nuisance()) for name in order}
+    constrained = [_constrained(*each) for each in nuisances.items()]
+    trial = Model([*(Parameter(name) for name in parameters), *constrained], samples, labels)
     ranges = [(bounds or {}).get(name) or _default_bounds(trial, name, parameters) for name in parameters]
     couplings = [Parameter(name, float(np.clip(0, *pair)), pair) for name, pair in zip(parameters, ranges, strict=True)]
-    return Model([*couplings, *nuisances], samples, labels)
+    regions = {channel.name: span for channel, span in zip(channels, spans, strict=True)}
+    return Likelihood(Model([*couplings, *constrained], samples, labels), regions, rows, nuisances)
 
 
 def is_simulation(name: str) -> bool:
     """Whether a parameter of an `eft_model` stands for the finite size of the simulation."""
-    return name.startswith(SIMULATION)
+    return name.startswith("simulation[")
 
 
 def kept_monomials(channel: Channel, parameters: Sequence[str], terms: Terms) -> list[Monomial]:
     """The channel's monomials that a model in these parameters and terms holds."""
-    return [m for m in channel.monomials if set(m) <= set(parameters) and (terms == "quadratic" or len(m) < 2)]
+    kept = Parametrisation(channel.monomials).kept(parameters, linear=terms == "linear")
+    return list(compress(channel.monomials, kept))
 
 
 def _check_total(channel: Channel, labels: Sequence[str]) -> None:
@@ -121,10 +143,13 @@ def _distortions(channels: Sequence[Channel], parameters: Sequence[str], asymmet
 
 
 def _samples(
-    channel: Channel, monomials: list[Monomial], distortions: Mapping[str, Floats], first_bin: int
-) -> Iterator[Sample]:
+    channel: Channel,
+    monomials: list[Monomial],
+    distortions: Mapping[str, Floats],
+    errors: Mapping[str, Floats],
+    first_bin: int,
+) -> Iterator[tuple[Row, Sample]]:
     templates = [template for template in channel.templates if template.monomial in monomials]
-    errors = list(_simulation_errors(channel, monomials))
     for template in templates:
         modifiers = _modifiers(template)
         modifiers += [_shift(name, template, change * template.yields) for name, change in distortions.items()]
@@ -132,9 +157,9 @@ def _samples(
         rivals = (other for other in templates if other.monomial == template.monomial)
         if template is max(rivals, key=lambda other: np.abs(other.yields).sum()):
             row = monomials.index(template.monomial)
-            modifiers += [_shift(name, template, shifts[row]) for name, shifts in errors if shifts[row].any()]
+            modifiers += [_shift(name, template, shifts[row]) for name, shifts in errors.items() if shifts[row].any()]
         name = " ".join([template.name, "*".join(template.monomial)]).strip()
-        yield Sample(name, template.yields, modifiers, first_bin)
+        yield Row(template.name, channel.name, template.monomial), Sample(name, template.yields, modifiers, first_bin)
 
 
 def _modifiers(template: Template) -> list[Modifier]:
@@ -167,11 +192,11 @@ def _simulation_errors(channel: Channel, monomials: list[Monomial]) -> Iterator[
                 shifts = np.zeros((len(rows), len(channel.mirror)))
                 shifts[:, channel.mirror[b]] = parity * column
                 shifts[:, b] = column
-                yield f"{SIMULATION}{channel.name} {b + 1} {'*'.join(monomial) or 'sm'}]", shifts
+                yield f"simulation[{channel.name} {b + 1} {'*'.join(monomial) or 'sm'}]", shifts
 
 
-def _nuisance(name: str) -> Parameter:
-    reach = 50.0 if is_simulation(name) or name.startswith(ASYMMETRY) else 5.0
+def _constrained(name: str, nuisance: Nuisance) -> Parameter:
+    reach = 5.0 if nuisance.kind == "systematic" else 50.0
     return Parameter(name, 0.0, DefaultBounds(-reach, reach), NormalConstraint())
 
 

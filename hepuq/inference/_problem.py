@@ -1,16 +1,15 @@
-"""The likelihood and the data that a config asks for, from an observable's histograms."""
+"""The likelihood and the data that the options ask for, from an observable's histograms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from hepuq.config import Config
 from hepuq.core import InputError
-from hepuq.frequentist import Channel, Data, Model, Terms, eft_model, generator
+from hepuq.frequentist import Channel, Data, Likelihood, Model, Terms, eft_likelihood, eft_model, generator
 from hepuq.inference._options import Inference
 from hepuq.templates import FitTemplates
 
@@ -22,16 +21,18 @@ TERMS: tuple[Terms, ...] = ("quadratic", "linear")
 class Problem:
     """One parameter to be measured with one observable."""
 
-    config: Config
+    options: Inference
     binned: FitTemplates
     parameter: str
     terms: Terms
     others: Literal["fixed", "profiled"] = "fixed"
+    seed: int = field(default=0, kw_only=True)
+    """For the fluctuations of injected data."""
+    config: Any = field(default=None, kw_only=True)
 
-    @property
-    def options(self) -> Inference:
-        assert self.config.inference is not None
-        return self.config.inference
+    def __post_init__(self) -> None:
+        if not isinstance(config := self.options, Inference):
+            vars(self).update(config=config, options=config.inference, seed=config.seed)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -49,13 +50,30 @@ class Problem:
         return self.options.parameters if self.others == "profiled" else [self.parameter]
 
     @cached_property
-    def model(self) -> Model:
-        model = self._model(self.couplings)
-        for name in set(self.couplings) - set(self.options.bounds):
+    def likelihood(self) -> Likelihood:
+        """In `couplings`, with default bounds that reach well beyond every value that is asked about."""
+        bounds, asymmetry = self.options.bounds, self.options.detector_asymmetry
+        try:
+            built = eft_likelihood(
+                self.binned.channels,
+                self.couplings,
+                terms=self.terms,
+                bounds=bounds,
+                asymmetry=asymmetry,
+                bins=self.bins,
+            )
+        except InputError as error:
+            raise InputError(error.message, ("observables", self.binned.observable)) from error
+        model = built.model
+        for name in set(self.couplings) - set(bounds):
             asked = [*self.options.requested_values(name), *self.options.scan.get(name, ())]
             reach = max([model.parameters[model.index(name)].bounds[1], *(4 * abs(value) for value in asked)])
             model = model.with_parameter(name, bounds=(-reach, reach))
-        return model
+        return replace(built, model=model)
+
+    @property
+    def model(self) -> Model:
+        return self.likelihood.model
 
     @property
     def scan(self) -> tuple[float, float]:
@@ -88,14 +106,6 @@ class Problem:
             for span in (*(f"[{low:.4g}, {high:.4g}]" for low, high in pairwise(axis.edges)), *map(repr, axis.extra))
         ]
 
-    def _model(self, couplings: Sequence[str]) -> Model:
-        bounds, asymmetry = self.options.bounds, self.options.detector_asymmetry
-        try:
-            channels = self.binned.channels
-            return eft_model(channels, couplings, terms=self.terms, bounds=bounds, asymmetry=asymmetry, bins=self.bins)
-        except InputError as error:
-            raise InputError(error.message, ("observables", self.binned.observable)) from error
-
     def _injected(self) -> np.ndarray:
         """Counts at the injected couplings, with the terms of this problem."""
         inject = self.options.inject
@@ -104,4 +114,4 @@ class Problem:
             counts = source.asimov(source.point(inject)).counts
         except InputError as error:
             raise InputError(f"In the {self.terms} model: {error.message}", ("inference", "inject")) from error
-        return generator([self.config.seed]).poisson(counts) if self.options.fluctuate else counts
+        return generator([self.seed]).poisson(counts) if self.options.fluctuate else counts

@@ -8,7 +8,7 @@ import pyhf
 import pytest
 from ruamel.yaml import YAML
 
-from analyses.pyhf_export import ends
+from analyses.studies.pyhf_export import ends
 from hepuq.frequentist import eft_model, read_workspace, wilks
 from hepuq.templates._binned import FitTemplates
 from tests.workflow.test_export import predicted_by_datacard

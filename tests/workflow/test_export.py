@@ -7,8 +7,8 @@ import uproot
 from ruamel.yaml import YAML
 
 import hepuq
-from analyses.pyhf_export import ends, pyhf_scan
-from analyses.random_workspaces import pyhf_model
+from analyses.studies.pyhf_export import ends, pyhf_scan
+from analyses.studies.random_workspaces import pyhf_model
 from hepuq.frequentist import eft_model, read_workspace, wilks
 from hepuq.inference._records import matching
 from hepuq.templates._binned import FitTemplates

@@ -1,0 +1,56 @@
+"""A model together with what its rows and its nuisances stand for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from hepuq.frequentist._model import Model
+from hepuq.parameters import Monomial
+
+OTHER_NUISANCES = "other nuisances"
+
+
+@dataclass(frozen=True)
+class Row:
+    """What one of a model's samples is: the part of a process in a region that multiplies one term."""
+
+    process: str
+    region: str
+    term: Monomial = ()
+
+
+@dataclass(frozen=True)
+class Nuisance:
+    """What a nuisance parameter allows for."""
+
+    kind: Literal["systematic", "simulation statistics", "detector asymmetry"] = "systematic"
+    group: str = OTHER_NUISANCES
+    """The share of the uncertainty that it counts towards in a breakdown."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """A `Model`, with the meaning of its parts."""
+
+    model: Model
+    channels: Mapping[str, slice]
+    """The bins of each region."""
+    rows: tuple[Row, ...]
+    """One for each of the model's samples."""
+    nuisances: Mapping[str, Nuisance]
+    """By name, in the model's order."""
+
+    @property
+    def simulation(self) -> list[str]:
+        """The nuisances that stand for the finite size of the simulation."""
+        return [name for name, nuisance in self.nuisances.items() if nuisance.kind == "simulation statistics"]
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """The nuisances of each group, with the others last."""
+        labels = sorted({each.group for each in self.nuisances.values()}, key=lambda g: (g == OTHER_NUISANCES, g))
+        return {label: [name for name, each in self.nuisances.items() if each.group == label] for label in labels}
+
+    def rows_in(self, region: str) -> dict[int, Row]:
+        """A region's rows, by their place among the model's samples."""
+        return {place: row for place, row in enumerate(self.rows) if row.region == region}
