@@ -11,6 +11,12 @@ from pydantic_core import SchemaValidator, core_schema
 
 Kind = TypeVar("Kind")
 
+_SETTINGS = ConfigDict(
+    arbitrary_types_allowed=True,
+    use_attribute_docstrings=True,
+    alias_generator=lambda name: name.removesuffix("_"),  # for a key that is a word of Python's, such as `yield`
+)
+
 
 def from_json(kind: type[Kind], stored: object) -> Kind:
     """What `jsonable` made of a `kind`, as that again. A float that was null is NaN, and arrays are numpy's.
@@ -29,7 +35,7 @@ def json_schema(kind: type) -> JsonSchemaValue:
 
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     # In a list, because pydantic takes no settings for a dataclass itself.
-    return TypeAdapter(list[kind], config=ConfigDict(arbitrary_types_allowed=True, use_attribute_docstrings=True))
+    return TypeAdapter(list[kind], config=_SETTINGS)
 
 
 @functools.cache
