@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq.frequentist._eft import Terms, kept_monomials
+from hepuq.frequentist._eft import Terms
 from hepuq.frequentist._specification import Floats
 from hepuq.frequentist._templates import Channel
 
@@ -17,7 +17,7 @@ SHAPELESS = 15  # a sample with so few events in all could be in any bin
 
 @dataclass(frozen=True)
 class Granularity:
-    """How much one channel's simulation errors rest on single events. The arrays are (bins, monomials)."""
+    """How much one channel's simulation errors rest on single events. The arrays are (bins, terms)."""
 
     fourth: Floats
     """The sum of w^4, which is the variance of the sum of w^2."""
@@ -71,10 +71,10 @@ def simulation_doubt(
     """
     information, errors, names = [], [], []
     for channel, grain in zip(channels, granularity, strict=True):
-        at, centre = (_powers(channel, values, terms) for values in (tested, best))
-        yields = np.array([channel.total(monomial) for monomial in channel.monomials]).T
+        form, yields = channel.parametrisation, channel.yields
+        at, centre = (form.factors(point) * form.kept(point, linear=terms == "linear") for point in (tested, best))
         paired = (channel.mirror != np.arange(len(channel.mirror)))[:, None]
-        odd = np.array([monomial in channel.odd for monomial in channel.monomials]) & paired
+        odd = (form.signs < 0) & paired
         poisson = np.maximum(yields @ at + (yields @ at)[channel.mirror], 1e-9) / np.where(paired[:, 0], 4, 2)
         shares, doubts = np.zeros(len(yields)), np.zeros(yields.shape)
         for part in odd, ~odd:
@@ -90,8 +90,3 @@ def simulation_doubt(
     order = np.argsort(errors)[::-1]
     worst = tuple(int(i) for i in order[:3] if errors[i] >= errors[order[0]] / 4)
     return Doubt(sum(errors) / max(sum(information), 1e-300), worst, names[order[0]])
-
-
-def _powers(channel: Channel, values: Mapping[str, float], terms: Terms) -> Floats:
-    kept = kept_monomials(channel, list(values), terms)
-    return np.array([np.prod([values[name] for name in m]) if m in kept else 0.0 for m in channel.monomials])

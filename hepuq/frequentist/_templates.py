@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq.parameters import Monomial
+from hepuq.parameters import Monomial, Parametrisation
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,11 @@ class Template:
     """The yields at +1 and -1 standard deviations of each nuisance."""
     normalizations: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """The factors at +1 and -1 standard deviations of each nuisance."""
+
+    @property
+    def parametrisation(self) -> Parametrisation:
+        """Its one term."""
+        return Parametrisation((self.monomial,))
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,25 @@ class Channel:
     observed: NDArray[np.float64] | None = None
     """Collision data, unless there is none or it is blind."""
 
+    @property
+    def parametrisation(self) -> Parametrisation:
+        """The terms, in the order of `yields` and `covariance`."""
+        return Parametrisation(self.monomials, odd_terms=self.odd)
+
+    @property
+    def yields(self) -> NDArray[np.float64]:
+        """(bins, terms): the summed templates."""
+        return np.array([self.total(monomial) for monomial in self.monomials]).T
+
+    @property
+    def nominal_templates(self) -> list[Template]:
+        """Those that contribute at the nominal point: the Standard Model's, one for each process."""
+        return [template for template in self.templates if template.parametrisation.nominal.any()]
+
+    @property
+    def symmetrised(self) -> bool:
+        return bool((self.mirror != np.arange(len(self.mirror))).any())
+
     def total(self, monomial: Monomial = ()) -> NDArray[np.float64]:
         """The summed templates of one monomial."""
         return sum((t.yields for t in self.templates if t.monomial == monomial), np.zeros(len(self.signs)))
@@ -57,13 +81,13 @@ def null_asymmetry(channel: Channel) -> tuple[float, float]:
     def asymmetry(yields: NDArray[np.float64]) -> float:
         return round(float(yields @ channel.signs / (yields @ np.abs(channel.signs))), 12)
 
-    total, standard = channel.total(), [template for template in channel.templates if not template.monomial]
+    total, nominal = channel.total(), channel.parametrisation.factors()
     central, varied = asymmetry(total), {}
-    for template in standard:
+    for template in channel.nominal_templates:
         scaled = {name: np.outer(factors, template.yields) for name, factors in template.normalizations.items()}
         for name, sides in (dict(template.shapes) | scaled).items():
             varied[name] = varied.get(name, total) + np.array(sides) - template.yields
     variance = sum(max((asymmetry(side) - central) ** 2 for side in sides) for sides in varied.values())
     alone = (channel.mirror == np.arange(len(total))) & (channel.signs != 0)
     slopes = alone * (channel.signs - central) / (total @ np.abs(channel.signs))
-    return central, float(np.sqrt(variance + slopes**2 @ channel.covariance[:, 0, 0]))
+    return central, float(np.sqrt(variance + slopes**2 @ (channel.covariance @ nominal @ nominal)))

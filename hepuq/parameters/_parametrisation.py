@@ -28,13 +28,16 @@ class Parametrisation:
     terms: tuple[Monomial, ...] = ((),)
     odd: tuple[str, ...] = ()
     """The parameters that CP reverses."""
+    odd_terms: tuple[Monomial, ...] = ()
+    """The terms that it reverses, where those are known instead."""
 
     @classmethod
     def union(cls, parts: Iterable[Self]) -> Self:
         """One that has every term of these."""
         parts = list(parts)
         terms = in_order({term for part in parts for term in part.terms})
-        return cls(terms, tuple(sorted({name for part in parts for name in part.odd})))
+        odd = sorted({name for part in parts for name in part.odd})
+        return cls(terms, tuple(odd), in_order({term for part in parts for term in part.odd_terms}))
 
     @property
     def parameters(self) -> list[str]:
@@ -48,7 +51,17 @@ class Parametrisation:
     @property
     def signs(self) -> NDArray[np.float64]:
         """What CP does to each factor."""
-        return self.factors(dict.fromkeys(self.parameters, 1.0) | dict.fromkeys(self.odd, -1.0))
+        signs = self.factors(dict.fromkeys(self.parameters, 1.0) | dict.fromkeys(self.odd, -1.0))
+        return np.where([term in self.odd_terms for term in self.terms], -1.0, signs)
+
+    @property
+    def nominal(self) -> NDArray[np.bool_]:
+        """The terms that contribute at the nominal point."""
+        return self.factors() != 0
+
+    def powers(self, parameter: str) -> dict[int, int]:
+        """Where the terms in `parameter` alone are, by its power: 1 is the interference and 2 the square."""
+        return {len(term): k for k, term in enumerate(self.terms) if set(term) == {parameter}}
 
     def places(self, part: Self) -> list[int]:
         """Where the terms of `part` are among these."""

@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.stats import chi2
 
 from hepuq.plots._style import COLOURS, GREY, RED, plain, ratio_canvas, styled
+from hepuq.templates import StackedHistogram
 
 _BAND: dict[str, Any] = {"fill": True, "facecolor": "none", "edgecolor": "0.25", "hatch": "////", "linewidth": 0}
 
 
 @styled
-def distributions(histograms: Sequence[Mapping[str, Any]], title: str = "") -> Figure:
+def distributions(histograms: Sequence[StackedHistogram], title: str = "") -> Figure:
     """One panel per histogram, each above the ratio of data and of the uncertainty band to the prediction."""
+    histograms = [StackedHistogram(**h) if isinstance(h, dict) else h for h in histograms]
     columns = 2 if len(histograms) == 4 else min(len(histograms), 3)
     rows = math.ceil(len(histograms) / columns)
     width, height = (6.4, 5.2) if len(histograms) == 1 else (4.2, 3.7)
@@ -33,12 +35,12 @@ def distributions(histograms: Sequence[Mapping[str, Any]], title: str = "") -> F
             "bottom": (rows - row - 1 + bottom) / (rows + heading),
             "top": (rows - row - top) / (rows + heading),
         }
-        ratios = (3, 1) if histogram["processes"] else (1,)
+        ratios = (3, 1) if histogram.processes else (1,)
         panels = figure.subplots(
             len(ratios), sharex=True, squeeze=False, height_ratios=ratios, gridspec_kw={**box, "hspace": 0.08}
         )[:, 0]
         _distribution(histogram, *panels)
-        panels[-1].set_xlabel(plain(histogram["label"]))
+        panels[-1].set_xlabel(plain(histogram.label))
         if n == 0 and (entries := len(panels[0].get_legend_handles_labels()[0])):
             share = min(0.22 * math.ceil(entries / 2) / (0.7 * (height - 1)), 0.5)  # of the panel, for the legend
             panels[0].set_ylim(top=panels[0].get_ylim()[1] / (1 - share))
@@ -48,20 +50,20 @@ def distributions(histograms: Sequence[Mapping[str, Any]], title: str = "") -> F
     return figure
 
 
-def _distribution(histogram: Mapping[str, Any], main: Axes, ratio: Axes | None = None) -> None:
-    edges = np.array(histogram["edges"])
-    total = _stack(main, edges, histogram["processes"])
-    low, high = total - histogram["error_down"], total + histogram["error_up"]
+def _distribution(histogram: StackedHistogram, main: Axes, ratio: Axes | None = None) -> None:
+    edges = np.array(histogram.edges)
+    total = _stack(main, edges, histogram.processes)
+    low, high = total - histogram.error_down, total + histogram.error_up
     centres, top = (edges[1:] + edges[:-1]) / 2, high.max()
     if ratio is not None:
         scale = np.where(total > 0, total, np.nan)
         main.stairs(high, edges, baseline=low, label="Uncertainty", **_BAND)
         ratio.stairs(np.nan_to_num(high / scale, nan=1), edges, baseline=np.nan_to_num(low / scale, nan=1), **_BAND)
         ratio.axhline(1, color=GREY, linewidth=1)
-        ratio.set_ylabel("Ratio" if histogram["observed"] is None else "Data / MC", loc="center", fontsize=12)
+        ratio.set_ylabel("Ratio" if histogram.observed is None else "Data / MC", loc="center", fontsize=12)
         reach = 1.5 * np.nan_to_num(np.maximum(high - total, total - low) / scale)
-    if histogram["observed"] is not None:
-        observed = np.array(histogram["observed"])
+    if histogram.observed is not None:
+        observed = np.array(histogram.observed)
         errors = _poisson_errors(observed)
         main.errorbar(centres, observed, errors, fmt="ko", markersize=3.5, linewidth=1, label="Data")
         top = max(top, (observed + errors[1]).max())
@@ -71,7 +73,7 @@ def _distribution(histogram: Mapping[str, Any], main: Axes, ratio: Axes | None =
     if ratio is not None:
         limit = np.clip(np.quantile(reach, 0.9), 1e-3, 2)
         ratio.set_ylim(max(1 - limit, 0), 1 + limit)
-    if histogram["blind"]:
+    if histogram.blind:
         main.text(0.15, 1.02, "Data blinded", transform=main.transAxes, va="bottom", fontsize=11)
     main.set(xlim=(edges[0], edges[-1]), ylim=(min(total.min(), 0), 1.15 * top or 1), ylabel="Events / bin")
 

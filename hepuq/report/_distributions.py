@@ -1,38 +1,37 @@
 """The report sections that show histograms."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from hepuq.frequentist import Channel
 from hepuq.plots import _distributions as plots
 from hepuq.report._blocks import Block, Grid, Plot, Section, Text
-from hepuq.templates import Axis, FitTemplates
+from hepuq.results import RunRecord
+from hepuq.templates import Axis
 
 PANELS = 9
+POWERS = {1: "interference", 2: "quadratic"}
 
 
-def templates_section(results: Mapping[str, Any]) -> Section | None:
-    fits = [FitTemplates.from_json(stored) for stored in results["templates"]]
-    if not fits:
+def templates_section(results: RunRecord) -> Section | None:
+    fits, inference = results.templates, results.config.inference
+    if not fits or inference is None:
         return None
-    parameters = results["config"]["inference"]["parameters"]
     blocks: list[Block] = [
-        _template_plot(fit.observable, channel, axis, parameters, _title(results, channel.name))
+        _template_plot(fit.observable, channel, axis, inference.parameters, _title(results, channel.name))
         for fit in fits
         for channel, axis in zip(fit.channels, fit.axes, strict=True)
     ]
     return Section("Templates", [*blocks, *map(_yields, fits[0].channels)])
 
 
-def distributions_section(results: Mapping[str, Any]) -> Section:
+def distributions_section(results: RunRecord) -> Section:
     groups = defaultdict(list)
-    for histogram in results["distributions"]:
-        name = histogram["name"] if histogram["group"] is None else f"inputs {histogram['group']}"
-        groups[histogram["region"], name].append(histogram)
+    for histogram in results.distributions:
+        name = histogram.name if histogram.group is None else f"inputs {histogram.group}"
+        groups[histogram.region, name].append(histogram)
     blocks: list[Block] = [
         Plot(
             f"distribution {name} {region}",
@@ -49,22 +48,20 @@ def distributions_section(results: Mapping[str, Any]) -> Section:
     return Section("Data and simulation", [note, *blocks] if blocks else [])
 
 
-def _title(results: Mapping[str, Any], region: str) -> str:
-    luminosity = results["config"]["luminosity"]
+def _title(results: RunRecord, region: str) -> str:
+    luminosity = results.config.luminosity
     return f"{region}, {luminosity:g} fb⁻¹" if luminosity else region
 
 
 def _template_plot(observable: str, channel: Channel, axis: Axis, parameters: list[str], title: str) -> Plot:
+    form = channel.parametrisation
+    places = sorted((k, name, power) for name in parameters for power, k in form.powers(name).items())
     terms = {
-        f"{monomial[0]}, {'interference' if len(monomial) == 1 else 'quadratic'}": (
-            channel.total(monomial),
-            np.sqrt(channel.covariance[:, i, i]),
-        )
-        for i, monomial in enumerate(channel.monomials)
-        if len(set(monomial)) == 1 and monomial[0] in parameters
+        f"{name}, {POWERS[power]}": (channel.yields[:, k], np.sqrt(channel.covariance[:, k, k]))
+        for k, name, power in places
     }
-    processes = {t.name: t.yields for t in channel.templates if not t.monomial}
-    symmetrised = " The templates are symmetrised." if np.any(channel.mirror != np.arange(len(channel.mirror))) else ""
+    processes = {template.name: template.yields for template in channel.nominal_templates}
+    symmetrised = " The templates are symmetrised." if channel.symmetrised else ""
     return Plot(
         f"templates {observable} {channel.name}",
         f"The bins of the fit to {observable}, with each term at a coefficient of 1.{symmetrised}",
@@ -73,7 +70,7 @@ def _template_plot(observable: str, channel: Channel, axis: Axis, parameters: li
 
 
 def _yields(channel: Channel) -> Grid:
-    standard = [template for template in channel.templates if not template.monomial]
+    standard = channel.nominal_templates
     names = list(dict.fromkeys(name for t in standard for name in (*t.normalizations, *t.shapes)))
 
     def effect(name: str, index: int) -> str | None:

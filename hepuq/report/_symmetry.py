@@ -1,15 +1,14 @@
 """The report section on symmetry checks."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from hepuq.report._blocks import Block, Grid, Section, Text
+from hepuq.results import RunRecord
+from hepuq.symmetry import InputCheck, Map, SelectionCheck
 
 NAMES = {"cp": "CP", "mirror": "mirror"}
 
 
-def section(results: Mapping[str, Any]) -> Section | None:
-    checks = results["symmetry"]
+def section(results: RunRecord) -> Section | None:
+    checks = results.symmetry
     if checks is None:
         return None
     blocks: list[Block] = [
@@ -20,27 +19,27 @@ def section(results: Mapping[str, Any]) -> Section | None:
             "charges balance."
         ),
     ]
-    if rows := checks["selection"]:
+    if rows := checks.selection:
         header = ["Observable", "Sample", "Image", "Events", "Changed", "Invariant"]
         caption = "Are the cuts and weights invariant? Each event's image is selected anew."
         blocks.append(Grid(caption, header, [_selection_row(row) for row in rows]))
-    if tests := checks["simulation"]:
+    if tests := checks.simulation:
         blocks.append(
             Grid(
                 "Is the Standard Model simulation distributed like its image? A symmetric sample fails a test at a "
-                f"rate of {tests[0]['false_alarm']:.1%} or less.",
+                f"rate of {tests[0].false_alarm:.1%} or less.",
                 ["Inputs of", "Map", "Imposed", "Symmetric", "p-value", "Largest difference", "Standard errors"],
-                [_row(test, checks["odd_under"][test["observable"]]) for test in tests],
+                [_row(test, checks.odd_under[test.observable]) for test in tests],
             )
         )
     return Section("Symmetry checks", blocks)
 
 
-def _row(test: Mapping[str, Any], imposed: list[str]) -> list[object]:
-    verdict = [test["map"] in imposed, test["symmetric"], test["p_value"]]
-    return [test["observable"], NAMES[test["map"]], *verdict, test["worst"], round(abs(test["significance"]), 1)]
+def _row(test: InputCheck, imposed: list[Map]) -> list[object]:
+    verdict = [test.map in imposed, test.symmetric, test.p_value]
+    return [test.observable, NAMES[test.map], *verdict, test.worst, round(abs(test.significance), 1)]
 
 
-def _selection_row(row: Mapping[str, Any]) -> list[object]:
-    image = ", ".join(filter(None, [NAMES.get(row["map"]), *(f"−{name}" for name in row["negated"])]))
-    return [row["observable"], row["sample"], image, row["events"], row["changed"], row["invariant"]]
+def _selection_row(row: SelectionCheck) -> list[object]:
+    image = ", ".join(filter(None, [NAMES.get(row.map), *(f"−{name}" for name in row.negated)]))
+    return [row.observable, row.sample, image, row.events, row.changed, row.invariant]

@@ -1,7 +1,8 @@
 """The histograms of fits and plots, and the checks of their symmetry."""
 
-from typing import Any, TypeAlias
+from hepuq.symmetry import SymmetryChecks
+from hepuq.templates import Distribution, FitTemplates
 
-TemplatesRecord: TypeAlias = Any
-DistributionRecord: TypeAlias = Any
-SymmetryRecord: TypeAlias = Any
+TemplatesRecord = FitTemplates
+DistributionRecord = Distribution
+SymmetryRecord = SymmetryChecks

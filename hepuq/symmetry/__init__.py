@@ -4,4 +4,4 @@ import lazy_loader
 
 __getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
-__all__ = ["Feature", "Layout", "Slots", "check_symmetry", "information"]
+__all__ = ["Feature", "Layout", "Slots", "SymmetryTest", "check_symmetry", "information"]

@@ -29,10 +29,8 @@ class SymmetryTest:
     significance: float
     """Its mean difference, in standard errors."""
     events: int
-
-    @property
-    def symmetric(self) -> bool:
-        return self.p_value >= self.false_alarm
+    symmetric: bool
+    """Whether `p_value` is at least `false_alarm`."""
 
 
 def check_symmetry(
@@ -58,7 +56,7 @@ def check_symmetry(
     worst = max(scores, key=lambda name: abs(scores[name]))
     tried = max(sum(z != 0 for z in scores.values()), 1)
     p_value = min(1.0, 2 * tried * float(ndtr(-abs(scores[worst]))))
-    return SymmetryTest(map, p_value, false_alarm, worst, scores[worst], len(events))
+    return SymmetryTest(map, p_value, false_alarm, worst, scores[worst], len(events), p_value >= false_alarm)
 
 
 def _z(differences: NDArray[np.floating], weights: Floats) -> float:

@@ -1,4 +1,9 @@
-from ._binned import Axis as Axis, FitTemplates as FitTemplates
+from ._binned import (
+    Axis as Axis,
+    Distribution as Distribution,
+    FitTemplates as FitTemplates,
+    StackedHistogram as StackedHistogram,
+)
 from ._binning import (
     GATED as GATED,
     LEFT_OUT as LEFT_OUT,

@@ -1,12 +1,12 @@
-"""The histograms of one observable as inference gets them, and their stored form."""
+"""Finished histograms, as fits, plots and results.json get them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-
-from hepuq.frequentist import Channel, Granularity, Template
+from hepuq.core import from_json
+from hepuq.frequentist import Channel, Granularity
+from hepuq.templates._binning import Floats
 
 
 @dataclass(frozen=True)
@@ -36,42 +36,32 @@ class FitTemplates:
     """For each channel."""
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "FitTemplates":
-        return cls(
-            stored["observable"],
-            stored["parity"],
-            _channels(stored["channels"]),
-            tuple(Axis(axis["label"], tuple(axis["edges"]), tuple(axis["extra"])) for axis in stored["axes"]),
-            tuple(map(_channels, stored["halves"])),
-            {float(cut): _channels(channels) for cut, channels in stored["truncated"].items()},
-            tuple(
-                Granularity(np.array(each["fourth"], float), tuple(each["samples"]), np.array(each["coarsest"]))
-                for each in stored.get("granularity", ())
-            ),
-        )
+    def from_json(cls, stored: object) -> "FitTemplates":
+        return from_json(cls, stored)
 
 
-def _channels(stored: list[Mapping[str, Any]]) -> tuple[Channel, ...]:
-    return tuple(
-        Channel(
-            name=channel["name"],
-            templates=tuple(map(_template, channel["templates"])),
-            monomials=tuple(map(tuple, channel["monomials"])),
-            covariance=np.array(channel["covariance"], float),
-            signs=np.array(channel["signs"], np.int64),
-            mirror=np.array(channel["mirror"], np.int64),
-            odd=tuple(map(tuple, channel["odd"])),
-            observed=None if channel["observed"] is None else np.array(channel["observed"], float),
-        )
-        for channel in stored
-    )
+@dataclass(frozen=True, kw_only=True)
+class StackedHistogram:
+    """The predicted yields of each process with their uncertainty, and the data to compare them with."""
+
+    label: str
+    edges: Floats
+    processes: Mapping[str, Floats]
+    error_up: Floats
+    error_down: Floats
+    """With `error_up`, the uncertainty of the sum of the processes."""
+    observed: Floats | None
+    blind: bool = False
+    """Whether there is collision data that may not be seen."""
 
 
-def _template(stored: Mapping[str, Any]) -> Template:
-    return Template(
-        stored["name"],
-        tuple(stored["monomial"]),
-        np.array(stored["yields"], float),
-        {name: (np.array(up, float), np.array(down, float)) for name, (up, down) in stored["shapes"].items()},
-        {name: (up, down) for name, (up, down) in stored["normalizations"].items()},
-    )
+@dataclass(frozen=True, kw_only=True)
+class Distribution(StackedHistogram):
+    """An observable or a network's input in one region, before any fit."""
+
+    name: str
+    group: str | None
+    """The kind of object that an input belongs to. None for an observable."""
+    region: str
+    variances: Mapping[str, Floats]
+    """Of each process, from the size of the simulation."""
