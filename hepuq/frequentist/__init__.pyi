@@ -1,5 +1,6 @@
 from ._asymptotic_limits import Limit as Limit, Significance as Significance
 from ._binomial import (
+    SignTest as SignTest,
     check_cl as check_cl,
     clopper_pearson as clopper_pearson,
     sign_test as sign_test,
@@ -13,13 +14,17 @@ from ._coverage import (
     MAX_NESTED_CL as MAX_NESTED_CL,
     CoveragePoint as CoveragePoint,
     Covers as Covers,
+    Verdict as Verdict,
     coverage_study as coverage_study,
     coverage_verdict as coverage_verdict,
     feldman_cousins_covers as feldman_cousins_covers,
     wilks_covers as wilks_covers,
 )
 from ._diagnostics import (
+    Breakdown as Breakdown,
     Diagnostics as Diagnostics,
+    Estimate as Estimate,
+    Impact as Impact,
     breakdown as breakdown,
     constraints as constraints,
     diagnose as diagnose,
@@ -36,13 +41,18 @@ from ._eft import (
 )
 from ._few_events import MANY_EVENTS as MANY_EVENTS
 from ._fit import compiled_gradient as compiled_gradient, fit as fit, fit_many as fit_many, solve as solve
-from ._goodness import POOR_FIT as POOR_FIT, goodness_of_fit as goodness_of_fit, poor_fit as poor_fit
+from ._goodness import (
+    POOR_FIT as POOR_FIT,
+    GoodnessOfFit as GoodnessOfFit,
+    goodness_of_fit as goodness_of_fit,
+    poor_fit as poor_fit,
+)
 from ._granularity import (
     LARGEST_DOUBT as LARGEST_DOUBT,
     Granularity as Granularity,
     simulation_doubt as simulation_doubt,
 )
-from ._intervals import FeldmanCousins as FeldmanCousins, feldman_cousins as feldman_cousins
+from ._intervals import FeldmanCousins as FeldmanCousins, ToyBelt as ToyBelt, feldman_cousins as feldman_cousins
 from ._likelihood import Likelihood as Likelihood
 from ._limits import cls_test as cls_test, discovery_significance as discovery_significance, upper_limit as upper_limit
 from ._minuit import minuit_fit as minuit_fit, positive_start as positive_start
@@ -54,7 +64,13 @@ from ._neyman import (
     neyman_belt as neyman_belt,
 )
 from ._patches import digest as digest
-from ._profile import Scan as Scan, chi_squared as chi_squared, profile as profile, wilks as wilks
+from ._profile import (
+    ConfidenceSet as ConfidenceSet,
+    Scan as Scan,
+    chi_squared as chi_squared,
+    profile as profile,
+    wilks as wilks,
+)
 from ._specification import (
     BinScale as BinScale,
     Data as Data,

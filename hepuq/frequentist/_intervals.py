@@ -25,7 +25,7 @@ SUSPECT_TOYS = 64  # the most that a possible gap or island gets, in units of wh
 
 
 @dataclass(frozen=True)
-class Belt:
+class ToyBelt:
     """The test at each tested value."""
 
     values: Floats
@@ -49,7 +49,7 @@ class FeldmanCousins:
     best: Fit
     intervals: Mapping[float, ConfidenceSet]
     wilks: Mapping[float, ConfidenceSet]
-    belt: Belt
+    belt: ToyBelt
     toys: int
     retried_toys: int
     failed_toys: int
@@ -248,14 +248,14 @@ class _Construction:
         ends = [(low.value, high.value) for low, high in segments]
         return self.scan.confidence_set(cl, ends, errors, valid=not doubtful.any())
 
-    def _belt(self, levels: Sequence[float]) -> Belt:
+    def _belt(self, levels: Sequence[float]) -> ToyBelt:
         values = sorted(self.drawn)
         drawn = [self.drawn[value] for value in values]
         t = np.array([self.t(value) for value in values])
         critical = np.array([[toys.critical(cl) for toys in drawn] for cl in levels])
         estimates = np.array([[_estimates(toys, cl) for toys in drawn] for cl in levels])
         p_values = np.array([toys.p_value(observed).value for toys, observed in zip(drawn, t, strict=True)])
-        return Belt(np.array(values), t, p_values, np.array([len(toys.t) for toys in drawn]), critical, estimates)
+        return ToyBelt(np.array(values), t, p_values, np.array([len(toys.t) for toys in drawn]), critical, estimates)
 
 
 def _estimates(toys: Toys, cl: float) -> Floats:

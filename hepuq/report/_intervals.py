@@ -159,7 +159,7 @@ def _validity_plots(results: Mapping[str, Any]) -> Iterator[Plot]:
 
 
 def _verdict_row(verdict: Record) -> list[object]:
-    worst, fraction = verdict["worst"], verdict.get("luminosity_fraction", 1)
+    worst, fraction = verdict["worst"], verdict.get("luminosity_fraction") or 1
     source = verdict["source"] + (f" at 1/{1 / fraction:.0f} of the luminosity" if fraction < 1 else "")
     again = (
         f"; {worst['repeat_covered'] / worst['repeat_trials']:.1%} when repeated" if worst.get("repeat_trials") else ""

@@ -1,13 +1,205 @@
 """Intervals, their coverage, and the diagnostics of fits."""
 
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Literal, TypeVar
 
-IntervalRecord: TypeAlias = Any
-ScanRecord: TypeAlias = Any
-CoverageRecord: TypeAlias = Any
-VerdictRecord: TypeAlias = Any
-ContourRecord: TypeAlias = Any
-ValidityRecord: TypeAlias = Any
-DiagnosticsRecord: TypeAlias = Any
-SignTestRecord: TypeAlias = Any
-Failure: TypeAlias = Any
+from hepuq.frequentist import (
+    Breakdown,
+    ConfidenceSet,
+    CoveragePoint,
+    Estimate,
+    Floats,
+    GoodnessOfFit,
+    Impact,
+    SignTest,
+    ToyBelt,
+    Verdict,
+)
+from hepuq.results._verdict import DataKind, Failure, Labels
+
+Row = TypeVar("Row")
+
+
+def matching(records: Iterable[Row], **values: object) -> list[Row]:
+    """The records whose fields have these values."""
+    return [record for record in records if all(getattr(record, key) == value for key, value in values.items())]
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntervalRecord(ConfidenceSet, Labels):
+    """A confidence interval or a credible one."""
+
+    data: DataKind | None = None
+    method: Literal["feldman_cousins", "wilks", "bayesian"]
+    at_scan_end: tuple[tuple[bool, bool], ...] = ()
+    """Whether an end is only that of the scan or of the parameter's bounds. Empty for a credible interval."""
+    best_fit: float | None = None
+    quadratic_share: float | None = None
+    """The part of the expected test statistic at the farthest end that is due to the quadratic term."""
+    dominant: Literal["linear", "quadratic"] | None = None
+    """The term with the larger part."""
+    coverage_passed: bool | None = None
+    """None if the coverage of this confidence interval was not measured."""
+    marginalisation: Literal["nuts", "laplace"] | None = None
+    """How a credible interval integrates over the nuisances."""
+    prior: str | None = None
+    at_prior_edge: bool | None = None
+    """Whether the prior, and not the data, sets an end of a credible interval."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidityRecord(IntervalRecord):
+    """An interval with the EFT terms kept only in the events below a mass `cut`."""
+
+    cut: float
+
+
+@dataclass(frozen=True)
+class ProfileCurve:
+    """t = -2 ln of the profile likelihood ratio, at some values of the parameter."""
+
+    values: Floats
+    t: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class WilksScan(Labels):
+    """A likelihood scan that reaches beyond the intervals of the confidence levels `cls`."""
+
+    data: DataKind | None = None
+    cls: tuple[float, ...]
+    curve: ProfileCurve
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanRecord(WilksScan):
+    """A likelihood scan, with the toys that make Feldman-Cousins intervals of it."""
+
+    best_fit: float
+    belt: ToyBelt
+    toys: int
+    retried_toys: int
+    failed_toys: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageLabels(Labels):
+    """What a coverage study belongs to, and what it drew its pseudo-experiments from."""
+
+    source: Literal["model", "events"] | None = None
+    """The likelihood itself, or one half of the simulated events while the other half is fitted."""
+    luminosity_fraction: float | None = None
+    """At which the two halves are compared."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageRecord(CoveragePoint, CoverageLabels):
+    """The coverage of one method at one true point, with its 68% Clopper-Pearson interval."""
+
+    marginalisation: Literal["nuts", "laplace"] | None = None
+    """That of the credible intervals."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerdictRecord(Verdict, CoverageLabels):
+    """Whether the coverage of one method is at least nominal at every point."""
+
+    method: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContourRecord:
+    """The confidence region of two parameters."""
+
+    observable: str
+    parameters: list[str]
+    terms: Literal["linear", "quadratic"]
+    data: DataKind
+    best_fit: list[float]
+    cls: list[float]
+    lines: list[list[Floats]]
+    """For each confidence level the borders from toys, each (points, 2)."""
+    wilks: list[list[Floats]]
+    """The same from Wilks' theorem."""
+    tested: Floats
+    """(points, 2): where toys were drawn."""
+    critical: Floats
+    """(levels, points): the largest accepted t there."""
+    toys: int
+    failed_toys: int
+    valid: bool
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """The correlations among the parameter of interest and those that have the strongest ones."""
+
+    names: list[str]
+    matrix: Floats
+
+
+@dataclass(frozen=True)
+class PredictedYields:
+    """The yield of each process in each bin, and the error of their sum."""
+
+    processes: dict[str, Floats]
+    error: Floats
+
+
+@dataclass(frozen=True)
+class ChannelYields:
+    """The counts of one channel, and their prediction before and after the fit."""
+
+    name: str
+    counts: Floats
+    prefit: PredictedYields
+    postfit: PredictedYields
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiagnosticsRecord(Labels):
+    """One fit in detail."""
+
+    data: DataKind
+    breakdown: Breakdown
+    asimov_at: float | None
+    """For expected data, the value of the parameter whose Asimov data all but `breakdown` describe."""
+    goodness_of_fit: GoodnessOfFit | None
+    """None for data without fluctuations."""
+    valid: bool
+    """Whether the fit converged."""
+    estimates: tuple[Estimate, ...]
+    correlation: Correlation
+    impacts: tuple[Impact, ...]
+    channels: list[ChannelYields]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignTestRecord(SignTest):
+    """The sign test of an odd observable in one region."""
+
+    observable: str
+    region: str
+    data: DataKind
+    symmetric: bool | None
+    """Whether the simulation was made symmetric. None if the observable has no templates."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answers:
+    """The lists of results.json that fits fill, and the checks that failed."""
+
+    failures: list[Failure] = field(default_factory=list)
+    intervals: list[IntervalRecord] = field(default_factory=list)
+    scans: list[ScanRecord] = field(default_factory=list)
+    coverage: list[CoverageRecord] = field(default_factory=list)
+    verdicts: list[VerdictRecord] = field(default_factory=list)
+    contours: list[ContourRecord] = field(default_factory=list)
+    validity: list[ValidityRecord] = field(default_factory=list)
+    """The interval for each mass cut of the EFT validity scan."""
+    diagnostics: list[DiagnosticsRecord] = field(default_factory=list)
+    asymmetries: list[SignTestRecord] = field(default_factory=list)
+
+    def __add__(self, other: "Answers") -> "Answers":
+        return Answers(**{f.name: getattr(self, f.name) + getattr(other, f.name) for f in fields(Answers)})

@@ -1,45 +1,108 @@
-"""One verdict for each result, from all that was checked.
+"""One verdict for each result, from all that was checked."""
 
-results.json lists `failures`. Each has the labels of the results that it concerns, its `check`, and a `message` with
-what failed and what to do. It is `decisive` if it concerns an answer: a Feldman-Cousins result with every term.
-"""
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol, TypeVar
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from hepuq.core import InputError, from_json, jsonable
 
-from hepuq.core import InputError
-
-Check = Literal["fit", "scan", "noise", "goodness_of_fit", "simulation", "coverage", "contour"]
-Record = dict[str, Any]
+Check = Literal[
+    "fit",
+    "scan",
+    "noise",
+    "goodness_of_fit",
+    "simulation",
+    "coverage",
+    "contour",
+    "interval",
+    "posterior",
+    "limit",
+    "significance",
+    "breakdown",
+]
+DataKind = Literal["observed", "injected", "expected", "asimov"]
+Result = TypeVar("Result", bound=Any)
+"""A dataclass with the field `valid`."""
 
 _LABELS = ("observable", "parameter", "terms", "others", "data", "method")
 
 
-def failure(check: Check, message: str, labels: Mapping[str, Any], *, decisive: bool = True) -> Record:
-    """Without a `data` or a `method` among its labels, it concerns them all."""
-    own = {key: labels[key] for key in _LABELS if key in labels}
-    answer = own["terms"] == "quadratic" and own.get("method", "feldman_cousins") in ("feldman_cousins", "contour")
-    return {**own, "check": check, "message": message, "decisive": decisive and answer}
+@dataclass(frozen=True, kw_only=True)
+class Labels:
+    """Which of a run's likelihoods a result belongs to. A workspace is only one, and its results have no labels."""
+
+    observable: str | None = None
+    parameter: str | None = None
+    terms: Literal["linear", "quadratic"] | None = None
+    """Whether the likelihood has the products of couplings."""
+    others: Literal["fixed", "profiled"] | None = None
+    """What the other couplings are."""
 
 
-def failures_of(record: Mapping[str, Any], failures: Sequence[Record]) -> list[Record]:
-    """Those that concern an interval or another result. A label that only one of the two has does not count."""
-    return [f for f in failures if all(record[key] == f[key] for key in _LABELS if key in record and key in f)]
+@dataclass(frozen=True, kw_only=True)
+class Failure(Labels):
+    """A check that failed. It concerns the results that have its labels; one that is None stands for all."""
+
+    data: DataKind | None = None
+    method: str | None = None
+    check: Check
+    message: str
+    """What failed, and what to do."""
+    decisive: bool = True
+    """Whether it concerns an answer. In a run, that is a Feldman-Cousins result with every term."""
+
+    @classmethod
+    def of(cls, result: Labels, check: Check, message: str, *, decisive: bool = True, **labels: str) -> "Failure":
+        """A failure of a run, with the labels of `result` and further `labels`."""
+        own = _labels(result, labels)
+        answer = result.terms == "quadratic" and own.get("method", "feldman_cousins") in ("feldman_cousins", "contour")
+        return cls(**own, check=check, message=message, decisive=decisive and answer)
 
 
-def judge(records: Sequence[Record], failures: Sequence[Record], **labels: str) -> None:
-    """Mark the results that a failure concerns as not valid. `labels` are those that the records leave out."""
-    for record in records:
-        record["valid"] = record.get("valid", True) and not failures_of({**record, **labels}, failures)
+class _Checked(Protocol):
+    @property
+    def failures(self) -> Sequence[Failure]: ...
 
 
-def failed_answers(results: Mapping[str, Any], observable: str | None = None) -> list[str]:
+def failures_of(result: object, failures: Iterable[Failure], **labels: str) -> list[Failure]:
+    """Those that concern a result with these further `labels`. A label that only one of the two has does not count."""
+    own = _labels(result, labels)
+    return [f for f in failures if all(_labels(f, {}).get(key) in (None, value) for key, value in own.items())]
+
+
+def judged(results: Iterable[Result], failures: Sequence[Failure], **labels: str) -> list[Result]:
+    """The results, of which those that a failure concerns are not valid."""
+    return [replace(each, valid=False) if failures_of(each, failures, **labels) else each for each in results]
+
+
+def failed_answers(results: _Checked, observable: str | None = None) -> list[str]:
     """What failed and what to do, for the answers from one observable or from all."""
-    decisive = (f for f in results["failures"] if f["decisive"] and observable in (None, f["observable"]))
-    return list(dict.fromkeys(f["message"] for f in decisive))
+    failures = (
+        from_json(list[Failure], results["failures"]) if isinstance(results, Mapping) else results.failures
+    )  # BRIDGE
+    return list(dict.fromkeys(f.message for f in failures if f.decisive and observable in (None, f.observable)))
 
 
-def require_valid(results: Mapping[str, Any], observable: str | None = None) -> None:
+def require_valid(results: _Checked, observable: str | None = None) -> None:
     """Refuse to hand on a result that failed."""
     if failed := failed_answers(results, observable):
         raise InputError(f"The run's result is not valid, so it is not exported. {' '.join(failed)}")
+
+
+def _labels(result: object, further: Mapping[str, str]) -> dict[str, Any]:
+    if isinstance(result, Mapping):  # BRIDGE
+        return {key: result[key] for key in _LABELS if result.get(key) is not None} | dict(further)  # BRIDGE
+    return {key: label for key in _LABELS if (label := further.get(key, getattr(result, key, None))) is not None}
+
+
+# BRIDGE from here on
+Record = dict[str, Any]
+
+
+def failure(check: Check, message: str, labels: Any, *, decisive: bool = True) -> Any:
+    return jsonable(Failure.of(Labels(terms=labels["terms"]), check, message, decisive=decisive, **_labels(labels, {})))
+
+
+def judge(records: Any, failures: Any, **labels: str) -> None:
+    for record in records:
+        record["valid"] = record.get("valid", True) and not failures_of(record, failures, **labels)

@@ -4,7 +4,7 @@ import numpy as np
 import pyhf
 import pytest
 
-from analyses.random_workspaces import pyhf_model
+from analyses.studies.random_workspaces import pyhf_model
 from hepuq.frequentist._diagnostics import breakdown, diagnose, impacts, yield_errors
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import NormalConstraint, Parameter, PoissonConstraint, Sample, Scale, Shape

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from analyses.toy_fitter import KINDS, differences, failures, random_model
+from analyses.studies.toy_fitter import KINDS, differences, failures, random_model
 from hepuq.core._errors import InputError
 from hepuq.frequentist import (
     Model,

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import stats
 
-from analyses.toy_fitter import KINDS, random_model
+from analyses.studies.toy_fitter import KINDS, random_model
 from hepuq.core._errors import InputError
 from hepuq.frequentist import (
     BinScale,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from analyses.flip_flopping import coverage, flip_flop
+from analyses.studies.flip_flopping import coverage, flip_flop
 from hepuq.core._errors import InputError
 from hepuq.frequentist._binomial import clopper_pearson
 from hepuq.frequentist._neyman import exact_coverage, neyman_belt

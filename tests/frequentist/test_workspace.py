@@ -5,7 +5,7 @@ import numpy as np
 import pyhf
 import pytest
 
-from analyses.random_workspaces import pyhf_model, random_workspace
+from analyses.studies.random_workspaces import pyhf_model, random_workspace
 from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.frequentist._fit import fit
 from hepuq.frequentist._profile import profile

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from analyses.ttbar_coverage import agreement, halved_interference
+from analyses.studies.ttbar_coverage import agreement, halved_interference
 from hepuq.config import load_config
 from hepuq.core._errors import InputError
 from hepuq.core._files import jsonable
