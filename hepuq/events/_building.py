@@ -11,7 +11,7 @@ import numpy as np
 
 from hepuq.core import InputError, suggest
 from hepuq.events import _conventions as conventions
-from hepuq.events._maps import Map, mapped
+from hepuq.events._maps import mapped
 from hepuq.events._particles import visible_charge
 from hepuq.events._vocabulary import Declaration, Vocabulary, blamed
 from hepuq.expressions import (
@@ -38,6 +38,7 @@ from hepuq.expressions import (
     parse,
     sort_by_pt,
 )
+from hepuq.symmetry import Map
 
 if TYPE_CHECKING:
     from hepuq.events._frame import Frame

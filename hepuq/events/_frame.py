@@ -13,7 +13,7 @@ from hepuq.core import InputError, Key, suggest
 from hepuq.events import _building, _python
 from hepuq.events._branches import Branches
 from hepuq.events._images import branch_images
-from hepuq.events._maps import Map, mapped
+from hepuq.events._maps import mapped
 from hepuq.events._vocabulary import Vocabulary, blamed
 from hepuq.expressions import (
     ABSENT,
@@ -29,6 +29,7 @@ from hepuq.expressions import (
     evaluate,
     find_function,
 )
+from hepuq.symmetry import Map
 
 # Beyond this a number stands for infinity, as the largest float32 does in some files, and sums of squares overflow.
 LARGEST = 1e30

@@ -90,6 +90,15 @@ class EventSample:
     def monomials(self) -> tuple[Monomial, ...]:
         return self.parametrisation.terms
 
+    @property
+    def hashes(self) -> NDArray[np.uint64]:
+        """The identity of each nominal event, from which its fold follows."""
+        return self.nominal["hash"]
+
+    def paired(self, other: Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The rows of `nominal`, and those of one of its images or shifts, that are the same events."""
+        return np.intersect1d(self.nominal["entry"], other["entry"], return_indices=True)[1:]
+
     def weight(self, at: Point | None = None, variation: Variation | None = None) -> NDArray[np.float64]:
         """Of each event in one of `tables`, by default at the nominal point."""
         return self.parametrisation.weight(self.tables[variation]["terms"], at)

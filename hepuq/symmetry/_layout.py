@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import InputError, as_floats, as_numbers, as_vector, by_name
-
-Map = Literal["cp", "mirror", "beam_exchange"]
+from hepuq.symmetry._maps import NEGATED, Map
 
 
 @dataclass(frozen=True)
@@ -23,13 +22,9 @@ class Feature:
     beam_exchange: int = 1
 
 
-KINEMATICS = (
-    Feature("present"),
-    Feature("px", cp=-1, mirror=-1),
-    Feature("py", cp=-1, beam_exchange=-1),
-    Feature("pz", cp=-1, beam_exchange=-1),
-    Feature("mass"),
-    Feature("charge", cp=-1),
+KINEMATICS = tuple(
+    Feature(name, **{map: -1 for map, fields in NEGATED.items() if name in fields})
+    for name in ("present", "px", "py", "pz", "mass", "charge")
 )
 
 

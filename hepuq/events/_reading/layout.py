@@ -9,11 +9,9 @@ from hepuq.core import InputError
 from hepuq.events._reading.columns import plain_layout
 from hepuq.events._sample import EventSample, Inputs
 from hepuq.expressions import Array
-from hepuq.symmetry import KINEMATICS, Layout, Map, Slots
+from hepuq.symmetry import KINEMATICS, MAP_NAMES, Layout, Map, Slots, unequal_share
 
-# A hook that solves equations can land on another solution through rounding, in a few events.
-ALLOWED_MISMATCH = 0.02
-_MAP_NAMES = {"cp": "CP", "mirror": "the mirror", "beam_exchange": "beam exchange"}
+_FLOOR, _MASS_FLOOR = 1e-6, 1e-3  # the mass of a massless four-vector is the root of a rounding error
 _FIELD = {feature.name: index for index, feature in enumerate(KINEMATICS)}
 
 
@@ -42,7 +40,7 @@ def find_layout(
     for map in inputs.maps:
         if not len(pairs[map][0]) and any(sample.images for sample in samples):
             raise InputError(
-                f"None of the first simulated events is selected both as it is and under {_MAP_NAMES[map]}, so this "
+                f"None of the first simulated events is selected both as it is and under {MAP_NAMES[map]}, so this "
                 "symmetry cannot be imposed. Make the selection treat both charges and both directions alike.",
                 ("observables", name),
             )
@@ -57,8 +55,7 @@ def _pairs(name: str, samples: Sequence[EventSample], map: Map, width: int) -> t
     events, images = [np.empty((0, width))], [np.empty((0, width))]
     for sample in samples:
         if (image := sample.images.get(map)) is not None:
-            probe = sample.nominal["entry"][: sample.probed]
-            _, own, other = np.intersect1d(probe, image["entry"], assume_unique=True, return_indices=True)
+            own, other = sample.paired(image)
             events.append(sample.nominal[f"inputs/{name}"][own])
             images.append(image[f"inputs/{name}"][other])
     return np.concatenate(events), np.concatenate(images)
@@ -68,34 +65,37 @@ def _block(layout: Layout, slots: Slots, x: Array) -> Array:
     return x[:, layout.span(slots.name)].reshape(len(x), slots.count, len(slots.fields))
 
 
-def _mismatch(expected: Array, found: Array, floor: Array | float = 1e-6) -> Array:
-    """For each column, the part of its non-zero values that differ by more than rounding."""
-    size = np.maximum(np.abs(expected), np.abs(found))
-    different = np.abs(expected - found) > 1e-4 * (size + size.sum(axis=0) / max(len(size), 1)) + floor
-    return np.asarray(different.sum(axis=0) / np.maximum((size > 0).sum(axis=0), 100))
-
-
 def _partner(layout: Layout, slots: Slots, events: Array, images: Array) -> str | None:
     """The other objects whose reversed momenta these have in the CP image, if they do not have their own."""
-    momentum = slice(_FIELD["px"], _FIELD["pz"] + 1)
-    found = _block(layout, slots, images)[..., momentum]
+    found = _block(layout, slots, images)
+    momenta = [(slice(None), slot, _FIELD[axis]) for slot in range(slots.count) for axis in ("px", "py", "pz")]
     for other in (
         slots,
-        *(other for other in layout.objects if (other.count, other.fields) == (slots.count, slots.fields)),
+        *(each for each in layout.objects if (each.count, each.fields) == (slots.count, slots.fields)),
     ):
-        if (_mismatch(-_block(layout, other, events)[..., momentum], found) <= ALLOWED_MISMATCH).all():
+        expected = -_block(layout, other, events)
+        if not any(unequal_share(found[column], expected[column], _FLOOR) for column in momenta):
             return None if other is slots else other.name
     return None
 
 
 def _require_closed(name: str, layout: Layout, map: Map, events: Array, images: Array) -> None:
-    key = ("observables", name)
-    # The mass of a massless four-vector is the root of a rounding error.
-    floor = np.array([1e-3 if column.endswith(".mass") else 1e-6 for column in layout.columns])
-    mismatch = _mismatch(layout.image(events, map), images, floor)
-    if (mismatch > ALLOWED_MISMATCH).any():
-        index = int(np.argmax(mismatch > ALLOWED_MISMATCH))
-        raise InputError(_not_closed(layout, map, index, mismatch[index], events[:, index], images[:, index]), key)
+    key, under = ("observables", name), MAP_NAMES[map]
+    for column, before, expected, after in zip(
+        layout.columns, events.T, layout.image(events, map).T, images.T, strict=True
+    ):
+        if not (share := unequal_share(after, expected, _MASS_FLOOR if column.endswith(".mass") else _FLOOR)):
+            continue
+        for sign, parity in ((1, "even"), (-1, "odd")) if column.rpartition(".")[2] not in _FIELD else ():
+            if not unequal_share(after, sign * before, _FLOOR):
+                message = f"`{column}` is {parity} under {under}, which is not the parity that it is declared with."
+                raise InputError(message, key)
+        raise InputError(
+            f"The inputs are not closed under {under}: in {share:.1%} of the events, `{column}` of the mapped event "
+            "does not follow from the inputs. Objects that are chosen by charge need their opposites among the inputs, "
+            "in equal numbers; cuts and features must not single out a direction or a charge.",
+            key,
+        )
 
 
 def _require_partners(name: str, layout: Layout, events: Array, conjugates: Mapping[str, str]) -> None:
@@ -113,15 +113,3 @@ def _require_partners(name: str, layout: Layout, events: Array, conjugates: Mapp
                 "`conjugate` in both, and make both inputs.",
                 ("observables", name),
             )
-
-
-def _not_closed(layout: Layout, map: Map, index: int, part: float, before: Array, after: Array) -> str:
-    column, under = layout.columns[index], _MAP_NAMES[map]
-    for sign, parity in ((1, "even"), (-1, "odd")):
-        if _mismatch(sign * before, after) <= ALLOWED_MISMATCH and column.rpartition(".")[2] not in _FIELD:
-            return f"`{column}` is {parity} under {under}, which is not the parity that it is declared with."
-    return (
-        f"The inputs are not closed under {under}: in {part:.0%} of the events, `{column}` of the mapped event does "
-        "not follow from the inputs. Objects that are chosen by charge need their opposites among the inputs, in equal "
-        "numbers; cuts and features must not single out a direction or a charge."
-    )

@@ -16,7 +16,6 @@ from hepuq.events._formats.files import RETRY_AFTER, EventFile, OneTable, is_rem
 from hepuq.events._formats.root import RootFile
 from hepuq.events._formats.source import Arrays, Share, Source, Unreadable
 from hepuq.events._frame import Frame
-from hepuq.events._maps import Map
 from hepuq.events._reading.columns import charged_inputs, event_hashes, id_branches, requested
 from hepuq.events._reading.eft_checks import note_eft
 from hepuq.events._reading.identity import Keys
@@ -31,6 +30,7 @@ from hepuq.events._reading.variations import note_file, read_factors, read_shift
 from hepuq.events._reading.weights import Weights
 from hepuq.events._vocabulary import blamed
 from hepuq.expressions import Array
+from hepuq.symmetry import Map
 
 # The probe is the first entries of a sample: this many, or more until enough of them are selected.
 PROBE = 20_000
