@@ -44,4 +44,5 @@ from ._sample import (
     Variation as Variation,
     Wanted as Wanted,
 )
+from ._scores import Columns as Columns, Scores as Scores
 from ._vocabulary import blamed as blamed

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepuq.config import Config
-from hepuq.events import Request, Wanted
+from hepuq.events import Columns, Request, Wanted
 from hepuq.workflow._cache import CHECKSUMS
 from hepuq.workflow._model_uncertainty.stored import Spread
 from hepuq.workflow._stored_hooks import check_backbone
 from hepuq.workflow._training.trained import Trained
 from hepuq.workflow._uncertainty.stored import Chain
 
-Columns = dict[str, NDArray[Any]]
+
 _PARTS: dict[str, Any] = {"networks": Trained, "chain": Chain, "spread": Spread}
 
 

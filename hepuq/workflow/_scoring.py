@@ -1,33 +1,17 @@
 """Evaluating every observable on every sample and shift, each event by the models of its own fold."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
-
-from numpy.typing import NDArray
 
 from hepuq.core import Table, TableWriter
-from hepuq.events import SelectedEvents, Variation
+from hepuq.events import Scores as EventScores, SelectedEvents
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Columns, Scorer
 
-
-@dataclass(frozen=True)
-class Scores:
-    """The columns that each `Scorer` gave, row by row with the tables of the selected events."""
-
-    tables: Mapping[tuple[str, str, Variation | None], Table]
-
-    def table(self, observable: str, sample: str, variation: Variation | None = None) -> Table:
-        return self.tables[observable, sample, variation]
-
-    def column(
-        self, observable: str, sample: str, name: str = "score", variation: Variation | None = None
-    ) -> NDArray[Any]:
-        return self.table(observable, sample, variation)[name]
+Scores = EventScores
 
 
 def score(run: Run, events: SelectedEvents, scorers: Mapping[str, Scorer]) -> Scores:
