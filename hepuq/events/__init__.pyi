@@ -14,7 +14,6 @@ from ._inspect.description import describe as describe, starter_config as starte
 from ._reading.images import (
     Image as Image,
     Mismatch as Mismatch,
-    equal_but_for_rounding as equal_but_for_rounding,
     first_events as first_events,
     mismatch as mismatch,
     per_event as per_event,

@@ -2,9 +2,7 @@
 
 from hepuq.report._blocks import Block, Grid, Section, Text
 from hepuq.results import RunRecord
-from hepuq.symmetry import InputCheck, Map, SelectionCheck
-
-NAMES = {"cp": "CP", "mirror": "mirror"}
+from hepuq.symmetry import MAP_NAMES, InputCheck, Map, SelectionCheck
 
 
 def section(results: RunRecord) -> Section | None:
@@ -37,9 +35,13 @@ def section(results: RunRecord) -> Section | None:
 
 def _row(test: InputCheck, imposed: list[Map]) -> list[object]:
     verdict = [test.map in imposed, test.symmetric, test.p_value]
-    return [test.observable, NAMES[test.map], *verdict, test.worst, round(abs(test.significance), 1)]
+    return [test.observable, _name(test.map), *verdict, test.worst, round(abs(test.significance), 1)]
 
 
 def _selection_row(row: SelectionCheck) -> list[object]:
-    image = ", ".join(filter(None, [NAMES.get(row.map), *(f"−{name}" for name in row.negated)]))
+    image = ", ".join(filter(None, [row.map and _name(row.map), *(f"−{name}" for name in row.negated)]))
     return [row.observable, row.sample, image, row.events, row.changed, row.invariant]
+
+
+def _name(map: Map) -> str:
+    return MAP_NAMES[map].removeprefix("the ")

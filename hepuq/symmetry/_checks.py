@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from hepuq.symmetry._layout import Map
+from hepuq.symmetry._maps import Map
 from hepuq.symmetry._samples import SymmetryTest
 
 

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
 from hepuq.core import InputError, as_floats, as_vector, by_name
-from hepuq.symmetry._layout import Layout, Map
+from hepuq.symmetry._layout import Layout
+from hepuq.symmetry._maps import Map
 
 Floats = NDArray[np.float64]
 MAX_TRAINING_EVENTS = 20_000

@@ -23,6 +23,7 @@ from ._filling import (
     histogram as histogram,
     standard_model as standard_model,
 )
+from ._invariance import ScoredSelection as ScoredSelection
 from ._mirroring import (
     FALSE_ALARM as FALSE_ALARM,
     FELT as FELT,
@@ -31,4 +32,5 @@ from ._mirroring import (
     symmetrised as symmetrised,
     symmetry_p_value as symmetry_p_value,
 )
+from ._parity import MIRRORS as MIRRORS, check_parity as check_parity
 from ._region import RegionEvents as RegionEvents

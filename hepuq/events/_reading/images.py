@@ -13,15 +13,14 @@ from hepuq.events._branches import Chunk, Replaced
 from hepuq.events._formats.source import Share, Unreadable
 from hepuq.events._frame import Frame
 from hepuq.events._images import branch_images
-from hepuq.events._maps import Map
 from hepuq.events._reading.piece import _opened
 from hepuq.events._reading.recipe import Recipe
 from hepuq.expressions import ABSENT, Array, Column, derived
+from hepuq.symmetry import Map, unequal_share
 
 PROBED = 100_000
 TRIED_ON = 500  # the events on which an expression is evaluated with other signs
 MOST_SIGNS = 6
-ROUNDING = 1e-3  # the fraction of events in which a hook may land on another solution
 
 
 @dataclass(frozen=True)
@@ -91,16 +90,9 @@ def reversing(whole: Frame, recipe: Recipe, text: str) -> tuple[list[Image], lis
     sizes = range(len(read) + 1) if len(read) <= MOST_SIGNS else (0, 1, len(read))
     for size in sizes:
         images = [Image(map, negated) for negated in combinations(read, size) for map in maps]
-        if found := [image for image in images if equal_but_for_rounding(_values(image.of(some), text), -values)]:
+        if found := [image for image in images if not unequal_share(_values(image.of(some), text), -values)]:
             return found, read
     return [], read
-
-
-def equal_but_for_rounding(first: Array, second: Array) -> bool:
-    """Whether two columns are the same up to rounding, in all but a few events."""
-    scale = np.abs(np.nan_to_num(second)).mean() if len(second) else 0
-    wrong = np.sum(~np.isclose(first, second, rtol=1e-4, atol=1e-5 * scale, equal_nan=True))
-    return bool(wrong <= np.ceil(ROUNDING * len(second) - 0.25))
 
 
 def mismatch(whole: Frame, recipe: Recipe, image: Image) -> Mismatch:
