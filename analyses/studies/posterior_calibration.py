@@ -11,18 +11,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from analyses.studies._study import save
-from hepuq.bayes import (
-    Array,
-    ChainTask,
-    Coordinates,
-    Jumps,
-    Prior,
-    Target,
-    credible_covers,
-    laplace,
-    posterior,
-    run_chain,
-)
+from hepuq.bayes import Jumps, Prior, credible_covers, markov_chain, posterior
 from hepuq.frequentist import (
     Model,
     NormalConstraint,
@@ -36,7 +25,7 @@ from hepuq.frequentist import (
 )
 from hepuq.plots import METHODS, styled
 
-WORKSPACE = Path(__file__).parent.parent / "tests" / "reference" / "workspace_medium.json"
+WORKSPACE = Path(__file__).parents[2] / "tests" / "reference" / "workspace_medium.json"
 SIMULATIONS, DRAWS, THINNING = 200, 4, 3
 PRIOR_WIDTH = 2.0
 TRUE_VALUES, TRIALS, CL = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0), 2000, 0.6827
@@ -45,7 +34,7 @@ TRUE_VALUES, TRIALS, CL = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0), 2000, 0.6827
 class WrongJumps(Jumps):
     """Leaves the proposal density out of the acceptance ratio."""
 
-    def log_proposal(self, point: Array) -> float:
+    def log_proposal(self, point: np.ndarray) -> float:
         return 0.0
 
 
@@ -68,14 +57,13 @@ def ranks(jumps: type[Jumps]) -> dict[str, Any]:
     They are ranked by c, and by the posterior density at c, which is more sensitive to a posterior that is too narrow.
     """
     rng, found = np.random.default_rng(1), []
-    target = Target.of(quadratic_model(), {"c": Prior(0, PRIOR_WIDTH)})
+    model = quadratic_model()
     for index, truth in enumerate(rng.normal(0, [PRIOR_WIDTH, 1], (SIMULATIONS, 2))):
-        data = target.model.observe(rng.poisson(target.model.expected(truth)))
-        marginal = laplace(target, data)
-        coordinates, move = Coordinates.around(target, data, marginal), jumps.following(marginal)
-        chain = run_chain(ChainTask(coordinates, move, data, DRAWS * THINNING, rng.random(), (1, index), 0.85))
-        c = np.append(chain["couplings"][::THINNING, 0], truth[0])
-        density = np.interp(c, marginal.table.axes[0], marginal.density)
+        data = model.observe(rng.poisson(model.expected(truth)))
+        approximate = posterior(model, data, {"c": Prior(0, PRIOR_WIDTH)}, method="laplace")
+        chain = markov_chain(approximate, draws=DRAWS * THINNING, start=rng.random(), seed=(1, index), jumps=jumps)
+        c = np.append(chain[::THINNING, 0], truth[0])
+        density = np.interp(c, approximate.axes[0], approximate.density)
         found.append([np.sum(values[:-1] < values[-1]) for values in (c, density)])
     counts = [np.bincount(column, minlength=DRAWS + 1) for column in np.transpose(found)]
     p_values = stats.chisquare(counts, axis=1).pvalue

@@ -15,7 +15,7 @@ from analyses.studies._study import save
 from hepuq.frequentist import TIE, Model, Parameter, Sample, Scale, run_toys
 from hepuq.plots import style
 
-REFERENCE = Path(__file__).parent.parent / "tests" / "reference" / "eft_wilks_coverage.csv"
+REFERENCE = Path(__file__).parents[2] / "tests" / "reference" / "eft_wilks_coverage.csv"
 LINEAR = {"quadratic_only": [0.0] * 4, "linear_and_quadratic": [-9.0, -4.0, 4.0, 9.0]}
 LEVELS = {"68": 0.6827, "95": 0.95}
 TOYS = 50_000

@@ -1,8 +1,7 @@
 """What can be asked of any distribution over one number, given its distribution and quantile functions."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -12,6 +11,16 @@ from scipy import integrate, optimize, special
 from hepuq.core import InputError, as_number
 
 Array = NDArray[np.float64]
+IntervalKind = Literal["central", "highest_density"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A posterior median, with the ends of its central 68.27% credible interval."""
+
+    median: float
+    lower: float
+    upper: float
 
 
 class Belief(ABC):
@@ -37,13 +46,16 @@ class Belief(ABC):
     def median(self) -> float:
         return float(self.quantile(0.5))
 
+    @property
+    def estimate(self) -> tuple[float, float, float]:
+        """The fields of an `Estimate`."""
+        return self.median, *self.interval()
+
     def probability(self, *, above: float = -np.inf, below: float = np.inf) -> float:
         """The probability of the hypothesis `above` < quantity < `below`."""
         return max(float(self.cdf(below) - self.cdf(above)), 0.0)
 
-    def interval(
-        self, cl: float = 0.6827, *, kind: Literal["central", "highest_density"] = "central"
-    ) -> tuple[float, float]:
+    def interval(self, cl: float = 0.6827, *, kind: IntervalKind = "central") -> tuple[float, float]:
         """The credible interval with equal tails, or the shortest one."""
         cl = checked_level(cl)
         if kind not in ("central", "highest_density"):
@@ -52,7 +64,7 @@ class Belief(ABC):
         lower, upper = self.quantile([tail, min(tail + cl, 1.0)])
         return float(lower), float(upper)
 
-    def exceeds(self, other: Belief) -> float:
+    def exceeds(self, other: "Belief") -> float:
         """The probability that this quantity is at least the independent quantity `other`."""
         # Over the quantiles of the narrower one, the integrand has no step for the quadrature to miss.
         if other.std < self.std:

@@ -1,17 +1,15 @@
 """Conjugate models: beta-binomial for efficiencies and asymmetries, gamma-Poisson for rates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special, stats
 
-from hepuq.bayes._belief import Array, Belief
-from hepuq.bayes._effective import effective_counts, event_weights, unequal
+from hepuq.bayes._belief import Array, Belief, IntervalKind
+from hepuq.bayes._effective import effective_counts, event_weights, sums_of_weights, unequal
 from hepuq.core import InputError, as_floats, as_number, as_vector
 
 
@@ -34,7 +32,7 @@ class Beta(Belief):
         _check_positive(a=self.a, b=self.b)
 
     @classmethod
-    def from_mean(cls, mean: float, std: float) -> Beta:
+    def from_mean(cls, mean: float, std: float) -> Self:
         """The prior with this mean and standard deviation."""
         if not (0 < mean < 1 and 0 < std < np.sqrt(mean * (1 - mean))):
             raise InputError(
@@ -45,7 +43,7 @@ class Beta(Belief):
         return cls(mean * strength, (1 - mean) * strength)
 
     @classmethod
-    def from_quantiles(cls, quantiles: Mapping[float, float]) -> Beta:
+    def from_quantiles(cls, quantiles: Mapping[float, float]) -> Self:
         """The prior with two stated quantiles: `{0.05: 0.8, 0.95: 0.9}` is 90% sure of 0.8 to 0.9."""
         (p, x), (q, y) = _two_quantiles(quantiles, largest=1.0)
 
@@ -55,20 +53,20 @@ class Beta(Belief):
         a = _positive_root(lambda a: special.betainc(a, b_given(a), y) - q)
         return cls(a, b_given(a))
 
-    def update(self, successes: ArrayLike, trials: ArrayLike) -> Beta:
+    def update(self, successes: ArrayLike, trials: ArrayLike) -> Self:
         """The posterior after `successes` in `trials`; arrays of batches are added up."""
         passed, total = checked_trials(successes, trials)
         return replace(self, a=self.a + float(passed.sum()), b=self.b + float((total - passed).sum()))
 
-    def update_weighted(self, passed: ArrayLike, weights: ArrayLike) -> Beta:
+    def update_weighted(self, passed: ArrayLike, weights: ArrayLike) -> Self:
         """The pseudo-posterior from simulated events, whose signed weights are rescaled to add up to N_eff."""
         outcome = as_vector(as_floats(passed, "passed"))
         if outcome.ndim != 1 or not np.isin(outcome, (0, 1)).all():
             raise InputError("`passed` must hold one true or false value per event.")
-        w, failed = event_weights(weights, len(outcome)), (outcome == 0).astype(int)
-        sums, squares = (np.bincount(failed, power, minlength=2).astype(float) for power in (w, w**2))
+        w = event_weights(weights, len(outcome))
+        sums, squares = sums_of_weights((outcome == 0).astype(np.intp), w, (2,))
         successes, failures = effective_counts(sums, squares, what="the efficiency").tolist()
-        return Beta(self.a + successes, self.b + failures, self.pseudo or unequal(w))
+        return replace(self, a=self.a + successes, b=self.b + failures, pseudo=self.pseudo or unequal(w))
 
     @property
     def mean(self) -> float:
@@ -93,9 +91,7 @@ class Beta(Belief):
     def quantile(self, probability: ArrayLike) -> Array:
         return np.asarray(special.betaincinv(self.a, self.b, as_floats(probability, "probability")))
 
-    def asymmetry(
-        self, cl: float = 0.6827, *, kind: Literal["central", "highest_density"] = "central"
-    ) -> tuple[float, float]:
+    def asymmetry(self, cl: float = 0.6827, *, kind: IntervalKind = "central") -> tuple[float, float]:
         """The credible interval on A = 2 x - 1, when x is the fraction of events on the positive side."""
         lower, upper = self.interval(cl, kind=kind)
         return 2 * lower - 1, 2 * upper - 1
@@ -139,23 +135,23 @@ class Gamma(Belief):
             _check_positive(rate=self.rate)
 
     @classmethod
-    def from_mean(cls, mean: float, std: float) -> Gamma:
+    def from_mean(cls, mean: float, std: float) -> Self:
         """The prior with this mean and standard deviation."""
         _check_positive(mean=mean, std=std)
         return cls((mean / std) ** 2, mean / std**2)
 
     @classmethod
-    def from_quantiles(cls, quantiles: Mapping[float, float]) -> Gamma:
+    def from_quantiles(cls, quantiles: Mapping[float, float]) -> Self:
         """The prior with two stated quantiles: `{0.5: 3, 0.95: 10}` has median 3 and is 95% sure of less than 10."""
         (p, x), (q, y) = _two_quantiles(quantiles, largest=np.inf)
         shape = _positive_root(lambda shape: special.gammainc(shape, special.gammaincinv(shape, p) * y / x) - q)
         return cls(shape, float(special.gammaincinv(shape, p)) / x)
 
-    def update(self, counts: ArrayLike, exposure: ArrayLike = 1.0) -> Gamma:
+    def update(self, counts: ArrayLike, exposure: ArrayLike = 1.0) -> Self:
         """The posterior after `counts` in `exposure` (a luminosity, say); arrays of batches are added up."""
         seen, exposed = np.broadcast_arrays(_checked_counts(counts), as_vector(as_floats(exposure, "exposure")))
         _check_positive(exposure=exposed)
-        return Gamma(self.shape + float(seen.sum()), self.rate + float(exposed.sum()))
+        return replace(self, shape=self.shape + float(seen.sum()), rate=self.rate + float(exposed.sum()))
 
     @property
     def mean(self) -> float:

@@ -1,50 +1,47 @@
 """Whether Markov chains can be trusted: R-hat, effective sample size and divergences."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from hepuq.bayes._belief import Array
 from hepuq.core import InputError, require
 
-_FEWEST_DRAWS = 8
+FEWEST_DRAWS = 8
+PROBE_EVENTS = 64
+"""How many training events the predictions of chains over networks are recorded for."""
+_JUDGED_EVENTS = 8
 
 
 @dataclass(frozen=True)
 class Convergence:
     """Diagnostics of a set of chains. `problems` says in words why they are not `converged`."""
 
+    converged: bool
     rhat: float
     """The largest rank-normalised split R-hat of any quantity; infinite when a chain never moved."""
     ess: float
     """The smallest effective sample size, bulk or tail, of any quantity."""
     divergences: int
     problems: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class DetailedConvergence(Convergence):
+    """The same, with the R-hat and the effective sample size of each of the `quantities`."""
+
     quantities: Mapping[str, tuple[float, float]]
-    """R-hat and effective sample size of each quantity."""
 
     @property
-    def converged(self) -> bool:
-        return not self.problems
-
-    def to_json(self) -> dict[str, Any]:
-        """The summary as plain JSON, with `None` for an infinite R-hat."""
-        return {
-            "converged": self.converged,
-            "rhat": self.rhat if np.isfinite(self.rhat) else None,
-            "ess": self.ess,
-            "divergences": self.divergences,
-            "problems": list(self.problems),
-        }
+    def summary(self) -> Convergence:
+        return Convergence(self.converged, self.rhat, self.ess, self.divergences, self.problems)
 
 
 def diagnose(
     draws: Mapping[str, ArrayLike], *, divergences: int = 0, max_rhat: float = 1.01, min_ess: float = 400
-) -> Convergence:
+) -> DetailedConvergence:
     """Judge chains given as `{name: array of shape (chains, draws, ...)}`.
 
     The statistics and the default limits are those of Vehtari et al., Bayesian Analysis 16 (2021) 667. Any divergent
@@ -69,22 +66,55 @@ def diagnose(
         problems.append(f"the effective sample size of {scarcest} is {ess:.0f}, below {min_ess:g}")
     if divergences:
         problems.append(f"{divergences} of the transitions diverged")
-    return Convergence(rhat, ess, divergences, tuple(problems), quantities)
+    return DetailedConvergence(not problems, rhat, ess, divergences, tuple(problems), quantities)
 
 
-def _scalars(draws: Mapping[str, ArrayLike]) -> Iterator[tuple[str, NDArray[np.float64]]]:
+def diagnose_networks(predictions: Array, others: Mapping[str, Array], divergences: int = 0) -> Convergence:
+    """Diagnose `predictions`, (chains, samples, values), from the median spread up to the widest, and `others`.
+
+    Weights are no guide: exchanging two hidden units changes them all and leaves the function as it was. The narrower
+    half is left out because every draw of an odd network is 0 for an event that is its own image.
+    """
+    by_spread = np.argsort(predictions.std(axis=(0, 1)))
+    judged = by_spread[np.unique(np.linspace(len(by_spread) // 2, len(by_spread) - 1, _JUDGED_EVENTS).astype(int))]
+    quantities = {"prediction": predictions[..., judged], **others}
+    # A spread is wanted to about 7%, which 100 independent draws give; no tail quantile is read off.
+    return diagnose(quantities, divergences=divergences, max_rhat=1.05, min_ess=100).summary
+
+
+def check_lengths(chains: int, warmup: int, samples: int) -> None:
+    if chains < 2 or samples < FEWEST_DRAWS or warmup < 0:
+        raise InputError(
+            f"Convergence cannot be judged from {chains} chain(s) of {samples} samples after {warmup} of warm-up. "
+            f"Ask for at least 2 chains of {FEWEST_DRAWS} samples."
+        )
+
+
+def thinned(samples: Array, draws: int) -> Array:
+    """At most `draws` of `samples`, (chains, samples, ...), evenly spaced along all chains."""
+    pooled = samples.reshape(-1, *samples.shape[2:])
+    return pooled[np.unique(np.linspace(0, len(pooled) - 1, draws).astype(int))]
+
+
+def require_sampler() -> None:
+    """Say what to install before any work is done."""
+    require("pyro", "bayes")
+    require("arviz_stats", "bayes")
+
+
+def _scalars(draws: Mapping[str, ArrayLike]) -> Iterator[tuple[str, Array]]:
     for name, values in draws.items():
         chains = np.asarray(values, dtype=float)
-        if chains.ndim < 2 or chains.shape[0] < 2 or chains.shape[1] < _FEWEST_DRAWS:
+        if chains.ndim < 2 or chains.shape[0] < 2 or chains.shape[1] < FEWEST_DRAWS:
             raise InputError(
                 f"The draws of {name} have shape {chains.shape}. Convergence can only be judged from an array "
-                f"(chains, draws, ...) with at least 2 chains of {_FEWEST_DRAWS} draws."
+                f"(chains, draws, ...) with at least 2 chains of {FEWEST_DRAWS} draws."
             )
         for index in np.ndindex(chains.shape[2:]):
             yield (f"{name}{list(index)}" if index else name), chains[(..., *index)]
 
 
-def _rhat_and_ess(chains: NDArray[np.float64]) -> tuple[float, float]:
+def _rhat_and_ess(chains: Array) -> tuple[float, float]:
     require("arviz_stats", "bayes")
     from arviz_stats.base import array_stats
 

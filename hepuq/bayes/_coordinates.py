@@ -3,10 +3,9 @@
 They only make sampling cheap. Each map is one-to-one and its Jacobian is counted, so a poor choice changes no answer.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import product
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -57,7 +56,7 @@ class Ridge:
     coefficients: Array
 
     @classmethod
-    def through(cls, couplings: Array, nuisances: Array) -> Ridge:
+    def through(cls, couplings: Array, nuisances: Array) -> Self:
         powers = np.array([p for p in product(range(_DEGREE + 1), repeat=couplings.shape[1]) if sum(p) <= _DEGREE])
         origin, unit = couplings.mean(axis=0), couplings.std(axis=0)
         terms = (((couplings - origin) / unit)[:, None] ** powers).prod(axis=-1)
@@ -86,7 +85,7 @@ class Coordinates:
     nuisance_bounds: SoftBounds
 
     @classmethod
-    def around(cls, target: Target, data: Data, marginal: Laplace) -> Coordinates:
+    def around(cls, target: Target, data: Data, marginal: Laplace) -> Self:
         model, nuisances = target.model, target.nuisances
         anchors = target.best_values(data, _spread_over(marginal))
         information = np.mean([_information(target, data, point) for point in anchors[8::16]], axis=0)

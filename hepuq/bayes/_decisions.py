@@ -1,7 +1,5 @@
 """Decisions under uncertainty. Class probabilities are arrays whose last axis runs over the classes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal

@@ -1,13 +1,11 @@
 """A probability density in one coupling, linear between the points of a grid. It may have several peaks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
+import scipy  # which loads scipy.signal only when it is used
 from numpy.typing import ArrayLike
-from scipy import integrate, optimize, signal
 
 from hepuq.bayes._belief import Array, checked_level
 from hepuq.core import as_floats
@@ -52,7 +50,7 @@ class Density:
         """The densest region that holds the probability `cl`."""
         cl = checked_level(cl)
         peak = self.values.max()
-        level = optimize.brentq(lambda h: mass_above(self.grid, self.values, h) - cl, 0, peak, xtol=1e-12 * peak)
+        level = scipy.optimize.brentq(lambda h: mass_above(self.grid, self.values, h) - cl, 0, peak, xtol=1e-12 * peak)
         # Just below the level, so that a flat top lies inside the region and not on its edge.
         excess = self.values - level * (1 - 1e-9)
         inside = excess > 0
@@ -64,7 +62,7 @@ class Density:
     def modes(self) -> tuple[Mode, ...]:
         """The peaks that rise above the trough beside them by 5% of their height and 0.1% of the highest."""
         padded = np.pad(self.values, 1)
-        peaks, found = signal.find_peaks(padded, prominence=1e-3 * padded.max())
+        peaks, found = scipy.signal.find_peaks(padded, prominence=1e-3 * padded.max())
         peaks = peaks[found["prominences"] > 0.05 * padded[peaks]] - 1
         troughs = [left + int(np.argmin(self.values[left:right])) for left, right in pairwise(peaks)]
         ends = self.grid[[0, *troughs, -1]].tolist()
@@ -75,7 +73,7 @@ class Density:
 
     @property
     def _cumulative(self) -> Array:
-        return np.asarray(integrate.cumulative_trapezoid(self.values, self.grid, initial=0))
+        return np.asarray(scipy.integrate.cumulative_trapezoid(self.values, self.grid, initial=0))
 
 
 def mass_above(grid: Array, values: Array, level: ArrayLike) -> Array:

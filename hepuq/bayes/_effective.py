@@ -1,9 +1,9 @@
 """Weighted simulation as an equivalent number of unweighted events."""
 
-from __future__ import annotations
+import math
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from hepuq.bayes._belief import Array
 from hepuq.core import InputError, as_floats, as_vector, warn
@@ -19,6 +19,11 @@ def event_weights(weights: ArrayLike | None, events: int) -> Array:
     if not np.isfinite(values).all():
         raise InputError(f"{np.sum(~np.isfinite(values))} of the weights are not finite. Remove those events.")
     return values
+
+
+def sums_of_weights(cells: NDArray[np.intp], weights: Array, shape: tuple[int, ...]) -> list[Array]:
+    """Tables of sum w and of sum w^2, from each event's position in the flattened table."""
+    return [np.bincount(cells, w, math.prod(shape)).reshape(shape).astype(float) for w in (weights, weights**2)]
 
 
 def effective_counts(sums: Array, squares: Array, *, what: str) -> Array:

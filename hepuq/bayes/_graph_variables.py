@@ -1,7 +1,5 @@
 """Named discrete variables and numpy tables, and their translation to pyAgrum."""
 
-from __future__ import annotations
-
 import graphlib
 import importlib
 import warnings

@@ -1,18 +1,35 @@
 """Discrete Bayesian networks and Markov fields, with exact inference by pyAgrum's junction trees."""
 
-from __future__ import annotations
-
-import math
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepuq.bayes._belief import Array
-from hepuq.bayes._effective import effective_counts, event_weights, unequal
+from hepuq.bayes._effective import effective_counts, event_weights, sums_of_weights, unequal
 from hepuq.bayes._graph_variables import Parents, States, Variables, agrum
 from hepuq.core import InputError, as_array, as_vector
+
+Codes = Mapping[str, NDArray[np.intp]]
+"""For each variable, each event's position among its states."""
+
+# A disagreement counts when chance cannot explain it and it is large enough to matter.
+_STANDARD_ERRORS, _NOTICEABLE = 4.0, 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Category:
+    """The probability of each state of a target in one category of events: from a network, and counted with errors."""
+
+    given: dict[str, int]
+    """The position of each given variable's state."""
+    yield_: float
+    network: Array
+    counted: Array
+    errors: Array
+    agrees: bool
 
 
 class _Graph:
@@ -87,7 +104,7 @@ class BayesianNetwork(_Graph):
         *,
         states: States | None = None,
         tables: Mapping[str, ArrayLike] | None = None,
-    ) -> BayesianNetwork:
+    ) -> Self:
         """Learn the tables from one column of categories per variable. Those in `tables` are taken as given.
 
         Each row of a table is the mean of a Dirichlet posterior, whose prior is one event spread over the states.
@@ -109,6 +126,26 @@ class BayesianNetwork(_Graph):
         network = cls(variables.states, parents, {**learnt, **(tables or {})})
         network.pseudo = bool(learnt) and unequal(w)
         return network
+
+    def against_counting(self, target: str, given: Sequence[str], codes: Codes, weights: Array) -> list[Category]:
+        """Each combination of the given states that occurs among these events, the largest first."""
+        index = np.zeros(len(weights), np.intp)
+        for name in given:
+            index = np.unique(index * len(self.states[name]) + codes[name], return_inverse=True)[1]
+        first, size = np.unique(index, return_index=True)[1], len(self.states[target])
+        sums, squares = sums_of_weights(index * size + codes[target], weights, (len(first), size))
+        categories = []
+        for row in (row for row in np.argsort(-sums.sum(axis=1)) if sums[row].sum() > 0):
+            positions = {name: int(codes[name][first[row]]) for name in given}
+            evidence = {name: self.states[name][position] for name, position in positions.items()}
+            answer, total = np.array(list(self.query(target, evidence).values())), sums[row].sum()
+            counted = sums[row] / total
+            # The variance of a ratio of sums of weights; at least that of one event, which may just be missing.
+            variance = (1 - counted) ** 2 * squares[row] + counted**2 * (squares[row].sum() - squares[row])
+            errors = np.sqrt(variance + (squares[row].sum() / total) ** 2) / total
+            agrees = bool((np.abs(answer - counted) <= np.maximum(_STANDARD_ERRORS * errors, _NOTICEABLE)).all())
+            categories.append(Category(positions, total, answer, counted, errors, agrees))
+        return categories
 
 
 class MarkovField(_Graph):
@@ -140,12 +177,11 @@ def _positions(variables: Variables, name: str, values: NDArray[Any]) -> NDArray
     return np.array([variables.position(name, value) for value in values.tolist()], dtype=np.intp)
 
 
-def _learnt_table(variables: Variables, names: list[str], codes: Mapping[str, NDArray[np.intp]], w: Array) -> Array:
+def _learnt_table(variables: Variables, names: list[str], codes: Codes, w: Array) -> Array:
     if missing := [name for name in names if name not in codes]:
         raise InputError(f"The table of {names[-1]!r} cannot be learnt: the events have no column {missing[0]!r}.")
     shape = variables.shape(names)
-    cell = np.ravel_multi_index([codes[name] for name in names], shape)
-    sums, squares = (np.bincount(cell, power, math.prod(shape)).reshape(shape).astype(float) for power in (w, w**2))
+    sums, squares = sums_of_weights(np.ravel_multi_index([codes[name] for name in names], shape), w, shape)
     counts = effective_counts(sums, squares, what=f"the table of {names[-1]!r}") + 1 / shape[-1]
     table: Array = counts / counts.sum(axis=-1, keepdims=True)
     return table

@@ -1,16 +1,14 @@
 """One efficiency per run period, drawn from a common distribution that is learnt from all of them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from hepuq.bayes._belief import Array, Belief
-from hepuq.bayes._conjugate import checked_trials
-from hepuq.core import InputError, as_floats
+from hepuq.bayes._belief import Array, Belief, Estimate
+from hepuq.bayes._conjugate import Beta, checked_trials
+from hepuq.core import InputError, as_floats, weighted_quantiles
 
 _NEGLIGIBLE = 1e-12
 
@@ -58,6 +56,28 @@ class HierarchicalEfficiency:
     """The posterior median of the standard deviation of the true efficiency between periods."""
 
 
+@dataclass(frozen=True)
+class PeriodEfficiency(Estimate):
+    """The partly pooled efficiency of one run period, and the one from its events `alone`."""
+
+    period: float
+    events: int
+    alone: Estimate
+
+
+def period_efficiencies(passed: Array, weights: Array, periods: Array) -> tuple[list[PeriodEfficiency], float | None]:
+    """From weighted events and the period of each, with the `scatter`. A single period gives neither."""
+    names, index = np.unique(periods, return_inverse=True)
+    if len(names) < 2:
+        return [], None
+    alone = [Beta().update_weighted(passed[index == i], weights[index == i]) for i in range(len(names))]
+    successes, failures = np.array([(beta.a - 1, beta.b - 1) for beta in alone]).T
+    pooled = _partly_pooled(successes, successes + failures)
+    rows = zip(pooled.periods, names.tolist(), np.bincount(index).tolist(), alone, strict=True)
+    found = [PeriodEfficiency(*shrunk.estimate, p, n, Estimate(*own.estimate)) for shrunk, p, n, own in rows]
+    return found, pooled.scatter
+
+
 def hierarchical_efficiency(successes: ArrayLike, trials: ArrayLike) -> HierarchicalEfficiency:
     """Partially pool the efficiencies of several run periods.
 
@@ -69,10 +89,10 @@ def hierarchical_efficiency(successes: ArrayLike, trials: ArrayLike) -> Hierarch
     >>> round(result.periods[3].median, 1)
     0.9
     """
-    return partly_pooled(*checked_trials(successes, trials))
+    return _partly_pooled(*checked_trials(successes, trials))
 
 
-def partly_pooled(passed: Array, total: Array) -> HierarchicalEfficiency:
+def _partly_pooled(passed: Array, total: Array) -> HierarchicalEfficiency:
     """The same from effective counts, which need not be whole numbers."""
     if passed.ndim != 1 or np.count_nonzero(total) < 2:
         raise InputError("A hierarchical efficiency needs at least two periods with trials. For one, use Beta.")
@@ -86,9 +106,7 @@ def partly_pooled(passed: Array, total: Array) -> HierarchicalEfficiency:
     return HierarchicalEfficiency(
         periods=tuple(BetaMixture(a + k, b + f, weights) for k, f in counts),
         new_period=BetaMixture(a, b, weights),
-        scatter=float(
-            np.quantile(spread[kept] * np.sqrt(a * b) / (a + b), 0.5, weights=weights, method="inverted_cdf")
-        ),
+        scatter=float(weighted_quantiles(spread[kept] * np.sqrt(a * b) / (a + b), weights, 0.5)),
     )
 
 

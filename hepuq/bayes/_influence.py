@@ -1,7 +1,5 @@
 """Influence diagrams: a Bayesian network with decisions and utilities, solved by pyAgrum."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product

@@ -1,10 +1,9 @@
 """A Metropolis-Hastings move between the modes of a posterior, which NUTS alone would never cross."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -20,7 +19,7 @@ class Jumps:
     mass: Array
 
     @classmethod
-    def following(cls, marginal: Laplace) -> Jumps:
+    def following(cls, marginal: Laplace) -> Self:
         edges, density, volume = marginal.table.axes, marginal.density, np.ones(())
         for axis, along in enumerate(edges):
             density = np.lib.stride_tricks.sliding_window_view(density, 2, axis=axis).mean(axis=-1)

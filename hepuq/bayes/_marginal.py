@@ -1,10 +1,9 @@
 """The posterior of the couplings on a grid, with the nuisances integrated out by Laplace's method."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 from hepuq.bayes._belief import Array
 from hepuq.bayes._density import marginalised, mass_above, normalised
 from hepuq.bayes._panels import Tabulated, tabulate
-from hepuq.bayes._prior import Prior
 from hepuq.core import InputError
 from hepuq.frequentist import Data, Model, fit_many, solve
 
@@ -24,6 +22,28 @@ _FITS_AT_ONCE = 20_000
 _FEW_EVENTS = 0.5
 _HOPELESS = 100.0
 _LARGEST_PULL = 7.0
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Normal(mean, std) within `range`. `Prior()` is flat between the bounds that the model gives the parameter."""
+
+    mean: float = 0.0
+    std: float = np.inf
+    range: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        if not (np.isfinite(self.mean) and self.std > 0):
+            raise InputError(f"A prior needs a finite mean and a positive width, not {self.mean} and {self.std}.")
+        if self.range is not None and not -np.inf < self.range[0] < self.range[1] < np.inf:
+            raise InputError(f"The range of a prior is two finite numbers, the lower first, not {self.range}.")
+
+    def __str__(self) -> str:
+        shape = "flat" if np.isinf(self.std) else f"normal({self.mean:.3g}, {self.std:.3g})"
+        return shape if self.range is None else f"{shape} on [{self.range[0]:.3g}, {self.range[1]:.3g}]"
+
+
+Priors = str | Sequence[str] | Mapping[str, Prior]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +59,7 @@ class Target:
     nuisances: NDArray[np.intp] = field(repr=False)
 
     @classmethod
-    def of(cls, model: Model, priors: str | Sequence[str] | Mapping[str, Prior]) -> Target:
+    def of(cls, model: Model, priors: Priors) -> Self:
         if not isinstance(priors, Mapping):
             priors = dict.fromkeys([priors] if isinstance(priors, str) else priors, Prior())
         if len(priors) not in (1, 2):

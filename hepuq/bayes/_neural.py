@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepuq.bayes._function_checks import PROBE_EVENTS, check_lengths, judge, thinned
+from hepuq.bayes._convergence import PROBE_EVENTS, check_lengths, diagnose_networks, require_sampler, thinned
 from hepuq.bayes._weight_density import Layers, WeightDensity, weight_density
-from hepuq.core import InputError, require
+from hepuq.core import InputError, jsonable
 from hepuq.uncertainty import Dataset, WeightPosterior, assemble, check_draws
 
 _START_SCATTER = 2.0
@@ -43,7 +43,7 @@ def hmc(
     The chains start scattered about the present weights. If their predictions have not converged, or a transition
     diverged, there is a warning and the result is not `valid`.
     """
-    _require_extra()
+    require_sampler()
     check_lengths(chains, warmup, samples)
     check_draws(draws)
     density = weight_density(module, training, layers, prior_precision)
@@ -69,7 +69,7 @@ def variational(
     there is a warning and the result is not `valid`. Agreement shows that the fit has converged, and not that
     independent normals suit the posterior. For the last layer they do, being fitted along the Hessian's axes.
     """
-    _require_extra()
+    require_sampler()
     check_draws(draws)
     if steps < 1:
         raise InputError(f"steps is {steps}. Give at least 1.")
@@ -78,12 +78,6 @@ def variational(
         fits = [_fit_normals(density, steps, width) for width in _START_WIDTHS]
         z = torch.stack([fit.sample((max(draws, _JUDGED_DRAWS),)) for fit in fits])
     return _posterior("variational", density, z, 0, training, holdout, draws)
-
-
-def _require_extra() -> None:
-    """Before any work is done."""
-    require("pyro", "bayes")
-    require("arviz_stats", "bayes")
 
 
 @contextmanager
@@ -147,7 +141,7 @@ def _posterior(
     """Judge the chains z, (chains, samples, size), and keep `draws` of their functions."""
     probed = density.draws(z.flatten(0, 1))(training.x[:PROBE_EVENTS])
     noise = {"noise": density.log_noise(z).exp().numpy()} if density.has_noise else {}
-    convergence = judge(probed.reshape(*z.shape[:2], -1), noise, divergences)
-    diagnostics = {"convergence": convergence.to_json()} | {name: float(value.mean()) for name, value in noise.items()}
+    convergence = diagnose_networks(probed.reshape(*z.shape[:2], -1), noise, divergences)
+    diagnostics = {"convergence": jsonable(convergence)} | {name: float(value.mean()) for name, value in noise.items()}
     kept = density.draws(torch.tensor(thinned(z.numpy(), draws)))
     return assemble(method, kept, training, holdout, diagnostics, convergence.problems + density.problems)

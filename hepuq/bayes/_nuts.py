@@ -1,7 +1,5 @@
 """One Markov chain: Pyro's NUTS on the compiled likelihood, alternating with jumps between modes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Any

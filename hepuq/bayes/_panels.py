@@ -7,8 +7,6 @@ between its peaks, however narrow those are, so the differences give away a peak
 Arrays of values have the shape (rows, *axes): several densities share one set of nodes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The posterior on one or two couplings, from the likelihood that the frequentist fit uses."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -9,21 +7,17 @@ from typing import Literal
 import numpy as np
 
 from hepuq.bayes._belief import Array
-from hepuq.bayes._convergence import Convergence, diagnose
+from hepuq.bayes._convergence import FEWEST_DRAWS, DetailedConvergence, diagnose, require_sampler
 from hepuq.bayes._coordinates import Coordinates
-from hepuq.bayes._density import Density, Segments, marginalised, normalised
+from hepuq.bayes._density import Density, Segments, marginalised, normalised, volumes
 from hepuq.bayes._jumps import Jumps
-from hepuq.bayes._marginal import Laplace, Target, credibility, laplace
+from hepuq.bayes._marginal import Laplace, Prior, Priors, Target, credibility, laplace
 from hepuq.bayes._panels import Tabulated, tabulate
-from hepuq.bayes._prior import Prior
-from hepuq.core import Executor, InputError, Serial, require, suggest, warn
+from hepuq.core import Executor, InputError, Serial, suggest, warn
 from hepuq.frequentist import Data, Model, with_room
-
-Priors = str | Sequence[str] | Mapping[str, Prior]
 
 _ACCEPTANCES = (0.85, 0.98)
 _BATCHES_PER_CHAIN = 4
-_FEWEST_DRAWS = 8
 _EVALUATIONS = 150_000
 _GRID_VALUES = 10_000_000
 
@@ -53,7 +47,7 @@ class Posterior:
     """The joint density of the couplings on the grid `axes`."""
     model: Model = field(repr=False)
     data: Data = field(repr=False)
-    convergence: Convergence | None = None
+    convergence: DetailedConvergence | None = None
     draws: Mapping[str, Array] = field(default_factory=dict, repr=False)
     """For NUTS, the values (chains, draws) of every free parameter."""
     jump_rate: float | None = None
@@ -80,6 +74,17 @@ class Posterior:
         bounds = self.model.bounds[self.model.index(list(self.priors)[axis])]
         touches = bool(np.isclose(edges[..., None], bounds, rtol=0, atol=1e-3 * marginal.std).any())
         return CredibleInterval(cl, segments, tuple(map(tuple, errors.tolist())), touches, self.valid)
+
+    def levels(self, cls: Sequence[float]) -> Array:
+        """The values of `density` whose contours enclose these probabilities."""
+        order = np.argsort(-self.density, axis=None)
+        enclosed = np.cumsum((self.density * volumes(self.axes)).ravel()[order])
+        return np.asarray(np.interp(cls, enclosed, self.density.ravel()[order]))
+
+    def beyond_bounds(self, parameter: str) -> float:
+        """About the probability that the tails would add if the range of a coupling were twice as wide."""
+        density, bounds = self.marginal(parameter), self.model.bounds[self.model.index(parameter)]
+        return float(np.interp(bounds, density.grid, density.values, left=0, right=0) @ np.abs(bounds))
 
     def _axis(self, parameter: str | None) -> int:
         names = list(self.priors)
@@ -155,6 +160,18 @@ def credible_covers(
     return np.where(np.isnan(needed), np.nan, needed <= np.asarray(cls))
 
 
+def markov_chain(
+    result: Posterior, *, draws: int, start: float, seed: tuple[int, int], jumps: type[Jumps] = Jumps
+) -> Array:
+    """The couplings (draws, couplings) of one unchecked chain, from the quantile `start`, to calibrate the sampler."""
+    from hepuq.bayes._nuts import ChainTask, run_chain
+
+    target = Target.of(result.model, result.priors)
+    marginal = laplace(target, result.data)
+    coordinates, move = Coordinates.around(target, result.data, marginal), jumps.following(marginal)
+    return run_chain(ChainTask(coordinates, move, result.data, draws, start, seed, _ACCEPTANCES[0]))["couplings"]
+
+
 def _edge_errors(grid: Array, batches: Array, edges: Array, cl: float) -> Array:
     """By the jackknife over batches of draws. A single batch would be too noisy to have the same segments."""
     size = len(batches)
@@ -166,8 +183,8 @@ def _edge_errors(grid: Array, batches: Array, edges: Array, cl: float) -> Array:
 def _sampled(
     start: Posterior, target: Target, marginal: Laplace, seed: int, chains: int, draws: int, executor: Executor
 ) -> Posterior:
-    if chains < 2 or draws < _FEWEST_DRAWS:
-        raise InputError(f"Convergence can only be judged from at least 2 chains of {_FEWEST_DRAWS} draws.")
+    if chains < 2 or draws < FEWEST_DRAWS:
+        raise InputError(f"Convergence can only be judged from at least 2 chains of {FEWEST_DRAWS} draws.")
     coordinates = Coordinates.around(target, start.data, marginal)
     runs = _chains(coordinates, Jumps.following(marginal), start.data, seed, chains, draws, executor)
     couplings, u = (np.array([run[key] for run in runs]) for key in ("couplings", "u"))
@@ -193,8 +210,7 @@ def _chains(
     coordinates: Coordinates, jumps: Jumps, data: Data, seed: int, chains: int, draws: int, executor: Executor
 ) -> list[dict[str, Array]]:
     """Chains that start across the whole posterior. If any transition diverges, all run again with smaller steps."""
-    require("pyro", "bayes")
-    require("arviz_stats", "bayes")
+    require_sampler()
     from hepuq.bayes._nuts import ChainTask, run_chain
 
     starts = list(enumerate(np.linspace(0.01, 0.99, chains)))
@@ -206,20 +222,16 @@ def _chains(
     return runs
 
 
-def _convergence(draws: Mapping[str, Array], couplings: Sequence[str], divergences: int) -> Convergence:
+def _convergence(draws: Mapping[str, Array], couplings: Sequence[str], divergences: int) -> DetailedConvergence:
     """The usual limits for the couplings. Among dozens of nuisances chance alone would break those."""
     strict = diagnose({name: draws[name] for name in couplings}, divergences=divergences)
     nuisances = {name: values for name, values in draws.items() if name not in couplings}
     if not nuisances:
         return strict
     loose = diagnose(nuisances, max_rhat=1.05, min_ess=100)
-    return Convergence(
-        max(strict.rhat, loose.rhat),
-        min(strict.ess, loose.ess),
-        divergences,
-        strict.problems + loose.problems,
-        {**strict.quantities, **loose.quantities},
-    )
+    rhat, ess, problems = max(strict.rhat, loose.rhat), min(strict.ess, loose.ess), strict.problems + loose.problems
+    quantities = {**strict.quantities, **loose.quantities}
+    return DetailedConvergence(not problems, rhat, ess, divergences, problems, quantities)
 
 
 def _missed_modes(approximate: Posterior, draws: Mapping[str, Array]) -> list[str]:

@@ -1,7 +1,5 @@
 """Whether a posterior describes its data, and how much it owes to its prior."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,9 +7,12 @@ import numpy as np
 
 from hepuq.bayes._belief import Array
 from hepuq.bayes._density import Density, Segments, normalised
+from hepuq.bayes._marginal import Prior
 from hepuq.bayes._posterior import Posterior, posterior
-from hepuq.bayes._prior import Prior
-from hepuq.core import InputError
+from hepuq.core import InputError, collected_warnings
+
+# In the distribution function. It allows a shift of an eighth of a standard deviation, which costs 0.4% of coverage.
+_LAPLACE_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class PredictiveCheck:
 
 
 @dataclass(frozen=True, eq=False)
-class PriorVariation:
+class PriorInterval:
     """The credible interval under one prior."""
 
     prior: str
@@ -36,7 +37,29 @@ class PriorVariation:
     shift: float
     """The largest move of an outer edge from its place under the chosen prior, over the length of that interval."""
     valid: bool
+
+
+@dataclass(frozen=True, eq=False)
+class PriorVariation(PriorInterval):
+    """The same, with the posterior under that prior."""
+
     density: Density = field(repr=False)
+
+
+@dataclass(frozen=True)
+class LaplaceCheck:
+    """The largest `difference` in probability between NUTS and Laplace's method, whose coverage is what is measured."""
+
+    difference: float
+    agrees: bool
+
+
+def laplace_check(result: Posterior) -> LaplaceCheck:
+    with collected_warnings():
+        approximate = posterior(result.model, result.data, result.priors, method="laplace")
+    pairs = [(result.marginal(name), approximate.marginal(name)) for name in result.priors]
+    difference = max(float(np.abs(ours.cdf(ours.grid) - theirs.cdf(ours.grid)).max()) for ours, theirs in pairs)
+    return LaplaceCheck(difference, difference <= _LAPLACE_TOLERANCE)
 
 
 def predictive_check(result: Posterior, *, seed: int = 0) -> PredictiveCheck:

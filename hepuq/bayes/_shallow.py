@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hepuq.bayes._function_checks import PROBE_EVENTS, check_lengths, judge, thinned
-from hepuq.bayes._shallow_chains import Chains, Prior
-from hepuq.core import InputError, as_floats, require
+from hepuq.bayes._convergence import PROBE_EVENTS, check_lengths, diagnose_networks, thinned
+from hepuq.bayes._shallow_chains import Chains, Hyperprior
+from hepuq.core import InputError, as_floats, jsonable, require
 from hepuq.uncertainty import (
     Dataset,
     Floats,
@@ -59,7 +59,7 @@ def shallow_network(
         image_signs,
         np.tile((training.y - offset) / unit, (chains, 1)),
         training.counts,
-        Prior(0 if variable_size else units, units),
+        Hyperprior(0 if variable_size else units, units),
         np.random.default_rng(seed),
     )
     _warm_up(sampler, warmup)
@@ -114,8 +114,9 @@ def _record(sampler: Chains, samples: int) -> dict[str, Floats]:
 def _verdict(sampler: Chains, trace: dict[str, Floats], unit: float) -> tuple[dict[str, Any], list[str]]:
     """Diagnostics and problems."""
     prior, noise = sampler.prior, unit / np.sqrt(trace["tau"])
-    convergence = judge(trace["fitted"], {"noise": noise} | ({"size": trace["size"]} if prior.variable else {}))
-    diagnostics = {"convergence": convergence.to_json(), "noise": float(noise.mean())}
+    size = {"size": trace["size"]} if prior.variable else {}
+    convergence = diagnose_networks(trace["fitted"], {"noise": noise} | size)
+    diagnostics = {"convergence": jsonable(convergence), "noise": float(noise.mean())}
     problems = list(convergence.problems)
     if sampler.improper:
         problems.append(f"negative weights made {sampler.improper} proposals improper, so more events are needed")

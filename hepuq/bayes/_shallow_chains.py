@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from hepuq.core import InputError
@@ -24,7 +25,7 @@ _JUMPS_PER_SWEEP = 3
 
 
 @dataclass(frozen=True)
-class Prior:
+class Hyperprior:
     """Hyperpriors, for inputs and a target of unit variance. Gamma priors are (shape, rate)."""
 
     fewest_units: int
@@ -79,7 +80,7 @@ class Chains:
     """
 
     def __init__(
-        self, inputs: Floats, signs: Floats, targets: Floats, counts: Floats, prior: Prior, rng: np.random.Generator
+        self, inputs: Floats, signs: Floats, targets: Floats, counts: Floats, prior: Hyperprior, rng: Generator
     ) -> None:
         self.counts, self.prior = counts, prior
         self._inputs = np.ascontiguousarray(inputs.transpose(1, 2, 0))
@@ -274,7 +275,7 @@ def _log_proposal(offset: Floats, root: Floats, step: Floats) -> Floats:
     return np.asarray(_log_determinant(root) - np.square(_times(root.mT, offset) / step).sum(axis=1) / 2)
 
 
-def _wishart(degrees: NDArray[np.int64], inverse_scale: Floats, rng: np.random.Generator) -> Floats:
+def _wishart(degrees: NDArray[np.int64], inverse_scale: Floats, rng: Generator) -> Floats:
     """Bartlett's decomposition; scipy's Wishart takes one scale matrix at a time."""
     rows = np.arange(inverse_scale.shape[-1])
     bartlett = np.tril(rng.standard_normal(inverse_scale.shape), -1)

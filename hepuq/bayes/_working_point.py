@@ -1,7 +1,5 @@
 """The cut on a classifier's score with the largest posterior expected utility."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -10,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from hepuq.bayes._belief import Array, quadrature
+from hepuq.bayes._belief import Array, Estimate, quadrature
 from hepuq.bayes._conjugate import Beta
 from hepuq.bayes._decisions import certainty_equivalent
-from hepuq.bayes._effective import event_weights
+from hepuq.bayes._effective import event_weights, sums_of_weights
 from hepuq.core import InputError, as_array, as_floats, as_vector
 
 Utility = Callable[[Array, Array], Array]
@@ -40,6 +38,26 @@ class WorkingPoint:
     """The posterior expected utility of each candidate, or its certainty equivalent under risk aversion."""
     spreads: Array = field(repr=False)
     """The posterior standard deviation of each candidate's utility."""
+
+
+@dataclass(frozen=True)
+class CutEfficiency(Estimate):
+    """The efficiency of a cut, with the yields `before` and `after` it, and the simulated `events` that pass."""
+
+    before: float
+    after: float
+    events: int
+    pseudo: bool
+
+
+@dataclass(frozen=True)
+class CutCheck:
+    """What a cut keeps of events that had no part in its choice, and their utility without it and with it."""
+
+    signal: CutEfficiency
+    background: CutEfficiency
+    without_cut: float
+    with_cut: float
 
 
 def working_point(
@@ -90,6 +108,21 @@ def working_point(
     )
 
 
+def check_cut(passed: NDArray[np.bool_], is_signal: NDArray[np.bool_], weights: Array, utility: Utility) -> CutCheck:
+    def kept(rows: NDArray[np.bool_]) -> CutEfficiency:
+        beta, after = Beta().update_weighted(passed[rows], weights[rows]), weights[rows & passed]
+        return CutEfficiency(*beta.estimate, weights[rows].sum(), after.sum(), len(after), beta.pseudo)
+
+    s, b = kept(is_signal), kept(~is_signal)
+    with np.errstate(all="ignore"):
+        return CutCheck(s, b, *utility(np.array([s.before, s.after]), np.array([b.before, b.after])))
+
+
+def negative_cost(miss: float, false_alarm: float, signal: float) -> Utility:
+    """The utility when each of `signal` events costs `miss` if it is cut, and kept background `false_alarm`."""
+    return lambda s, b: -miss * (signal - s) - false_alarm * b
+
+
 def _checked_events(scores: ArrayLike, is_signal: ArrayLike) -> tuple[Array, NDArray[np.bool_]]:
     score, label = as_vector(as_floats(scores, "scores")), as_vector(as_floats(is_signal, "is_signal"))
     if score.ndim != 1 or label.shape != score.shape or not (np.isfinite(score).all() and np.isin(label, (0, 1)).all()):
@@ -108,7 +141,7 @@ def _utility_function(utility: str | Utility) -> Utility:
 def _passing(score: Array, weights: Array, thresholds: Array) -> tuple[Array, Array]:
     """The sums of weights and of squared weights above each threshold."""
     tightest = np.searchsorted(thresholds, score, side="left") - 1
-    sums, squares = (np.bincount(tightest, w, len(thresholds))[::-1].cumsum()[::-1] for w in (weights, weights**2))
+    sums, squares = (each[::-1].cumsum()[::-1] for each in sums_of_weights(tightest, weights, thresholds.shape))
     return sums, squares
 
 

@@ -8,6 +8,12 @@ from ._checks import (
 from ._coverage import studies as studies
 from ._details import Region as Region, Term as Term, correlation as correlation, regions as regions, yields as yields
 from ._options import Inference as Inference
+from ._posterior import (
+    asymmetry_record as asymmetry_record,
+    credible_intervals as credible_intervals,
+    posterior_record as posterior_record,
+    workspace_posterior as workspace_posterior,
+)
 from ._problem import TERMS as TERMS, Problem as Problem
 from ._records import (
     Record as Record,

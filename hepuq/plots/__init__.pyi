@@ -1,3 +1,11 @@
+from ._bayes import (
+    MARGINALISATIONS as MARGINALISATIONS,
+    plot_corner as plot_corner,
+    plot_graph_probabilities as plot_graph_probabilities,
+    plot_posterior as plot_posterior,
+    plot_predictive as plot_predictive,
+    plot_working_point as plot_working_point,
+)
 from ._belt import plot_belt as plot_belt
 from ._distributions import distributions as distributions
 from ._intervals import METHODS as METHODS, TERMS as TERMS, coverage as coverage, percent as percent

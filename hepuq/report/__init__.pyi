@@ -1,5 +1,5 @@
 from ._answer import summary as summary
-from ._blocks import Plot as Plot
+from ._blocks import Grid as Grid, Plot as Plot, Section as Section, Text as Text
 from ._compare import compare_sections as compare_sections, ratios as ratios, table as table
 from ._contents import sections as sections, title as title
 from ._page import named_plots as named_plots, write_page as write_page

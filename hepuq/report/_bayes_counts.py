@@ -1,118 +1,103 @@
 """The report's sections on working points, and on efficiencies, asymmetries and Bayesian networks."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
-from hepuq.inference import Record
-from hepuq.plots import _bayes as plots
+from hepuq.bayes import Estimate
+from hepuq.plots import plot_graph_probabilities, plot_working_point
 from hepuq.report._blocks import Block, Grid, Plot, Section, Text
+from hepuq.results import AsymmetryRecord, EfficiencyRecord, GraphRecord, RunRecord
 
 PSEUDO = " Unequal weights are rescaled to add up to their effective number, which gives only a pseudo-posterior."
 INTERVAL = "Posterior medians with central 68.3% intervals"
 
 
-def working_point_section(results: Mapping[str, Any]) -> Section | None:
-    if not (records := results.get("working_points")):
+def working_point_section(results: RunRecord) -> Section | None:
+    if not (records := results.working_points):
         return None
     rows = []
     for record in records:
-        checked = record["checked"]
-        efficiencies = [_estimate(checked[kind]) for kind in ("signal", "background")]
-        utilities = [record["utility"], checked["without_cut"], checked["with_cut"]]
-        rows.append([record["observable"], f"{record['threshold']:.6g}", *efficiencies, *utilities])
-    table = Grid(
-        f"One half of the simulation chose each cut; these figures are from the other half. {INTERVAL}.{PSEUDO}",
-        [
-            "Observable",
-            "Keeps above",
-            "Signal efficiency",
-            "Background efficiency",
-            "Utility",
-            "No cut",
-            "With the cut",
-        ],
-        rows,
-    )
+        checked = record.checked
+        efficiencies = [_estimate(checked.signal), _estimate(checked.background)]
+        utilities = [record.utility, checked.without_cut, checked.with_cut]
+        rows.append([record.observable, f"{record.threshold:.6g}", *efficiencies, *utilities])
+    header = ["Observable", "Keeps above", "Signal efficiency", "Background efficiency"]
+    note = f"One half of the simulation chose each cut; these figures are from the other half. {INTERVAL}.{PSEUDO}"
+    table = Grid(note, [*header, "Utility", "No cut", "With the cut"], rows)
     caption = "The utility of each cut, on the half of the simulation that chose it."
-    curves = [Plot(f"working point {r['observable']}", caption, partial(plots.working_point, r)) for r in records]
+    curves = [Plot(f"working point {r.observable}", caption, partial(plot_working_point, r)) for r in records]
     return Section("Working points", [table, *curves])
 
 
-def section(results: Mapping[str, Any]) -> Section | None:
-    if not (details := results.get("bayes")):
+def section(results: RunRecord) -> Section | None:
+    if not (details := results.bayes):
         return None
-    blocks = [*_asymmetries(details["asymmetries"]), *_efficiencies(details["efficiencies"])]
-    return Section("Probabilities from counts", [*blocks, *(b for graph in details["graphs"] for b in _graph(graph))])
+    blocks = [*_asymmetries(details.asymmetries), *_efficiencies(details.efficiencies)]
+    return Section("Probabilities from counts", [*blocks, *(b for graph in details.graphs for b in _graph(graph))])
 
 
-def _estimate(record: Record) -> str:
+def _estimate(record: Estimate) -> str:
     """The median and its interval, to two digits of the error.
 
-    >>> _estimate({"median": 0.71234, "lower": 0.7051, "upper": 0.7194})
+    >>> _estimate(Estimate(0.71234, 0.7051, 0.7194))
     '0.7123 [0.7051, 0.7194]'
     """
-    digits = max(0, 1 - math.floor(math.log10(max((record["upper"] - record["lower"]) / 2, 1e-12))))
-    return "{:z.{d}f} [{:z.{d}f}, {:z.{d}f}]".format(record["median"], record["lower"], record["upper"], d=digits)
+    digits = max(0, 1 - math.floor(math.log10(max((record.upper - record.lower) / 2, 1e-12))))
+    return "{:z.{d}f} [{:z.{d}f}, {:z.{d}f}]".format(record.median, record.lower, record.upper, d=digits)
 
 
-def _asymmetries(records: Sequence[Record]) -> Iterator[Grid]:
+def _asymmetries(records: Sequence[AsymmetryRecord]) -> Iterator[Grid]:
     if records:
         yield Grid(
             f"Asymmetries A = (N+ − N−) / (N+ + N−). {INTERVAL}, from a flat prior and the counts alone. "
             "They include any asymmetry of the selection or the detector, so they are no test of CP.",
             ["Observable", "Data", "N+", "N−", "A", "P(A > 0)"],
-            [
-                [r["observable"], r["data"], r["positive"], r["negative"], _estimate(r), r["probability_positive"]]
-                for r in records
-            ],
+            [[r.observable, r.data, r.positive, r.negative, _estimate(r), r.probability_positive] for r in records],
         )
 
 
-def _efficiencies(records: Sequence[Record]) -> Iterator[Grid]:
+def _efficiencies(records: Sequence[EfficiencyRecord]) -> Iterator[Grid]:
     if records:
         yield Grid(
-            f"Efficiencies among the selected events. {INTERVAL}.{PSEUDO * any(r['pseudo'] for r in records)}",
+            f"Efficiencies among the selected events. {INTERVAL}.{PSEUDO * any(r.pseudo for r in records)}",
             ["Name", "Process", "Events", "Efficiency"],
-            [[r["name"], r["process"], r["events"], _estimate(r)] for r in records],
+            [[r.name, r.process, r.events, _estimate(r)] for r in records],
         )
-    for record in (record for record in records if record["periods"]):
+    for record in (record for record in records if record.periods):
         yield Grid(
-            f"{record['name']} in {record['process']}: the periods scatter by about {record['scatter']:.2g}.",
+            f"{record.name} in {record.process}: the periods scatter by about {record.scatter:.2g}.",
             ["Period", "Events", "Partly pooled", "On its own"],
-            [[f"{p['period']:.10g}", p["events"], _estimate(p), _estimate(p["alone"])] for p in record["periods"]],
+            [[f"{p.period:.10g}", p.events, _estimate(p), _estimate(p.alone)] for p in record.periods],
         )
 
 
-def _graph(record: Record) -> Iterator[Block]:
-    name, states, cases = record["name"], record["states"], record["cases"]
-    factors = " ".join(f"P({v}{' | ' * bool(causes)}{', '.join(causes)})" for v, causes in record["parents"].items())
-    yield Text(f"The network '{name}' is {factors}, learnt from simulation.{PSEUDO * record['pseudo']}")
-    if not record["valid"]:
+def _graph(record: GraphRecord) -> Iterator[Block]:
+    name, states, cases = record.name, record.states, record.cases
+    factors = " ".join(f"P({v}{' | ' * bool(causes)}{', '.join(causes)})" for v, causes in record.parents.items())
+    yield Text(f"The network '{name}' is {factors}, learnt from simulation.{PSEUDO * record.pseudo}")
+    if not record.valid:
         yield Text("It is not valid: it disagrees with plain counting. Add `parents` to its variables.", "warning")
     if not cases:
         return
-    shown = (
-        "" if len(cases) == record["categories"] else f" These are the largest of {record['categories']} categories."
-    )
-    source = "the network, and in brackets from counting" if record["valid"] else "counting"
+    shown = "" if len(cases) == record.categories else f" These are the largest of {record.categories} categories."
+    source = "the network, and in brackets from counting" if record.valid else "counting"
     yield Grid(
-        f"The probability of each {record['target']} from {source}.{shown}",
-        [*cases[0]["given"], "Expected events", *states[record["target"]], "Agree"],
+        f"The probability of each {record.target} from {source}.{shown}",
+        [*cases[0].given, "Expected events", *states[record.target], "Agree"],
         [
             [
-                *(states[variable][state] for variable, state in case["given"].items()),
-                case["yield"],
+                *(states[variable][state] for variable, state in case.given.items()),
+                case.yield_,
                 *(
-                    f"{ours:.3f} ({counted:.3f})" if record["valid"] else f"{counted:.3f}"
-                    for ours, counted in zip(case["network"], case["counted"], strict=True)
+                    f"{ours:.3f} ({counted:.3f})" if record.valid else f"{counted:.3f}"
+                    for ours, counted in zip(case.network, case.counted, strict=True)
                 ),
-                case["agrees"],
+                case.agrees,
             ]
             for case in cases
         ],
     )
-    if record["valid"]:
-        caption = f"The probability of each {record['target']} in each category, from the network '{name}'."
-        yield Plot(f"graph {name}", caption, partial(plots.graph_probabilities, record))
+    if record.valid:
+        caption = f"The probability of each {record.target} in each category, from the network '{name}'."
+        yield Plot(f"graph {name}", caption, partial(plot_graph_probabilities, record))

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import integrate, stats
 
+from hepuq import HepuqWarning, InputError
 from hepuq.bayes import Beta, Gamma
-from hepuq.core._errors import HepuqWarning, InputError
 
 SIX_DIGITS = {"abs": 5e-7}
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from hepuq import InputError
 from hepuq.bayes._convergence import diagnose
-from hepuq.core._errors import InputError
+from hepuq.core import jsonable
 
 
 def noise(*shape):
@@ -33,7 +34,7 @@ def test_a_bad_chain_is_flagged_and_named(chains, reason):
     result = diagnose({"good": noise(4, 500, 2), "bad": chains})
     assert not result.converged
     assert any(reason in problem and "bad" in problem for problem in result.problems)
-    json.dumps(result.to_json(), allow_nan=False)
+    json.dumps(jsonable(result.summary), allow_nan=False)
 
 
 def test_one_divergence_spoils_good_chains():

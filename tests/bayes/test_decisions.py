@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from hepuq import InputError
 from hepuq.bayes import Beta, Gamma, bayes_rule, combine, decide, expected_utility, shift_prior
-from hepuq.core._errors import InputError
 
 
 def binary(p):

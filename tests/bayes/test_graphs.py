@@ -3,8 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
+from hepuq import HepuqWarning, InputError
 from hepuq.bayes import BayesianNetwork, MarkovField, solve_influence_diagram
-from hepuq.core._errors import HepuqWarning, InputError
 
 STATES = {name: [False, True] for name in "abcde"}
 PARENTS = {"b": ["a"], "c": ["a"], "d": ["b", "c"], "e": ["c"]}

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from hepuq import InputError
 from hepuq.bayes import Beta, hierarchical_efficiency
-from hepuq.core._errors import InputError
 
 PASSED, TRIALS = np.array([18, 9, 30, 0]), np.array([20, 15, 40, 2])
 

@@ -7,8 +7,8 @@ import pytest
 from scipy import special
 from torch import nn
 
+from hepuq import HepuqWarning, InputError
 from hepuq.bayes import hmc, shallow_network, variational
-from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.uncertainty import Dataset
 
 RNG = np.random.default_rng(1)

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 
+from hepuq import HepuqWarning, InputError
 from hepuq.bayes import input_relevance, shallow_network, variational
-from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.uncertainty import Dataset, WeightPosterior, last_layer_laplace
 
 NOISE = 0.5

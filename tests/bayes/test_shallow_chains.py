@@ -9,10 +9,10 @@ import pytest
 from scipy import special, stats
 
 from hepuq.bayes import _shallow_chains
-from hepuq.bayes._shallow_chains import Chains, Prior
+from hepuq.bayes._shallow_chains import Chains, Hyperprior
 
-FIXED = Prior(2, 2, noise_precision=(6.0, 1.0), extra_degrees=4)
-VARIABLE = Prior(0, 3, noise_precision=(6.0, 1.0), extra_degrees=4)
+FIXED = Hyperprior(2, 2, noise_precision=(6.0, 1.0), extra_degrees=4)
+VARIABLE = Hyperprior(0, 3, noise_precision=(6.0, 1.0), extra_degrees=4)
 WIDTH, EVENTS, CHAINS, RANKS = 2, 8, 300, 4
 # Five quantities are tested at once; each may fail by chance as rarely as a 3.5 sigma fluctuation.
 THRESHOLD = 2 * stats.norm.sf(3.5)

@@ -7,8 +7,8 @@ import sys
 sys.modules.update(dict.fromkeys(["pyro", "arviz_stats", "pyagrum"]))
 
 from hepuq import bayes
-from hepuq._errors import InputError
-from hepuq.frequentist._workspace import read_workspace
+from hepuq import InputError
+from hepuq.frequentist import read_workspace
 
 workspace = read_workspace(sys.argv[1])
 assert bayes.Beta().update(9, 12).mode == 0.75

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from hepuq import InputError
 from hepuq.bayes import working_point
-from hepuq.core._errors import InputError
 
 
 def simulate(rng, events, *, signal=100.0, background=10_000.0):

@@ -1,32 +1,34 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import uproot
 
-from hepuq.config import load_config
-from hepuq.core._errors import InputError, collected_warnings
-from hepuq.core._files import jsonable
-from hepuq.core._parallel import Serial
-from hepuq.frequentist import Channel, Template
-from hepuq.inference._records import matching
-from hepuq.report import _bayes, _bayes_counts
-from hepuq.report._blocks import Grid, Text
-from hepuq.report._contents import sections
-from hepuq.report._page import write_page
-from hepuq.templates._binned import Axis, FitTemplates
-from hepuq.workflow import _pipeline
-from hepuq.workflow._bayes.posteriors import posteriors
-from hepuq.workflow._run import Run
+import hepuq
+from hepuq.report import Grid, Section, Text, sections, write_page
+
+pytestmark = pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 
 TRIPLE = {"expression": "(lep[0].eta - lep[1].eta) * sin(lep[0].phi - lep[1].phi)", "parity": "odd", "bins": 2}
 SAME_FLAVOUR = "abs(lep[0].pdgId) == abs(lep[1].pdgId)"
 
 
-def analysed(config, folder, *, unblind=False):
+def analysed(config, folder, **options):
     """results.json without the report, whose plots take longer than the analysis."""
-    with _pipeline.opened_run(config, folder, workers=1, unblind=unblind) as run, collected_warnings() as messages:
-        return jsonable({**_pipeline._analyse(run)[0], "warnings": messages})
+    return hepuq.run(config, folder, workers=1, report=False, **options).data
+
+
+def matching(rows, **values):
+    return [row for row in rows if all(row.get(key) == value for key, value in values.items())]
+
+
+def blocks_by_title(record):
+    return {section.title: section.blocks for section in sections(record)}
+
+
+def warnings_in(blocks):
+    return " ".join(block.text for block in blocks if isinstance(block, Text) and block.tone == "warning")
 
 
 @pytest.fixture(scope="module")
@@ -71,8 +73,13 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def results(config, folder):
-    return analysed(config, folder)
+def finished(config, folder):
+    return hepuq.run(config, folder, workers=1, report=False)
+
+
+@pytest.fixture(scope="module")
+def results(finished):
+    return finished.data
 
 
 @pytest.fixture(scope="module")
@@ -101,17 +108,17 @@ def test_credible_intervals_meet_the_same_pseudo_experiments(results):
     assert all(verdict["passed"] for verdict in matching(results["verdicts"], method="bayesian"))
 
 
-def test_the_report_has_both_intervals_with_the_coverage_of_each(results, folder):
-    table = next(block for block in _bayes.section(results).blocks if isinstance(block, Grid))
+def test_the_report_has_both_intervals_with_the_coverage_of_each(finished, tmp_path):
+    record = finished.record
+    shown = blocks_by_title(replace(record, bayes=replace(record.bayes, graphs=record.bayes.graphs[:1])))
+    table = next(block for block in shown["Credible intervals"] if isinstance(block, Grid))
     assert table.header[5:9] == ["Feldman-Cousins", "Coverage", "Credible", "Coverage"]
     assert all(row[5].startswith("[") and row[7].startswith("[") and "%" in row[6] + row[8] for row in table.rows)
-    one_graph = results | {"bayes": results["bayes"] | {"graphs": results["bayes"]["graphs"][:1]}}
-    ours = (_bayes.section, _bayes_counts.section, _bayes_counts.working_point_section)
-    assert {make(results).title for make in ours} <= {section.title for section in sections(results)}
-    write_page(folder / "report.html", "Bayes", [make(one_graph) for make in ours])
-    page = (folder / "report.html").read_text()
+    ours = ("Credible intervals", "Probabilities from counts", "Working points")
+    write_page(tmp_path / "report.html", "Bayes", [Section(title, shown[title]) for title in ours])
+    page = (tmp_path / "report.html").read_text()
     assert table.rows[0][7] in page and "largest R-hat" in page
-    drawn = {path.name.split("_")[0] for path in (folder / "plots").glob("*.png")}
+    drawn = {path.name.split("_")[0] for path in (tmp_path / "plots").glob("*.png")}
     assert {"posterior", "corner", "predictive", "credible", "working", "graph"} <= drawn
 
 
@@ -139,11 +146,11 @@ def test_the_network_knows_that_drell_yan_has_one_flavour(results):
         assert case["network"][1] > 0.1 if case["given"]["same"] else case["network"][1] < 1e-3
 
 
-def test_a_network_with_a_missing_arrow_is_flagged_and_a_complete_one_is_not(results):
+def test_a_network_with_a_missing_arrow_is_flagged_and_a_complete_one_is_not(results, finished):
     valid = {graph["name"]: graph["valid"] for graph in results["bayes"]["graphs"]}
     assert valid["linked"] and not valid["naive"]
     assert any("'naive' disagrees" in message for message in results["warnings"])
-    assert any(isinstance(b, Text) and b.tone == "warning" for b in _bayes_counts.section(results).blocks)
+    assert "not valid" in warnings_in(blocks_by_title(finished.record)["Probabilities from counts"])
 
 
 def test_blind_data_stay_out_until_they_are_unblinded(results, config, tmp_path):
@@ -166,36 +173,36 @@ def test_short_chains_and_a_wrong_prior_are_flagged(results, config, folder):
     found = analysed(config | {"bayes": bayes}, folder)
     assert not any(row["valid"] for row in matching(found["intervals"], method="bayesian", terms="quadratic"))
     assert any("Raise bayes.draws" in message for message in found["warnings"])
-    warnings = " ".join(b.text for b in _bayes.section(found).blocks if isinstance(b, Text) and b.tone == "warning")
+    warnings = warnings_in(blocks_by_title(hepuq.load(folder).record)["Credible intervals"])
     assert "not valid" in warnings and "undercovers" in warnings
 
 
-def two_bins(config, folder, slope, inference, priors):
-    """The credible intervals when ctGIm tilts two bins, and ctGRe raises both by `slope`, which is known to +-5."""
-    terms = {(): [400, 400], ("ctGIm",): [-20, 20], ("ctGRe",): [slope, slope]}
-    templates = tuple(Template("top", monomial, np.array(yields, float)) for monomial, yields in terms.items())
-    covariance = np.array([np.diag([0.0, 0.0, 25.0])] * 2)
-    channel = Channel("signal", templates, tuple(terms), covariance, np.zeros(2, int), np.array([1, 0]))
-    sections = {
-        "inference": {"confidence": 0.6827, "coverage": False, **inference},
+def two_bins(folder, slope, inference, priors):
+    """A run in which ctGIm tilts two bins of 400 events, and ctGRe raises both by `slope`, which is known to +-5."""
+    size = 40_000
+    side, sign = np.repeat([-1, 1], size), np.tile([-1, 1], size)
+    arrays = {"x": side, "tilt": 20 * side / size, "rise": (slope + 5 * np.sqrt(size) * sign) / size}
+    eft = {"terms": {"sm": f"{400 / size}", "ctGIm": "tilt", "ctGRe": "rise"}, "parity": {"ctGIm": "even", "ctGRe": "even"}}
+    config = {
+        "samples": {"top": {"arrays": arrays, "weight": 400 / size, "eft": eft}},
+        "observables": {"side": {"expression": "x", "bins": [-2, 0, 2]}},
+        "inference": {"confidence": 0.6827, "toys": 100, "precision": 0.3, "coverage": False, **inference},
         "bayes": {"nuts": "none", "priors": priors},
     }
-    run = Run(load_config(config | sections), folder, Serial())
-    binned = FitTemplates("triple", "none", (channel,), (Axis("x", (0, 1, 2)),))
-    return matching(posteriors(run, run.config.bayes, [binned])["intervals"], terms="quadratic")
+    found = analysed(config, folder)
+    return matching(found["intervals"], method="bayesian", terms="quadratic"), found["warnings"]
 
 
-def test_two_couplings_share_one_posterior(config, tmp_path):
+def test_two_couplings_share_one_posterior(tmp_path):
     priors = {"ctGIm": {"range": [-8, 8]}, "ctGRe": {"range": [0, 1]}}
-    rows = two_bins(config, tmp_path, 200, {"parameters": ["ctGIm", "ctGRe"], "joint": True}, priors)
+    rows, _ = two_bins(tmp_path, 200, {"parameters": ["ctGIm", "ctGRe"], "joint": True}, priors)
     odd, even = matching(rows, others="profiled")
     assert odd["segments"][0] == pytest.approx([-0.707, 0.707], rel=0.05)
     assert even["valid"] and even["at_prior_edge"] and not odd["at_prior_edge"]
 
 
-def test_an_interval_that_only_the_default_range_of_the_prior_sets_is_flagged(config, tmp_path):
-    with collected_warnings() as messages:
-        (row,) = two_bins(config, tmp_path, 1, {"parameters": "ctGRe"}, {})
+def test_an_interval_that_only_the_default_range_of_the_prior_sets_is_flagged(tmp_path):
+    (row,), messages = two_bins(tmp_path, 1, {"parameters": "ctGRe"}, {})
     assert not row["valid"] and not row["at_prior_edge"]
     assert any("do not bound ctGRe" in message for message in messages)
 
@@ -223,6 +230,8 @@ def test_fit_gives_a_posterior_that_is_flagged_when_its_chains_are_short(command
         ({"observables": {"triple": TRIPLE, "c": {"expression": "met.pt", "working_point": True}}}, "which samples"),
     ],
 )
-def test_mistakes_are_refused_before_any_event_is_read(config, change, message):
-    with pytest.raises(InputError, match=message):
-        _pipeline.request(load_config(config | change))
+def test_mistakes_are_refused_before_any_event_is_read(config, change, message, tmp_path):
+    (tmp_path / "empty.root").touch()
+    unreadable = {name: sample | {"files": str(tmp_path / "empty.root")} for name, sample in config["samples"].items()}
+    with pytest.raises(hepuq.InputError, match=message):
+        analysed(config | {"samples": unreadable} | change, tmp_path / "run")

@@ -6,17 +6,26 @@ from functools import partial
 
 import numpy as np
 
-from hepuq.bayes import Posterior, Prior, credible_covers, posterior
+from hepuq.bayes import Posterior, Prior, credible_covers, posterior, require_sampler
 from hepuq.config import Bayes, Config, CouplingPrior
-from hepuq.core import InputError, collected_warnings, require, suggest, warn
+from hepuq.core import InputError, collected_warnings, from_json, suggest, warn
 from hepuq.frequentist import Data
-from hepuq.inference import TERMS, Problem, Record, coverage_records, rests_on_noise, studies, verdict_records
+from hepuq.inference import (  # BRIDGE
+    TERMS,
+    Problem,
+    asymmetry_record,
+    coverage_records,
+    credible_intervals,
+    posterior_record,
+    rests_on_noise,
+    studies,
+    verdict_records,
+)
+from hepuq.results import Answers, AsymmetryRecord, PosteriorRecord
 from hepuq.templates import FitTemplates
-from hepuq.workflow._bayes.records import interval_records, posterior_record
 from hepuq.workflow._run import Run
 
-KEYS = ("intervals", "coverage", "verdicts", "posteriors")
-TAIL_TOLERANCE = 0.05
+Found = tuple[Answers, list[PosteriorRecord]]
 
 
 def check(config: Config, options: Bayes) -> None:
@@ -36,20 +45,29 @@ def check(config: Config, options: Bayes) -> None:
         if prior.range and not low <= prior.range[0] < prior.range[1] <= high:
             raise InputError(f"This reaches beyond inference.bounds, [{low:g}, {high:g}]. Narrow it.", (*key, "range"))
     if options.nuts != "none" and options.observables != []:
-        for module in ("pyro", "arviz_stats"):
-            require(module, "bayes")
+        require_sampler()
 
 
-def posteriors(run: Run, options: Bayes, binned: Sequence[FitTemplates]) -> dict[str, list[Record]]:
-    """The lists that `KEYS` names."""
-    results: dict[str, list[Record]] = {key: [] for key in KEYS}
+def posteriors(run: Run, options: Bayes, binned: Sequence[FitTemplates]) -> Found:
+    answers, records = Answers(), []
     settings = [options.priors, options.nuts, options.chains, options.draws]
     for problems, headline in _problems(run.config, options, binned):
         first = problems[0]
         inputs = [run.config.seed, first.options, first.labels, first.binned, settings, headline]
-        for key, records in run.cache.json("bayes", inputs, partial(_solve, run, options, problems, headline)).items():
-            results[key] += records
-    return results
+        found = from_json(Found, run.cache.json("bayes", inputs, partial(_solve, run, options, problems, headline)))
+        answers, records = answers + found[0], records + found[1]
+    return answers, records
+
+
+def asymmetries(config: Config, binned: Sequence[FitTemplates]) -> Iterator[AsymmetryRecord]:
+    """Of each odd observable, in each dataset that inference may see."""
+    for templates in binned:
+        name = templates.observable
+        # A control region may histogram another observable, whose signs are not this one's.
+        signs = np.concatenate([c.signs * (config.observable_in(c.name, name) == name) for c in templates.channels])
+        if config.inference and signs.any():
+            problem = Problem(config.inference, templates, config.inference.parameters[0], TERMS[0], seed=config.seed)
+            yield from (asymmetry_record(name, kind, data.counts, signs) for kind, data in problem.datasets.items())
 
 
 def _problems(config: Config, options: Bayes, binned: Sequence[FitTemplates]) -> Iterator[tuple[list[Problem], bool]]:
@@ -61,38 +79,41 @@ def _problems(config: Config, options: Bayes, binned: Sequence[FitTemplates]) ->
     by_name = {histograms.observable: histograms for histograms in binned}
     for rank, name in enumerate(dict.fromkeys(config.fitted if options.observables is None else options.observables)):
         for terms in TERMS:
-            alone = [Problem(config, by_name[name], parameter, terms) for parameter in inference.parameters]
+            alone = [Problem(inference, by_name[name], each, terms, seed=config.seed) for each in inference.parameters]
             groups = [[problem] for problem in alone]
             if inference.joint and len(alone) == 2:
                 groups.append([replace(problem, others="profiled") for problem in alone])
             yield from ((group, rank == 0 and terms == "quadratic") for group in groups)
 
 
-def _solve(run: Run, options: Bayes, problems: list[Problem], headline: bool) -> dict[str, list[Record]]:
-    found: dict[str, list[Record]] = {key: [] for key in KEYS}
-    first, cls = problems[0], problems[0].options.confidence
+def _solve(run: Run, options: Bayes, problems: list[Problem], headline: bool) -> Found:
+    first, answers, records = problems[0], Answers(), []
     priors = {name: _prior(options.priors.get(name)) for name in first.couplings}
-    noisy = {problem.parameter for problem in problems if rests_on_noise(problem)}
     laplace_fails = False
     for rank, (kind, data) in enumerate(first.datasets.items()):
         seed = run.seed("posterior", kind, *first.labels.values())
         result = _posterior(run, options, first, priors, data, seed, sampled=laplace_fails or (headline and rank == 0))
-        for problem in problems:
-            for record in interval_records(result, problem.parameter, cls, {**problem.labels, "data": kind}):
-                bounded = _bounded(problem, result, record["cl"])
-                found["intervals"].append(
-                    {**record, "valid": record["valid"] and bounded and problem.parameter not in noisy}
-                )
+        answers += Answers(intervals=[row for problem in problems for row in credible_intervals(problem, kind, result)])
         if rank == 0 or result.method == "nuts":
-            labels = {key: first.labels[key] for key in ("observable", "terms", "others")}
-            found["posteriors"].append(posterior_record(result, cls, seed, {**labels, "data": kind}))
-            laplace_fails |= (
-                result.method == "nuts" and result.valid and not found["posteriors"][-1]["laplace"]["agrees"]
-            )
-    for problem in (problem for problem in problems if problem.parameter not in noisy and not laplace_fails):
-        for labels, points in studies(run, problem, {"bayesian": partial(credible_covers, priors=priors)}):
-            found["coverage"] += coverage_records(points, {**labels, "marginalisation": "laplace"})
-            found["verdicts"] += verdict_records(points, labels)
+            record = posterior_record(result, first.options.confidence, seed)
+            records.append(replace(record, **first.labels | {"parameter": None}, data=kind))
+            laplace_fails |= record.valid and record.laplace is not None and not record.laplace.agrees
+    methods = {"bayesian": partial(credible_covers, priors=priors)}
+    for problem in (problem for problem in problems if not (laplace_fails or rests_on_noise(problem))):
+        found = measured_coverage(problem, run, methods)
+        answers += replace(found, coverage=[replace(point, marginalisation="laplace") for point in found.coverage])
+    return answers, records
+
+
+def measured_coverage(problem, run, methods):  # BRIDGE
+    from hepuq.core import jsonable
+
+    found = Answers()
+    for labels, points in studies(run, replace(problem, config=run.config), methods):
+        found += from_json(
+            Answers,
+            jsonable({"coverage": coverage_records(points, labels), "verdicts": verdict_records(points, labels)}),
+        )
     return found
 
 
@@ -112,17 +133,3 @@ def _posterior(
         remedy = "Raise bayes.draws." if result.method == "nuts" else "Set bayes.nuts to headline."
         warn(f"The posterior on {problem.title} is not valid: {'; '.join(result.problems)}. {remedy}")
     return result
-
-
-def _bounded(problem: Problem, result: Posterior, cl: float) -> bool:
-    """Whether the interval owes nothing to the default range of the prior, which is arbitrary."""
-    name = problem.parameter
-    if result.priors[name].range or name in problem.options.bounds:
-        return True
-    density, bounds = result.marginal(name), result.model.bounds[result.model.index(name)]
-    # About what the tails would add if the range were twice as wide.
-    beyond = np.interp(bounds, density.grid, density.values, left=0, right=0) @ np.abs(bounds)
-    if beyond < TAIL_TOLERANCE * (1 - cl):
-        return True
-    warn(f"The data do not bound {problem.title}, so its credible interval is not valid. Give its prior a `range`.")
-    return False

@@ -1,10 +1,11 @@
 """The Bayesian stage: what it needs from the files, and what it adds to results.json."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 from hepuq.config import Config
 from hepuq.events import Request, SelectedEvents
+from hepuq.results import Answers, BayesRecord, Failure, judged
 from hepuq.templates import FitTemplates
 from hepuq.workflow._bayes import efficiencies, graphs, posteriors, working_points
 from hepuq.workflow._run import Run
@@ -20,15 +21,23 @@ def request(config: Config) -> Request:
     return efficiencies.request(config, config.bayes) | graphs.request(config, config.bayes)
 
 
-def bayesian(run: Run, events: SelectedEvents, scores: Scores, binned: Sequence[FitTemplates]) -> dict[str, Any]:
-    """Rows to append to `intervals`, `coverage` and `verdicts`, and under `bayes` the details, or None."""
+def answers(
+    run: Run, events: SelectedEvents, scores: Scores, binned: Sequence[FitTemplates], failures: Sequence[Failure]
+) -> tuple[Answers, BayesRecord | None]:
+    """Credible intervals with their coverage, and the details. Nothing is valid whose likelihood has `failures`."""
     if (options := run.config.bayes) is None:
-        return {"intervals": [], "coverage": [], "verdicts": [], "bayes": None}
-    found = posteriors.posteriors(run, options, binned)
-    details = {
-        "posteriors": found.pop("posteriors"),
-        "asymmetries": efficiencies.asymmetries(run.config, binned),
-        "efficiencies": efficiencies.efficiencies(run.config, options, events),
-        "graphs": graphs.graphs(options, events, scores),
-    }
-    return {**found, "bayes": details}
+        return Answers(), None
+    found, records = posteriors.posteriors(run, options, binned)
+    return replace(found, intervals=judged(found.intervals, failures)), BayesRecord(
+        judged(records, failures),
+        list(posteriors.asymmetries(run.config, binned)),
+        efficiencies.efficiencies(run.config, options, events),
+        [graphs.learnt(name, graph, events, scores) for name, graph in options.graphs.items()],
+    )
+
+
+def bayesian(run, events, scores, binned):  # BRIDGE
+    from hepuq.core import jsonable
+
+    found, details = jsonable(answers(run, events, scores, binned, []))
+    return {key: found[key] for key in ("intervals", "coverage", "verdicts")} | {"bayes": details}

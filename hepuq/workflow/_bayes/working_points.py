@@ -5,16 +5,15 @@ half measures what it keeps, so the reported figures owe nothing to the choice.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq.bayes import UTILITIES, Array, Beta, Utility, working_point
+from hepuq.bayes import UTILITIES, Array, Utility, check_cut, negative_cost, working_point
 from hepuq.config import Config, Costs, WorkingPoint
 from hepuq.core import InputError, suggest, warn
-from hepuq.events import SelectedEvents, half_of, named_samples
-from hepuq.workflow._bayes.efficiencies import summary
+from hepuq.events import SelectedEvents, blamed, half_of, named_samples
+from hepuq.results import UtilityCurve, WorkingPointRecord
 from hepuq.workflow._run import Run
 from hepuq.workflow._scoring import Scores
 
@@ -29,6 +28,7 @@ class _Half:
     weights: Array
     is_signal: NDArray[np.bool_]
     samples: NDArray[np.intp]
+    utility: Utility
 
 
 def check(config: Config) -> None:
@@ -44,14 +44,16 @@ def check(config: Config) -> None:
         _signal(config, name, options)
 
 
-def working_points(run: Run, events: SelectedEvents, scores: Scores) -> tuple[dict[str, float], list[dict[str, Any]]]:
+def working_points(
+    run: Run, events: SelectedEvents, scores: Scores
+) -> tuple[dict[str, float], list[WorkingPointRecord]]:
     """The threshold of each observable with a `working_point`, and the records for results.json."""
     records = [
-        _chosen(run.config, events, scores, name, observable.working_point)
+        _chosen(name, options, *(_half(run.config, events, scores, name, options, half) for half in (0, 1)))
         for name, observable in run.config.observables.items()
-        if observable.working_point is not None
+        if (options := observable.working_point) is not None
     ]
-    return {record["observable"]: record["threshold"] for record in records}, records
+    return {record.observable: record.threshold for record in records}, records
 
 
 def _signal(config: Config, name: str, options: WorkingPoint) -> list[str]:
@@ -74,54 +76,31 @@ def _half(config: Config, events: SelectedEvents, scores: Scores, name: str, opt
         if gate is not None and gate.fallback != "flag":
             used &= ~scores.column(name, sample.name, "gated")
         labels = np.full(used.sum(), sample.name in signal), np.full(used.sum(), number)
-        parts.append((score[used], 2 * sample.nominal["terms"][used, 0], *labels))
-    return _Half(*map(np.concatenate, zip(*parts, strict=True)))
+        parts.append((score[used], 2 * sample.weight()[used], *labels))
+    values, weights, is_signal, samples = map(np.concatenate, zip(*parts, strict=True))
+    if isinstance(costs := options.utility, Costs):
+        utility = negative_cost(costs.miss, costs.false_alarm, weights[is_signal].sum())
+    else:
+        utility = UTILITIES[costs]
+    return _Half(values, weights, is_signal, samples, utility)
 
 
-def _utility(options: WorkingPoint, events: _Half) -> Utility:
-    if not isinstance(costs := options.utility, Costs):
-        return UTILITIES[costs]
-    signal = events.weights[events.is_signal].sum()
-    return lambda s, b: -costs.miss * (signal - s) - costs.false_alarm * b
-
-
-def _chosen(config: Config, events: SelectedEvents, scores: Scores, name: str, options: WorkingPoint) -> dict[str, Any]:
-    choosing, checking = (_half(config, events, scores, name, options, half) for half in (0, 1))
-    try:
+def _chosen(name: str, options: WorkingPoint, choosing: _Half, checking: _Half) -> WorkingPointRecord:
+    with blamed(("observables", name, "working_point")):
         point = working_point(
             choosing.scores,
             choosing.is_signal,
             choosing.weights,
-            utility=_utility(options, choosing),
+            utility=choosing.utility,
             risk_aversion=options.risk_aversion,
             processes=choosing.samples,
         )
-    except InputError as error:
-        raise InputError(error.message, ("observables", name, "working_point")) from error
-    passed = checking.scores > point.threshold
-    signal, background = (
-        _kept(passed[rows], checking.weights[rows]) for rows in (checking.is_signal, ~checking.is_signal)
-    )
-    if background["events"] < FEWEST_BACKGROUND_EVENTS:
+    checked = check_cut(checking.scores > point.threshold, checking.is_signal, checking.weights, checking.utility)
+    if checked.background.events < FEWEST_BACKGROUND_EVENTS:
         warn(
-            f"The working point of '{name}' keeps only {background['events']} background events in half of the "
+            f"The working point of '{name}' keeps only {checked.background.events} background events in half of the "
             "simulation, so that background is poorly known. Raise `risk_aversion`, or simulate more."
         )
-    utility = _utility(options, checking)
-    with np.errstate(all="ignore"):
-        before, after = (utility(np.array(signal[key]), np.array(background[key])) for key in ("before", "after"))
-    return {
-        "observable": name,
-        "utility": options.utility if isinstance(options.utility, str) else "costs",
-        "risk_aversion": options.risk_aversion,
-        "threshold": point.threshold,
-        "expected_utility": point.utility,
-        "curve": {"thresholds": point.thresholds, "utilities": point.utilities, "spreads": point.spreads},
-        "checked": {"signal": signal, "background": background, "without_cut": before, "with_cut": after},
-    }
-
-
-def _kept(passed: NDArray[np.bool_], weights: Array) -> dict[str, Any]:
-    efficiency = Beta().update_weighted(passed, weights)
-    yields = {"before": weights.sum(), "after": weights[passed].sum(), "events": int(passed.sum())}
-    return {**yields, "pseudo": efficiency.pseudo, **summary(efficiency)}
+    curve = UtilityCurve(point.thresholds, point.utilities, point.spreads)
+    utility = "costs" if isinstance(options.utility, Costs) else options.utility
+    return WorkingPointRecord(name, utility, options.risk_aversion, point.threshold, point.utility, curve, checked)
