@@ -34,6 +34,7 @@ from ._diagnostics import (
 )
 from ._eft import (
     Terms as Terms,
+    detector_asymmetries as detector_asymmetries,
     eft_likelihood as eft_likelihood,
     eft_model as eft_model,
     is_simulation as is_simulation,
@@ -53,7 +54,7 @@ from ._granularity import (
     simulation_doubt as simulation_doubt,
 )
 from ._intervals import FeldmanCousins as FeldmanCousins, ToyBelt as ToyBelt, feldman_cousins as feldman_cousins
-from ._likelihood import Likelihood as Likelihood
+from ._likelihood import Likelihood as Likelihood, Nuisance as Nuisance
 from ._limits import cls_test as cls_test, discovery_significance as discovery_significance, upper_limit as upper_limit
 from ._minuit import minuit_fit as minuit_fit, positive_start as positive_start
 from ._model import Model as Model

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, compress, pairwise
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hepuq.core import InputError, suggest
 from hepuq.frequentist._likelihood import Likelihood, Nuisance, Row
@@ -23,7 +24,7 @@ from hepuq.frequentist._specification import (
 )
 from hepuq.frequentist._starts import quartic
 from hepuq.frequentist._templates import Channel, Template
-from hepuq.parameters import Monomial, Parametrisation
+from hepuq.parameters import Monomial
 
 Terms = Literal["linear", "quadratic"]
 
@@ -55,43 +56,42 @@ def eft_model(
             the shape of the signal.
         bins: What messages call each bin.
     """
-    return eft_likelihood(channels, parameters, terms=terms, bounds=bounds, asymmetry=asymmetry, bins=bins).model
+    asymmetries = detector_asymmetries(channels, parameters, asymmetry)
+    return eft_likelihood(channels, parameters, terms, bounds or {}, asymmetries, bins).model
 
 
 def eft_likelihood(
     channels: Sequence[Channel],
     parameters: Sequence[str],
-    *,
-    terms: Terms = "quadratic",
-    bounds: Mapping[str, tuple[float, float]] | None = None,
-    asymmetry: float = 0.0,
+    terms: Terms,
+    bounds: Mapping[str, tuple[float, float]],
+    asymmetries: Mapping[str, Floats],
     bins: Sequence[str] | None = None,
 ) -> Likelihood:
-    """The model of `eft_model`, with what each of its rows and nuisances stands for."""
-    known = {name for channel in channels for name in Parametrisation(channel.monomials).parameters}
+    """The model of `eft_model` with these `detector_asymmetries`, and what its rows and nuisances stand for."""
+    known = {name for channel in channels for name in channel.parametrisation.parameters}
     for name in parameters:
         if name not in known:
             raise InputError(f"No template depends on {name!r}.{suggest(name, known)}")
     labels = bins or [f"bin {i + 1} of {channel.name!r}" for channel in channels for i in range(len(channel.signs))]
     spans = [slice(*ends) for ends in pairwise(accumulate((len(channel.signs) for channel in channels), initial=0))]
-    for channel, span in zip(channels, spans, strict=True):
-        _check_total(channel, labels[span])
-    distortions = _distortions(channels, parameters, asymmetry) if asymmetry else {}
-    meanings = dict.fromkeys(distortions, Nuisance("detector asymmetry"))
+    meanings = dict.fromkeys(asymmetries, Nuisance("detector asymmetry"))
     parts: list[tuple[Row, Sample]] = []
     for channel, span in zip(channels, spans, strict=True):
-        kept = kept_monomials(channel, parameters, terms)
+        _check_total(channel, labels[span])
+        kept = np.flatnonzero(channel.parametrisation.kept(parameters, linear=terms == "linear"))
         errors = dict(_simulation_errors(channel, kept))
         meanings |= dict.fromkeys(errors, _SIMULATION)
-        own = {name: change[span] for name, change in distortions.items() if change[span].any()}
-        parts += _samples(channel, kept, own, errors, span.start)
+        own = {name: change[span] for name, change in asymmetries.items() if change[span].any()}
+        parts += _samples(channel, [channel.monomials[k] for k in kept], own, errors, span.start)
     rows, samples = zip(*parts, strict=True)
     varied = {m.parameter for sample in samples for m in sample.modifiers if isinstance(m, Rate | Shape)}
     order = sorted(varied, key=lambda name: (meanings.get(name) == _SIMULATION, name))
     nuisances = {name: meanings.get(name, Nuisance()) for name in order}
-    constrained = [_constrained(*each) for each in nuisances.items()]
+    reaches = {name: 5.0 if nuisance.kind == "systematic" else 50.0 for name, nuisance in nuisances.items()}
+    constrained = [Parameter(name, 0.0, DefaultBounds(-r, r), NormalConstraint()) for name, r in reaches.items()]
     trial = Model([*(Parameter(name) for name in parameters), *constrained], samples, labels)
-    ranges = [(bounds or {}).get(name) or _default_bounds(trial, name, parameters) for name in parameters]
+    ranges = [bounds.get(name) or _default_bounds(trial, name, parameters) for name in parameters]
     couplings = [Parameter(name, float(np.clip(0, *pair)), pair) for name, pair in zip(parameters, ranges, strict=True)]
     regions = {channel.name: span for channel, span in zip(channels, spans, strict=True)}
     return Likelihood(Model([*couplings, *constrained], samples, labels), regions, rows, nuisances)
@@ -103,9 +103,7 @@ def is_simulation(name: str) -> bool:
 
 
 def kept_monomials(channel: Channel, parameters: Sequence[str], terms: Terms) -> list[Monomial]:
-    """The channel's monomials that a model in these parameters and terms holds."""
-    kept = Parametrisation(channel.monomials).kept(parameters, linear=terms == "linear")
-    return list(compress(channel.monomials, kept))
+    return [m for m in channel.monomials if set(m) <= set(parameters) and (terms == "quadratic" or len(m) < 2)]
 
 
 def _check_total(channel: Channel, labels: Sequence[str]) -> None:
@@ -118,16 +116,20 @@ def _check_total(channel: Channel, labels: Sequence[str]) -> None:
         )
 
 
-def _distortions(channels: Sequence[Channel], parameters: Sequence[str], asymmetry: float) -> dict[str, Floats]:
-    """By nuisance, the relative change of every bin under a detector asymmetry of unknown shape.
+def detector_asymmetries(
+    channels: Sequence[Channel], parameters: Sequence[str], asymmetry: float, *, flat: bool = False
+) -> dict[str, Floats]:
+    """By nuisance, the relative change of every bin under a detector asymmetry of unknown shape, or a `flat` one.
 
     One of another shape than the signal's would be fitted away and protect nothing, so each odd coupling gets one in
     its own shape. What those leave of an asymmetry that is equal in all bins is a further nuisance.
     """
     signs = np.concatenate([channel.signs for channel in channels]).astype(float)
     total = np.concatenate([channel.total() for channel in channels])
+    if not asymmetry or not (total > 0).all():  # `eft_likelihood` refuses such a total, and names its bin
+        return {}
     found: dict[str, Floats] = {}
-    for name in parameters:
+    for name in () if flat else parameters:
         linear = np.abs(signs) * np.concatenate([channel.total((name,)) for channel in channels])
         odd = any((name,) in channel.odd for channel in channels) or abs(linear @ signs) > abs(linear.sum())
         if odd and linear.any():
@@ -145,14 +147,18 @@ def _distortions(channels: Sequence[Channel], parameters: Sequence[str], asymmet
 def _samples(
     channel: Channel,
     monomials: list[Monomial],
-    distortions: Mapping[str, Floats],
+    asymmetries: Mapping[str, Floats],
     errors: Mapping[str, Floats],
     first_bin: int,
 ) -> Iterator[tuple[Row, Sample]]:
     templates = [template for template in channel.templates if template.monomial in monomials]
     for template in templates:
-        modifiers = _modifiers(template)
-        modifiers += [_shift(name, template, change * template.yields) for name, change in distortions.items()]
+        modifiers: list[Modifier] = [
+            *(Scale(name, power) for name, power in Counter(template.monomial).items()),
+            *(Rate(name, up, down) for name, (up, down) in template.normalizations.items()),
+            *(Shape(name, up, down) for name, (up, down) in template.shapes.items()),
+            *(_shift(name, template, change * template.yields) for name, change in asymmetries.items()),
+        ]
         # The error of a sum over processes rides on the largest of them, and is scaled with it.
         rivals = (other for other in templates if other.monomial == template.monomial)
         if template is max(rivals, key=lambda other: np.abs(other.yields).sum()):
@@ -162,42 +168,28 @@ def _samples(
         yield Row(template.name, channel.name, template.monomial), Sample(name, template.yields, modifiers, first_bin)
 
 
-def _modifiers(template: Template) -> list[Modifier]:
-    return [
-        *(Scale(name, power) for name, power in Counter(template.monomial).items()),
-        *(Rate(name, up, down) for name, (up, down) in template.normalizations.items()),
-        *(Shape(name, up, down) for name, (up, down) in template.shapes.items()),
-    ]
-
-
 def _shift(name: str, template: Template, change: Floats) -> Shape:
     return Shape(name, template.yields + change, template.yields - change)
 
 
-def _simulation_errors(channel: Channel, monomials: list[Monomial]) -> Iterator[tuple[str, Floats]]:
+def _simulation_errors(channel: Channel, kept: NDArray[np.intp]) -> Iterator[tuple[str, Floats]]:
     """Independent unit nuisances, each with its shifts (monomials, bins), that reproduce the simulation covariance.
 
     They are the columns of its Cholesky factor: the first moves the Standard Model yield and whatever the same events
     carry along, and each later one moves what is left of its own term.
     """
-    rows = [channel.monomials.index(monomial) for monomial in monomials]
-    parity = np.array([-1.0 if monomial in channel.odd else 1.0 for monomial in monomials])
+    parity = channel.parametrisation.signs[kept]
     for b in np.flatnonzero(channel.mirror <= np.arange(len(channel.mirror))):
-        whole = channel.covariance[b][np.ix_(rows, rows)]
+        whole = channel.covariance[b][np.ix_(kept, kept)]
         left = whole.copy()
-        for k, monomial in enumerate(monomials):
+        for k, place in enumerate(kept):
             if left[k, k] > 1e-10 * whole[k, k]:
-                column = np.where(np.arange(len(rows)) < k, 0.0, left[k] / np.sqrt(left[k, k]))
+                column = np.where(np.arange(len(kept)) < k, 0.0, left[k] / np.sqrt(left[k, k]))
                 left -= np.outer(column, column)
-                shifts = np.zeros((len(rows), len(channel.mirror)))
+                shifts = np.zeros((len(kept), len(channel.mirror)))
                 shifts[:, channel.mirror[b]] = parity * column
                 shifts[:, b] = column
-                yield f"simulation[{channel.name} {b + 1} {'*'.join(monomial) or 'sm'}]", shifts
-
-
-def _constrained(name: str, nuisance: Nuisance) -> Parameter:
-    reach = 5.0 if nuisance.kind == "systematic" else 50.0
-    return Parameter(name, 0.0, DefaultBounds(-reach, reach), NormalConstraint())
+                yield f"simulation[{channel.name} {b + 1} {'*'.join(channel.monomials[place]) or 'sm'}]", shifts
 
 
 def _default_bounds(model: Model, name: str, couplings: Sequence[str]) -> tuple[float, float]:

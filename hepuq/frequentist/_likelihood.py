@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hepuq.frequentist._model import Model
-from hepuq.parameters import Monomial
+from hepuq.parameters import Monomial, Parametrisation
 
 OTHER_NUISANCES = "other nuisances"
 
@@ -39,6 +39,11 @@ class Likelihood:
     """One for each of the model's samples."""
     nuisances: Mapping[str, Nuisance]
     """By name, in the model's order."""
+
+    @property
+    def parametrisation(self) -> Parametrisation:
+        """The term of each row."""
+        return Parametrisation(tuple(row.term for row in self.rows))
 
     @property
     def simulation(self) -> list[str]:

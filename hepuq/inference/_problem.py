@@ -9,7 +9,18 @@ from typing import Any, Literal
 import numpy as np
 
 from hepuq.core import InputError
-from hepuq.frequentist import Channel, Data, Likelihood, Model, Terms, eft_likelihood, eft_model, generator
+from hepuq.frequentist import (
+    Channel,
+    Data,
+    Floats,
+    Likelihood,
+    Model,
+    Terms,
+    detector_asymmetries,
+    eft_likelihood,
+    eft_model,
+    generator,
+)
 from hepuq.inference._options import Inference
 from hepuq.templates import FitTemplates
 
@@ -28,6 +39,8 @@ class Problem:
     others: Literal["fixed", "profiled"] = "fixed"
     seed: int = field(default=0, kw_only=True)
     """For the fluctuations of injected data."""
+    flat_asymmetry: bool = field(default=False, kw_only=True)
+    """Whether the detector's asymmetry is known to be the same in all bins."""
     config: Any = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -49,19 +62,17 @@ class Problem:
     def couplings(self) -> list[str]:
         return self.options.parameters if self.others == "profiled" else [self.parameter]
 
+    @property
+    def asymmetries(self) -> dict[str, Floats]:
+        size = self.options.detector_asymmetry
+        return detector_asymmetries(self.binned.channels, self.couplings, size, flat=self.flat_asymmetry)
+
     @cached_property
     def likelihood(self) -> Likelihood:
         """In `couplings`, with default bounds that reach well beyond every value that is asked about."""
-        bounds, asymmetry = self.options.bounds, self.options.detector_asymmetry
+        channels, bounds = self.binned.channels, self.options.bounds
         try:
-            built = eft_likelihood(
-                self.binned.channels,
-                self.couplings,
-                terms=self.terms,
-                bounds=bounds,
-                asymmetry=asymmetry,
-                bins=self.bins,
-            )
+            built = eft_likelihood(channels, self.couplings, self.terms, bounds, self.asymmetries, self.bins)
         except InputError as error:
             raise InputError(error.message, ("observables", self.binned.observable)) from error
         model = built.model

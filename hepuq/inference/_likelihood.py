@@ -1,0 +1,47 @@
+"""The likelihood that a run stores for each observable."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from hepuq.core import InputError
+from hepuq.frequentist import Scan
+from hepuq.inference._options import Inference
+from hepuq.inference._problem import Problem
+from hepuq.results import CouplingRecord, LikelihoodRecord
+from hepuq.templates import FitTemplates
+
+_SCAN_LEVEL = 9.0  # three standard deviations
+_FEW_COUPLINGS = 3  # the nuisances of a joint model grow with the square of their number
+
+
+def likelihood_records(options: Inference, fitted: Sequence[FitTemplates], *, seed: int) -> list[LikelihoodRecord]:
+    """Those that cost a run next to nothing: unless it fits many couplings one by one, that is all of them."""
+    records = []
+    for templates in fitted if options.joint or len(options.parameters) <= _FEW_COUPLINGS else ():
+        with suppress(InputError):  # a joint model that the run did not ask for must not stop it
+            records.append(
+                likelihood_record(Problem(options, templates, options.parameters[0], "quadratic", seed=seed))
+            )
+    return records
+
+
+def likelihood_record(problem: Problem) -> LikelihoodRecord:
+    """The likelihood of a problem's observable in all the measured couplings."""
+    joint = replace(problem, terms="quadratic", others="profiled")
+    kind, data = next(iter(joint.datasets.items()))
+    couplings = {name: _coupling(joint, name) for name in joint.couplings}
+    nuisances = dict(joint.likelihood.nuisances)
+    return LikelihoodRecord(joint.binned.observable, couplings, nuisances, joint.asymmetries, kind, data.counts)
+
+
+def _coupling(joint: Problem, name: str) -> CouplingRecord:
+    problems = [replace(joint, parameter=name, others="fixed")]
+    problems += [replace(joint, parameter=name)] if len(joint.couplings) > 1 else []
+    scans = [Scan(each.model, next(iter(each.datasets.values())), name, each.scan) for each in problems]
+    ends = np.ravel([segment for scan in scans for segment in scan.below(_SCAN_LEVEL) or [scan.limits]])
+    reach = float(ends.min()), float(ends.max())
+    error = float(np.diff(scans[0].below(1.0) or [reach]).min() / 2)
+    return CouplingRecord(tuple(joint.model.bounds[joint.model.index(name)].tolist()), reach, error)
