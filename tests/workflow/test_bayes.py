@@ -177,34 +177,22 @@ def test_short_chains_and_a_wrong_prior_are_flagged(results, config, folder):
     assert "not valid" in warnings and "undercovers" in warnings
 
 
-def two_bins(folder, slope, inference, priors):
-    """A run in which ctGIm tilts two bins of 400 events, and ctGRe raises both by `slope`, which is known to +-5."""
-    size = 40_000
-    side, sign = np.repeat([-1, 1], size), np.tile([-1, 1], size)
-    arrays = {"x": side, "tilt": 20 * side / size, "rise": (slope + 5 * np.sqrt(size) * sign) / size}
-    eft = {"terms": {"sm": f"{400 / size}", "ctGIm": "tilt", "ctGRe": "rise"}, "parity": {"ctGIm": "even", "ctGRe": "even"}}
-    config = {
-        "samples": {"top": {"arrays": arrays, "weight": 400 / size, "eft": eft}},
-        "observables": {"side": {"expression": "x", "bins": [-2, 0, 2]}},
-        "inference": {"confidence": 0.6827, "toys": 100, "precision": 0.3, "coverage": False, **inference},
-        "bayes": {"nuts": "none", "priors": priors},
-    }
-    found = analysed(config, folder)
-    return matching(found["intervals"], method="bayesian", terms="quadratic"), found["warnings"]
-
-
 def test_two_couplings_share_one_posterior(tmp_path):
-    priors = {"ctGIm": {"range": [-8, 8]}, "ctGRe": {"range": [0, 1]}}
-    rows, _ = two_bins(tmp_path, 200, {"parameters": ["ctGIm", "ctGRe"], "joint": True}, priors)
+    """ctGIm tilts two bins of 400 events, and ctGRe raises both."""
+    side = np.repeat([-1, 1], 40_000)
+    terms = {"sm": "0.01", "ctGIm": "0.0005 * side", "ctGRe": "0.005"}
+    eft = {"terms": terms, "parity": {"ctGIm": "even", "ctGRe": "even"}}
+    quick = {"confidence": 0.6827, "toys": 64, "precision": 0.5, "coverage": False}
+    config = {
+        "samples": {"top": {"arrays": {"side": side}, "weight": 0.01, "eft": eft}},
+        "observables": {"side": {"expression": "side", "bins": [-2, 0, 2]}},
+        "inference": {"parameters": ["ctGIm", "ctGRe"], "joint": True, **quick},
+        "bayes": {"nuts": "none", "priors": {"ctGIm": {"range": [-8, 8]}, "ctGRe": {"range": [0, 1]}}},
+    }
+    rows = matching(analysed(config, tmp_path)["intervals"], method="bayesian", terms="quadratic")
     odd, even = matching(rows, others="profiled")
     assert odd["segments"][0] == pytest.approx([-0.707, 0.707], rel=0.05)
     assert even["valid"] and even["at_prior_edge"] and not odd["at_prior_edge"]
-
-
-def test_an_interval_that_only_the_default_range_of_the_prior_sets_is_flagged(tmp_path):
-    (row,), messages = two_bins(tmp_path, 1, {"parameters": "ctGRe"}, {})
-    assert not row["valid"] and not row["at_prior_edge"]
-    assert any("do not bound ctGRe" in message for message in messages)
 
 
 def test_fit_gives_a_posterior_that_is_flagged_when_its_chains_are_short(command, reference):

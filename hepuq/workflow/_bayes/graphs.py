@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from hepuq.bayes import BayesianNetwork, Variables, agrum
 from hepuq.config import PROCESS, Bayes, Config, Graph, GraphVariable
 from hepuq.core import InputError, Key, suggest, warn
-from hepuq.events import Request, SelectedEvents, Wanted, blamed
+from hepuq.events import Request, Scores, SelectedEvents, Wanted, blamed
 from hepuq.results import GraphRecord
-from hepuq.workflow._scoring import Scores
 
 MAX_STATES = 20
 MAX_CASES = 60

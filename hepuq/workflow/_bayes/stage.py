@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hepuq.config import Config
-from hepuq.events import Request, SelectedEvents
+from hepuq.events import Request, Scores, SelectedEvents
 from hepuq.results import Answers, BayesRecord, Failure, judged
 from hepuq.templates import FitTemplates
 from hepuq.workflow._bayes import efficiencies, graphs, posteriors, working_points
 from hepuq.workflow._run import Run
-from hepuq.workflow._scoring import Scores
 
 
 def request(config: Config) -> Request:

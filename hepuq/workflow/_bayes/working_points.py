@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from hepuq.bayes import UTILITIES, Array, Utility, check_cut, negative_cost, working_point
 from hepuq.config import Config, Costs, WorkingPoint
 from hepuq.core import InputError, suggest, warn
-from hepuq.events import SelectedEvents, blamed, half_of, named_samples
+from hepuq.events import Scores, SelectedEvents, blamed, half_of, named_samples
 from hepuq.results import UtilityCurve, WorkingPointRecord
 from hepuq.workflow._run import Run
-from hepuq.workflow._scoring import Scores
 
 FEWEST_BACKGROUND_EVENTS = 10
 
