@@ -32,6 +32,14 @@ from ._files import (
 from ._formats import check_version as check_version
 from ._hook_modules import state as state
 from ._hooks import Hook as Hook
+from ._overwriting import (
+    LOCK as LOCK,
+    MANIFEST as MANIFEST,
+    Destination as Destination,
+    Manifest as Manifest,
+    claimed as claimed,
+    published as published,
+)
 from ._parallel import (
     Executor as Executor,
     Pool as Pool,

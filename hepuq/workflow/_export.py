@@ -4,11 +4,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from hepuq.core import InputError, warn
+from hepuq.core import Destination, InputError, warn
 from hepuq.export import export_combine, export_hepdata, export_pyhf, export_root
 from hepuq.results import read_results, require_valid
 from hepuq.workflow._inputs import Inputs
-from hepuq.workflow._overwriting import Destination
 
 _FROM_RESULTS = {"pyhf": export_pyhf, "combine": export_combine, "root": export_root, "hepdata": export_hepdata}
 

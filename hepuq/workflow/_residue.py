@@ -5,10 +5,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hepuq.config import Config
-from hepuq.core import PARTIAL, InputError, digest, read_json, remove
+from hepuq.core import LOCK, MANIFEST, PARTIAL, Manifest, InputError, digest, read_json, remove
 from hepuq.events import blind_regions
 from hepuq.workflow._cache import ENTRY, USED, Cache
-from hepuq.workflow._folder import LOCK, MANIFEST, Manifest
 
 EVERY_REGION = "*"
 

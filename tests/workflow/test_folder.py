@@ -8,7 +8,7 @@ from hepuq.core._errors import warn
 from hepuq.core._parallel import Pool, Serial
 from hepuq.core._table import Table, TableWriter
 from hepuq.workflow._cache import Cache, Resumable
-from hepuq.workflow._folder import claimed, published
+from hepuq.core import claimed, published
 
 
 def publish(folder, files, fail=False):
