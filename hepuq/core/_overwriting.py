@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -15,7 +15,6 @@ from filelock import FileLock, Timeout
 from hepuq.core._errors import InputError
 from hepuq.core._files import PARTIAL, atomic, checksum, digest, read_json, remove, write_json
 from hepuq.core._formats import check_version
-from hepuq.core._records import from_json
 
 MANIFEST = "hepuq-folder.json"
 LOCK = ".hepuq-lock"
@@ -99,18 +98,18 @@ class Manifest:
     folder: Path
     files: dict[str, list[str]]
     """By command."""
-    checksums: dict[str, list[str]] = field(default_factory=dict)
+    checksums: dict[str, list[str]]
     """By file. One that is being replaced has two."""
-    views: dict[str, list[str]] | None = None
+    views: dict[str, list[str]] | None
     """For each hash of the collision events that a run here could see, the regions that were open. None if unknown."""
 
     @classmethod
     def of(cls, folder: Path) -> Self:
         if not (folder / MANIFEST).exists():
-            return cls(folder, {}, views={})
+            return cls(folder, {}, {}, {})
         stored = read_json(folder / MANIFEST)
         check_version(stored, _MANIFEST_VERSION, folder / MANIFEST)
-        manifest = from_json(cls, stored | {"folder": folder})
+        manifest = cls(folder, stored["files"], stored.get("checksums", {}), stored.get("views"))
         if stored["format_version"] == 1:
             manifest.checksums = {n: [checksum(folder / n)] for n in manifest.listed if (folder / n).is_file()}
         return manifest

@@ -22,19 +22,20 @@ def likelihood_records(options: Inference, fitted: Sequence[FitTemplates], *, se
     records = []
     for templates in fitted if options.joint or len(options.parameters) <= _FEW_COUPLINGS else ():
         with suppress(InputError):  # a joint model that the run did not ask for must not stop it
-            records.append(
-                likelihood_record(Problem(options, templates, options.parameters[0], "quadratic", seed=seed))
-            )
+            records.append(likelihood_record(options, templates, seed=seed))
     return records
 
 
-def likelihood_record(problem: Problem) -> LikelihoodRecord:
-    """The likelihood of a problem's observable in all the measured couplings."""
-    joint = replace(problem, terms="quadratic", others="profiled")
+def likelihood_record(
+    options: Inference, templates: FitTemplates, *, seed: int, flat_asymmetry: bool = False
+) -> LikelihoodRecord:
+    """One observable's likelihood in all the measured couplings. The keywords are those of `Problem`."""
+    first = options.parameters[0]
+    joint = Problem(options, templates, first, "quadratic", "profiled", seed=seed, flat_asymmetry=flat_asymmetry)
     kind, data = next(iter(joint.datasets.items()))
     couplings = {name: _coupling(joint, name) for name in joint.couplings}
     nuisances = dict(joint.likelihood.nuisances)
-    return LikelihoodRecord(joint.binned.observable, couplings, nuisances, joint.asymmetries, kind, data.counts)
+    return LikelihoodRecord(templates.observable, couplings, nuisances, joint.asymmetries, kind, data.counts)
 
 
 def _coupling(joint: Problem, name: str) -> CouplingRecord:
