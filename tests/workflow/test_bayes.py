@@ -182,7 +182,7 @@ def test_two_couplings_share_one_posterior(tmp_path):
     side = np.repeat([-1, 1], 40_000)
     terms = {"sm": "0.01", "ctGIm": "0.0005 * side", "ctGRe": "0.005"}
     eft = {"terms": terms, "parity": {"ctGIm": "even", "ctGRe": "even"}}
-    quick = {"confidence": 0.6827, "toys": 64, "precision": 0.5, "coverage": False}
+    quick = {"confidence": 0.6827, "toys": 100, "precision": 0.5, "coverage": False}
     config = {
         "samples": {"top": {"arrays": {"side": side}, "weight": 0.01, "eft": eft}},
         "observables": {"side": {"expression": "side", "bins": [-2, 0, 2]}},
