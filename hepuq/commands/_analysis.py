@@ -80,12 +80,12 @@ def compare(
     scheduler: Scheduler = None,
 ) -> None:
     """Race equivariant against unconstrained training."""
-    from hepuq.report import ratios, table
+    from hepuq.report import race_tables
     from hepuq.workflow import compare, opened_run
 
     with opened_run(config, output, workers=workers, seed=seed, scheduler=scheduler, replaces_results=False) as started:
         results = compare(started, observable, seeds, epochs)
-    print(table(results), ratios(results), sep="\n\n", end="\n\n")
+    print(*race_tables(results), sep="\n\n", end="\n\n")
     print(f"Page: {Path(output, 'compare.html').absolute()}")
 
 

@@ -1,15 +1,25 @@
 """The options of a learnt observable."""
 
+import math
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from hepuq.core import Hook, InputError, Names, Strict, listed, shorthand, suggest
-from hepuq.events import Expression
+from hepuq.events import Expression, Inputs
+from hepuq.models import (
+    BACKBONES,
+    IMPOSED,
+    Architecture,
+    Augmentation,
+    FeatureSet,
+    Parity,
+    Schedule,
+    Symmetry,
+    Training,
+)
 from hepuq.symmetry import Feature
-
-Parity = Literal["odd", "even"]
 
 
 class Parities(Strict):
@@ -22,8 +32,10 @@ class Parities(Strict):
     beam_exchange: Parity = "even"
     """Under py -> -py and pz -> -pz."""
 
-    def feature(self, expression: str) -> Feature:
-        return Feature(expression, *(-1 if word == "odd" else 1 for word in (self.cp, self.mirror, self.beam_exchange)))
+
+def _features(declared: dict[str, Parities]) -> tuple[Feature, ...]:
+    signs = {"odd": -1, "even": 1}
+    return tuple(Feature(text, signs[p.cp], signs[p.mirror], signs[p.beam_exchange]) for text, p in declared.items())
 
 
 def _one_word(given: Any) -> Any:
@@ -70,9 +82,9 @@ class Regression(Strict):
 class Design(Strict):
     """The shape of the network."""
 
-    features: Literal["geometric", "cartesian"] = "geometric"
+    features: FeatureSet = "geometric"
     """What is computed from the momenta: pT, eta, pair angles and pair masses, or px, py and pz as they stand."""
-    backbone: Literal["mlp", "set", "attention"] = "mlp"
+    backbone: Literal[*BACKBONES] = "mlp"  # type: ignore[valid-type]
     """`set` and `attention` share their weights between like objects, and cost several times more for each event."""
     module: Hook | None = None
     """Your own backbone: a function of the numbers of inputs and outputs that returns a torch module."""
@@ -104,7 +116,7 @@ class TrainingOptions(Strict):
     """Events in each step."""
     learning_rate: float = Field(default=3e-3, gt=0, le=1)
     """AdamW's rate at the peak of the schedule."""
-    schedule: Literal["one_cycle", "cosine", "constant"] = "one_cycle"
+    schedule: Schedule = "one_cycle"
     """`one_cycle` rises for a tenth of the steps and then falls linearly to 0."""
     patience: int | None = Field(default=5, ge=1)
     """Stop after this many epochs without a better loss on the stopping events; null never stops. The best weights
@@ -118,7 +130,7 @@ class TrainingOptions(Strict):
     """For `classify`: the share of each label that is spread over all classes."""
     balance: bool = True
     """For `classify`: give each class the same total weight. Otherwise the outputs follow the expected yields."""
-    augment: Annotated[list[Literal["cp", "mirror", "beam_exchange", "rotation"]], BeforeValidator(listed)] = []
+    augment: Annotated[list[Augmentation], BeforeValidator(listed)] = []
     """Maps that are applied at random in each epoch. They teach a symmetry that `symmetry` does not impose."""
     symmetry_penalty: float = Field(default=0.0, ge=0)
     """The strength of the term (f(x) + f(CP x))^2, for `symmetry: none`."""
@@ -148,7 +160,7 @@ class NetworkOptions(Strict):
     """For each object, further expressions such as `btag`: a list of even ones, or each with its parity."""
     event_features: Declared = {}
     """Event-level expressions: a list of even ones, or each with its parity."""
-    symmetry: Literal["full", "cp", "mirror", "none"] = "full"
+    symmetry: Symmetry = "full"
     """The maps under which the network is exactly odd (for a CP-odd target) or unchanged (for any other)."""
     network: Design = Design()
     """The shape of the network."""
@@ -158,6 +170,28 @@ class NetworkOptions(Strict):
     @property
     def learnt(self) -> bool:
         return any(target is not None for target in (self.learn, self.classify, self.regress))
+
+    @property
+    def network_inputs(self) -> Inputs:
+        extras = {name: _features(declared) for name, declared in self.object_features.items()}
+        return Inputs(self.inputs, extras, _features(self.event_features), IMPOSED[self.symmetry])
+
+    @property
+    def architecture(self) -> Architecture:
+        design = self.network
+        backbone = design.module or design.backbone
+        return Architecture(self.symmetry, design.features, backbone, tuple(design.hidden), design.dropout)
+
+    def training_settings(self, events: int) -> Training:
+        """For this many training events."""
+        options, steps = self.training, math.ceil(max(events, 1) / self.training.batch_size)
+        same = ("batch_size", "learning_rate", "schedule", "patience", "weight_decay", "symmetry_penalty", "device")
+        return Training(
+            epochs=options.epochs or min(max(Training.epochs, math.ceil(1000 / steps)), 100),
+            tame_tails=options.tame_tails and self.learn is not None,
+            augment=tuple(options.augment),
+            **{key: getattr(options, key) for key in same},
+        )
 
     @model_validator(mode="after")
     def _usable_inputs(self) -> Self:

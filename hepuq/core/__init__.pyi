@@ -63,6 +63,7 @@ from ._schema import (
 )
 from ._table import CHUNK as CHUNK, Table as Table, TableWriter as TableWriter
 from ._weighted import (
+    Roc as Roc,
     effective_size as effective_size,
     effective_size_of_sums as effective_size_of_sums,
     lasting_sums as lasting_sums,

@@ -5,7 +5,14 @@ from ._declarations.names import named_samples as named_samples
 from ._declarations.objects import Expression as Expression
 from ._declarations.sample import Sample as Sample
 from ._eft import EftBasis as EftBasis
-from ._folds import HELD_OUT as HELD_OUT, Role as Role, Splits as Splits, fold_of as fold_of, half_of as half_of
+from ._folds import (
+    HELD_OUT as HELD_OUT,
+    PerFold as PerFold,
+    Role as Role,
+    Splits as Splits,
+    fold_of as fold_of,
+    half_of as half_of,
+)
 from ._formats.files import is_remote as is_remote, open_events as open_events
 from ._formats.lhe import Lhe as Lhe
 from ._formats.source import Share as Share, Source as Source

@@ -8,6 +8,7 @@ __all__ = [
     "Architecture",
     "CrossEntropy",
     "Examples",
+    "History",
     "Monotonic",
     "Network",
     "Pinball",
@@ -16,5 +17,6 @@ __all__ = [
     "assert_equivariant",
     "fit",
     "load",
+    "perceptron",
     "save",
 ]

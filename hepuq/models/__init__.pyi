@@ -1,22 +1,39 @@
 from ._architecture import (
+    BACKBONES as BACKBONES,
     IMPOSED as IMPOSED,
     Architecture as Architecture,
     FeatureSet as FeatureSet,
+    Parity as Parity,
     Symmetry as Symmetry,
 )
 from ._backbones import perceptron as perceptron
 from ._batches import Batch as Batch
-from ._divergence import (
-    NEGATIVE_REGION as NEGATIVE_REGION,
-    DivergenceError as DivergenceError,
-    flees_negative_weight as flees_negative_weight,
-)
 from ._equivariance import assert_equivariant as assert_equivariant
 from ._examples import Examples as Examples
-from ._importance import permutation_importance as permutation_importance
-from ._losses import CrossEntropy as CrossEntropy, Loss as Loss, Pinball as Pinball, SquaredError as SquaredError
-from ._network import Network as Network
-from ._penalties import Monotonic as Monotonic, Penalty as Penalty
-from ._settings import Check as Check, History as History, Training as Training
+from ._fold import Fold as Fold, TrainingSet as TrainingSet
+from ._losses import CrossEntropy as CrossEntropy, Pinball as Pinball, SquaredError as SquaredError, loss_of as loss_of
+from ._network import Network as Network, one_thread as one_thread
+from ._penalties import Monotonic as Monotonic, Penalty as Penalty, summed_penalties as summed_penalties
+from ._performance import Importance as Importance, Overtraining as Overtraining, Performance as Performance
+from ._race import (
+    OverSeeds as OverSeeds,
+    Race as Race,
+    Standing as Standing,
+    Trial as Trial,
+    TrialResult as TrialResult,
+    race as race,
+)
+from ._settings import Augmentation as Augmentation, History as History, Schedule as Schedule, Training as Training
 from ._storage import load as load, save as save
+from ._targets import (
+    Target as Target,
+    TargetKind as TargetKind,
+    class_target as class_target,
+    coefficient_target as coefficient_target,
+    not_subtracted as not_subtracted,
+    primary_of as primary_of,
+    targets as targets,
+)
+from ._trained import BACKBONE as BACKBONE, Trained as Trained
 from ._trainer import fit as fit
+from ._trial import run_trial as run_trial

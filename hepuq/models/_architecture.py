@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, get_args
-
-from torch import nn
+from typing import TYPE_CHECKING, Literal, get_args
 
 from hepuq.core import InputError, one_of
 from hepuq.symmetry import Layout, Map
 
+if TYPE_CHECKING:
+    from torch import nn
+
+Parity = Literal["odd", "even"]
 Symmetry = Literal["full", "cp", "mirror", "none"]
 FeatureSet = Literal["geometric", "cartesian"]
-Backbone = Literal["mlp", "set", "attention"]
-Factory = Callable[[int, int], nn.Module]
+Factory = Callable[[int, int], "nn.Module"]
 
+BACKBONES = {"mlp": "Flat", "set": "Pairwise", "attention": "Pairwise"}
+"""The class in _backbones.py behind each choice. It is named and not imported, so that a config needs no torch."""
 IMPOSED: dict[str, tuple[Map, ...]] = {
     "none": (),
     "cp": ("cp",),
@@ -38,8 +41,8 @@ class Architecture:
 
     symmetry: Symmetry = "full"
     features: FeatureSet = "geometric"
-    backbone: Backbone | Factory = "mlp"
-    """A name, or a function of the numbers of inputs and outputs that returns a torch module."""
+    backbone: str | Factory = "mlp"
+    """One of `BACKBONES`, or a function of the numbers of inputs and outputs that returns a torch module."""
     hidden: tuple[int, ...] = (96, 96, 48)
     """The widths of the layers. A module of the user's gives `hidden[-1]` outputs."""
     dropout: float = 0.0
@@ -48,7 +51,7 @@ class Architecture:
         one_of(self.symmetry, get_args(Symmetry), "symmetry")
         one_of(self.features, get_args(FeatureSet), "features")
         if not callable(self.backbone):
-            one_of(self.backbone, get_args(Backbone), "backbone")
+            one_of(self.backbone, tuple(BACKBONES), "backbone")
         if not self.hidden or min(self.hidden) < 1 or not 0 <= self.dropout < 1:
             raise InputError("A network needs at least one hidden layer, positive widths and 0 <= dropout < 1.")
 
@@ -56,10 +59,6 @@ class Architecture:
     def mirrored(self) -> bool:
         """Whether the mirror is imposed. That is done by the form of the last layer, and needs no image."""
         return self.symmetry in ("mirror", "full")
-
-    @property
-    def pairwise(self) -> bool:
-        return self.backbone in ("set", "attention")
 
     def images(self, layout: Layout) -> list[tuple[Map, ...]]:
         """The images of an event that the backbone is evaluated on."""

@@ -1,7 +1,7 @@
 """The function g. Each backbone maps features (events, images, columns) to units (events, images, width).
 
-A `gated` backbone is odd under the mirror by its form: each unit is a function of the mirror-even features times a
-linear combination of the mirror-odd ones.
+The units are functions of the first `seen` features. A `gated` backbone is odd under the mirror by its form: each unit
+is multiplied by a linear combination of the other features, which are the mirror-odd ones.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from hepuq.core import InputError
-from hepuq.models._features import Column
+from hepuq.models._architecture import BACKBONES, Architecture
+from hepuq.models._features import Column, Features
+
+
+def backbone_class(design: Architecture) -> type["Flat | Pairwise"]:
+    return Flat if callable(design.backbone) else globals()[BACKBONES[design.backbone]]
 
 
 class SharedDropout(nn.Dropout):
@@ -29,23 +34,26 @@ def perceptron(widths: Sequence[int], dropout: float) -> nn.Sequential:
     return nn.Sequential(*(module for layer in layers for module in layer))
 
 
-def start_nonlinear(module: nn.Module) -> None:
-    """Widen torch's initial weights to those of He et al. (arXiv:1502.01852).
-
-    With torch's, SiLU layers start out nearly linear. A CP-odd function of raw momenta is at least cubic, so its
-    gradient then vanishes, and the training can stay on that plateau for all of its steps.
-    """
-    for layer in module.modules():
-        if isinstance(layer, nn.Linear):
-            nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
-
-
 class Flat(nn.Module):
-    """A module on the first `seen` features, and a gate on the others."""
+    """One module on all features at once: the user's, or else `layers`, which a new backbone overrides."""
 
-    def __init__(self, trunk: nn.Module, seen: int, gate: nn.Linear | None) -> None:
+    pairwise = False
+
+    def __init__(self, design: Architecture, features: Features, *, seen: int, gated: bool) -> None:
         super().__init__()
-        self.trunk, self.seen, self.gate = trunk, seen, gate
+        self.seen, width = seen, design.hidden[-1]
+        self.trunk = PerImage(design.backbone(seen, width), width) if callable(design.backbone) else self.layers(design)
+        self.gate = nn.Linear(len(features.columns) - seen, width, bias=False) if gated else None
+
+    def layers(self, design: Architecture) -> nn.Module:
+        """From `seen` numbers on the last axis to `hidden[-1]`."""
+        layers = perceptron([self.seen, *design.hidden], design.dropout)
+        if design.features == "cartesian":
+            # With torch's initial weights SiLU layers are nearly linear. A CP-odd function of raw momenta is at least
+            # cubic, so its gradient then vanishes. These are the wider ones of He et al. (arXiv:1502.01852).
+            for linear in layers[::3]:
+                nn.init.kaiming_uniform_(linear.weight, nonlinearity="relu")
+        return layers
 
     def forward(self, features: Tensor) -> Tensor:
         units = self.trunk(features[..., : self.seen])
@@ -86,28 +94,25 @@ class Pairwise(nn.Module):
     `attention`, by softmax weights. The last layer sums over pairs, so the order of like objects does not matter.
     """
 
+    pairwise = True
+    """It takes each pair in both orders, and like features must be standardised alike."""
     kinds: Tensor
     present: Tensor
 
-    def __init__(
-        self,
-        columns: Sequence[Column],
-        kinds: Sequence[int],
-        hidden: Sequence[int],
-        dropout: float,
-        *,
-        seen: int,
-        gated: bool,
-        attention: bool,
-    ) -> None:
+    def __init__(self, design: Architecture, features: Features, *, seen: int, gated: bool) -> None:
         super().__init__()
+        columns, hidden, dropout = features.columns, design.hidden, design.dropout
+        kinds = [kind for kind, slots in enumerate(features.layout.objects) for _ in range(slots.count)]
+        if not kinds:
+            raise InputError(f"The {design.backbone} backbone needs objects among its inputs. Use the mlp.")
+        attention = design.backbone == "attention"
         slots = range(len(kinds))
         self.objects = _Gather(columns, range(seen), [[(i,), ()] for i in slots])
         self.pairs = _Gather(columns, range(seen), [[(i, j)] for i in slots for j in slots])
         self.odd = _Gather(columns, range(seen, len(columns)), [[(i, j), (i,), ()] for i in slots for j in slots])
         present = [index for index, column in enumerate(columns) if column.quantity == "present" and column.slots]
         self.register_buffer("present", torch.tensor(present[: len(kinds)]), persistent=False)
-        self.register_buffer("kinds", torch.eye(max(kinds) + 1)[list(kinds)], persistent=False)
+        self.register_buffer("kinds", torch.eye(max(kinds) + 1)[kinds], persistent=False)
         self.encode = perceptron([self.objects.width + max(kinds) + 1, hidden[0]], dropout)
         widths = [hidden[0], *hidden]
         self.messages = nn.ModuleList(_Messages(a, self.pairs.width, b, dropout) for a, b in pairwise(widths))

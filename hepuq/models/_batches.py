@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import torch
@@ -12,9 +11,9 @@ from torch import Tensor
 
 from hepuq.models._examples import Examples
 from hepuq.models._network import CHUNK
+from hepuq.models._settings import Augmentation
 from hepuq.symmetry import Layout
 
-Augmentation = Literal["cp", "mirror", "beam_exchange", "rotation"]
 Prepare = Callable[[Tensor], Tensor]
 Transform = Callable[[NDArray, NDArray, np.random.Generator], tuple[NDArray, NDArray]]
 

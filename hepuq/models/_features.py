@@ -6,14 +6,15 @@ into a finite change of the output, and the image of an event would no longer ge
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations, permutations
-from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepuq.symmetry import KINEMATICS, Feature, Layout, Map
+from hepuq.models._architecture import Architecture
+from hepuq.symmetry import KINEMATICS, Feature, Layout
 
 SOFT = 1e-6
 """In GeV^2. It keeps the direction of an absent or very soft object finite."""
@@ -46,32 +47,25 @@ class _Quantity:
 class Features(nn.Module):
     """Maps events (n, layout.width) to the features of their images (n, images, columns), the mirror-even ones first.
 
-    Each image is a sequence of maps. `invariant` asks for features that a rotation about the beam leaves unchanged,
-    and adds the size of each mirror-odd input. `ordered` gives each pair in both orders. Without `charges` only
-    products of two charges are kept.
+    Where the mirror is imposed they are `invariant`: a rotation about the beam leaves them unchanged, and the size of
+    each mirror-odd input is added. `ordered` gives each pair in both orders. Unless the architecture needs the
+    `charges`, only products of two are kept.
     """
 
     order: Tensor
     signs: Tensor
     keep: Tensor
 
-    def __init__(
-        self,
-        layout: Layout,
-        kind: Literal["geometric", "cartesian"],
-        images: Sequence[Sequence[Map]],
-        *,
-        invariant: bool,
-        ordered: bool,
-        charges: bool,
-    ) -> None:
+    def __init__(self, layout: Layout, design: Architecture, *, ordered: bool) -> None:
         super().__init__()
-        self.layout, self.kind, self.invariant, self.charges = layout, kind, invariant, charges
+        self.layout, self.kind, self.ordered = layout, design.features, ordered
+        self.invariant, self.charges = design.mirrored, design.needs_charges(layout)
         self.slots = [(slots, f"{slots.name}[{i}]") for slots in layout.objects for i in range(slots.count)]
         self.singles = [(slot,) for slot in range(len(self.slots))]
         self.pairs = list((permutations if ordered else combinations)(range(len(self.slots)), 2))
         # Mapping the column numbers themselves gives each image's order and signs.
-        numbers = np.stack([_mapped(layout, np.arange(1.0, layout.width + 1), maps) for maps in images], axis=1)
+        numbers = np.arange(1.0, layout.width + 1)
+        numbers = np.stack([reduce(layout.image, maps, numbers) for maps in design.images(layout)], axis=1)
         self.register_buffer("order", torch.from_numpy(np.abs(numbers) - 1).long(), persistent=False)
         self.register_buffer("signs", torch.from_numpy(np.sign(numbers)[..., None]), persistent=False)
         self.columns, keep = self._select()
@@ -167,9 +161,3 @@ class Features(nn.Module):
         yield _Quantity(feature.name, values, owners, odd=feature.mirror < 0)
         if feature.mirror < 0 and self.invariant:
             yield _Quantity(f"|{feature.name}|", values.abs(), owners)
-
-
-def _mapped(layout: Layout, x: np.ndarray, maps: Sequence[Map]) -> np.ndarray:
-    for name in maps:
-        x = layout.image(x, name)
-    return x

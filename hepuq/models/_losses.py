@@ -1,5 +1,6 @@
 """What a network minimises. A loss maps outputs (events, outputs) and targets to one number per event."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,6 +11,13 @@ from scipy.special import expit, softmax
 from torch import Tensor, nn
 
 from hepuq.core import InputError, as_number
+
+NEGATIVE_SIGMAS = 3.5
+NEGATIVE_REGION = "negative weights outweigh positive ones in part of the inputs. Leave out events that are subtracted."
+
+
+class DivergenceError(InputError):
+    """A training that has left no usable network."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,24 @@ class CrossEntropy:
 
 
 Loss = SquaredError | Pinball | CrossEntropy
+LossFunction = Callable[[Tensor, Tensor], Tensor]
+
+
+def loss_of(kind: str, quantiles: tuple[float, ...], label_smoothing: float = 0.0) -> Loss:
+    if kind == "classifier":
+        return CrossEntropy(label_smoothing)
+    return Pinball(quantiles) if quantiles else SquaredError()
+
+
+def flees_negative_weight(loss: LossFunction, outputs: Tensor, target: Tensor, weight: Tensor) -> bool:
+    """Whether the events whose loss lies furthest above that of an output of 0 have a clearly negative total weight.
+
+    That tells a region where a loss has no minimum from overfitting to single negative weights. They must be events
+    that the network has not seen.
+    """
+    rise = loss(outputs, target) - loss(torch.zeros_like(outputs), target)
+    ordered = weight.double()[rise.argsort(descending=True)]
+    return bool((ordered.cumsum(0) < -NEGATIVE_SIGMAS * ordered.square().cumsum(0).sqrt()).any())
 
 
 def check_targets(loss: object, target: NDArray[np.float64], outputs: int, *, odd: bool) -> None:

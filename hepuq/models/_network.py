@@ -1,7 +1,8 @@
 """Networks whose symmetry is exact for any weights."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Literal, get_args
 
 import numpy as np
@@ -10,17 +11,26 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from hepuq.core import InputError, as_array, as_floats, by_name, one_of
-from hepuq.models._architecture import Architecture
-from hepuq.models._backbones import Flat, Pairwise, PerImage, perceptron, start_nonlinear
+from hepuq.models._architecture import Architecture, Parity
+from hepuq.models._backbones import backbone_class
 from hepuq.models._features import Features
 from hepuq.symmetry import Layout
-
-Parity = Literal["odd", "even"]
 
 CHUNK = 1024
 """Events at a time, so that the layers stay in the processor's cache."""
 LIMIT = 10.0
 """Standardised features are clipped here, which keeps their parity."""
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The order of a sum, and so its rounding, depends on the number of threads."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class Size(nn.Module):
@@ -87,19 +97,11 @@ class Network(nn.Module):
         super().__init__()
         one_of(parity, get_args(Parity), "parity")
         self.layout, self.architecture, self.target_parity, self.outputs = layout, architecture, parity, outputs
-        images = architecture.images(layout)
-        self.features = Features(
-            layout,
-            architecture.features,
-            images,
-            invariant=architecture.mirrored,
-            ordered=architecture.pairwise,
-            charges=architecture.needs_charges(layout),
-        )
+        self.features = Features(layout, architecture, ordered=backbone_class(architecture).pairwise)
         self.register_buffer("shift", torch.zeros(len(self.features.columns)))
         self.register_buffer("scale", torch.ones(len(self.features.columns)))
         self.register_buffer("adapted", torch.tensor(False))
-        signs = [-1 if "cp" in maps and parity == "odd" else 1 for maps in images]
+        signs = [-1 if "cp" in maps and parity == "odd" else 1 for maps in architecture.images(layout)]
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             head = nn.Linear(architecture.hidden[-1], outputs, bias=self.parity != "odd")
@@ -152,37 +154,18 @@ class Network(nn.Module):
                 "No function of these inputs is odd under the mirror and unchanged by rotation about the beam. Give "
                 "at least two objects, or an event feature with odd parity."
             )
-        if design.pairwise:
-            kinds = [kind for kind, slots in enumerate(self.layout.objects) for _ in range(slots.count)]
-            if not kinds:
-                raise InputError(f"The {design.backbone} backbone needs objects among its inputs. Use the mlp.")
-            attention = design.backbone == "attention"
-            return Pairwise(columns, kinds, design.hidden, design.dropout, seen=seen, gated=gated, attention=attention)
-        width = design.hidden[-1]
-        trunk: nn.Module
-        if callable(design.backbone):
-            trunk = PerImage(design.backbone(seen, width), width)
-        else:
-            trunk = perceptron([seen, *design.hidden], design.dropout)
-            if design.features == "cartesian":
-                start_nonlinear(trunk)
-        return Flat(trunk, seen, nn.Linear(len(columns) - seen, width, bias=False) if gated else None)
+        return backbone_class(design)(design, self.features, seen=seen, gated=gated)
 
     def _tensor(self, x: Tensor | ArrayLike) -> Tensor:
-        events = (
-            x if isinstance(x, Tensor) else torch.from_numpy(as_floats(by_name(x, self.layout.columns), "x").copy())
-        )
-        if events.dim() != 2 or events.shape[1] != self.layout.width:
-            raise InputError(
-                f"The inputs must have the shape (events, {self.layout.width}), not {tuple(events.shape)}."
-            )
-        return events.to(self.shift.device)
+        if not isinstance(x, Tensor):
+            x = torch.from_numpy(as_floats(by_name(x, self.layout.columns), "x").copy())
+        if x.dim() != 2 or x.shape[1] != self.layout.width:
+            raise InputError(f"The inputs must have the shape (events, {self.layout.width}), not {tuple(x.shape)}.")
+        return x.to(self.shift.device)
 
     def _evaluated(self, method: Callable[["Network", Tensor], Tensor], x: ArrayLike) -> NDArray[np.float64]:
-        exact, events = (
-            copy.deepcopy(self).to("cpu", torch.float64).eval(),
-            as_array(by_name(x, self.layout.columns), "x"),
-        )
+        exact = copy.deepcopy(self).to("cpu", torch.float64).eval()
+        events = as_array(by_name(x, self.layout.columns), "x")
         with torch.no_grad():
             chunks = (exact._tensor(events[start : start + CHUNK]) for start in range(0, max(len(events), 1), CHUNK))
             return torch.cat([method(exact, chunk) for chunk in chunks]).numpy()

@@ -1,6 +1,6 @@
 """Terms that are added to the loss. A penalty maps (network, batch) to a scalar tensor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +68,11 @@ class SymmetryPenalty:
     def __call__(self, network: Network, batch: Batch) -> Tensor:
         direct, image = _same_masks(network, batch.prepared, batch.derived(self.image))
         return self.strength * (direct - self.sign * image).square().mean()
+
+
+def summed_penalties(penalties: Sequence[Penalty], network: Network, batch: Batch) -> Tensor:
+    first, *others = (penalty(network, batch) for penalty in penalties)
+    return sum(others, first)
 
 
 def _same_masks(network: Network, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

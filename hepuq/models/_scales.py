@@ -52,7 +52,7 @@ def _groups(network: Network) -> list[list[int]]:
     groups: dict[Hashable, list[int]] = {}
     for index, column in enumerate(network.features.columns):
         shared = column.quantity, len(column.slots), column.odd
-        groups.setdefault(shared if network.architecture.pairwise else index, []).append(index)
+        groups.setdefault(shared if network.features.ordered else index, []).append(index)
     return list(groups.values())
 
 

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from hepuq.core import InputError, one_of
-from hepuq.models._batches import Augmentation
 
+Augmentation = Literal["cp", "mirror", "beam_exchange", "rotation"]
 Schedule = Literal["one_cycle", "cosine", "constant"]
 Optimiser = Literal["adamw", "sgd"]
 
@@ -87,3 +87,7 @@ class History:
     stopped_early: bool
     ran_away: bool = False
     """Whether negative weights drove the loss down without bound. The network is left with weights from before."""
+
+    def curve(self, quantity: str) -> list[Any]:
+        """One attribute of every check."""
+        return [getattr(check, quantity) for check in self.checks]

@@ -2,13 +2,12 @@
 
 import json
 import os
-from dataclasses import fields
 from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 
-from hepuq.core import InputError, check_version
+from hepuq.core import InputError, check_version, from_json, write_json
 from hepuq.models._architecture import Architecture, Factory
 from hepuq.models._network import Network
 from hepuq.symmetry import Layout
@@ -18,19 +17,17 @@ FORMAT_VERSION = 1
 
 def save(network: Network, folder: str | os.PathLike[str]) -> None:
     """Write `network.json` and `weights.safetensors` into a folder."""
-    path = Path(folder)
-    path.mkdir(parents=True, exist_ok=True)
-    design = {field.name: getattr(network.architecture, field.name) for field in fields(Architecture)}
+    path, design = Path(folder), network.architecture
     description = {
         "format_version": FORMAT_VERSION,
-        "layout": network.layout.to_json(),
-        "architecture": {**design, "backbone": None if callable(design["backbone"]) else design["backbone"]},
+        "layout": network.layout,
+        "architecture": {**vars(design), "backbone": None if callable(design.backbone) else design.backbone},
         "parity": network.target_parity,
         "outputs": network.outputs,
         "features": network.feature_names,
     }
+    write_json(path / "network.json", description)
     save_model(network, str(path / "weights.safetensors"))
-    (path / "network.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
 
 
 def load(folder: str | os.PathLike[str], backbone: Factory | None = None) -> Network:
@@ -43,7 +40,7 @@ def load(folder: str | os.PathLike[str], backbone: Factory | None = None) -> Net
         if design["backbone"] is None and backbone is None:
             raise InputError(f"The network in {path} has a backbone of your own. Pass its function as `backbone`.")
         design |= {"backbone": design["backbone"] or backbone, "hidden": tuple(design["hidden"])}
-        layout = Layout.from_json(stored["layout"])
+        layout = from_json(Layout, stored["layout"])
         network = Network(layout, Architecture(**design), parity=stored["parity"], outputs=stored["outputs"])
         if network.feature_names != stored["features"]:
             raise InputError(f"The network in {path} was trained on other features than this hepuq computes.")

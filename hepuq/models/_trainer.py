@@ -15,9 +15,16 @@ from torch import Tensor, nn
 
 from hepuq.core import InputError
 from hepuq.models._batches import Batch, Prepare, Stream, augmented
-from hepuq.models._divergence import NEGATIVE_REGION, DivergenceError, flees_negative_weight
 from hepuq.models._examples import Examples
-from hepuq.models._losses import CrossEntropy, Loss, SquaredError, check_targets
+from hepuq.models._losses import (
+    NEGATIVE_REGION,
+    CrossEntropy,
+    DivergenceError,
+    Loss,
+    SquaredError,
+    check_targets,
+    flees_negative_weight,
+)
 from hepuq.models._network import CHUNK, Body, Network
 from hepuq.models._optimiser import Optimiser
 from hepuq.models._penalties import Penalty, SymmetryPenalty

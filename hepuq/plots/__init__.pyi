@@ -7,6 +7,7 @@ from ._bayes import (
     plot_working_point as plot_working_point,
 )
 from ._belt import plot_belt as plot_belt
+from ._compare import race_asymmetries as race_asymmetries, race_losses as race_losses, race_sizes as race_sizes
 from ._distributions import distributions as distributions
 from ._intervals import METHODS as METHODS, TERMS as TERMS, coverage as coverage, percent as percent
 from ._model_uncertainty import shallow_posterior as shallow_posterior, uncertainty_parts as uncertainty_parts

@@ -1,6 +1,6 @@
 from ._answer import summary as summary
 from ._blocks import Grid as Grid, Plot as Plot, Section as Section, Text as Text
-from ._compare import compare_sections as compare_sections, ratios as ratios, table as table
+from ._compare import compare_sections as compare_sections, race_tables as race_tables
 from ._contents import sections as sections, title as title
 from ._page import named_plots as named_plots, write_page as write_page
 from ._workspace import workspace_sections as workspace_sections

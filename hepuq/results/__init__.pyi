@@ -17,6 +17,7 @@ from ._inference import (
     matching as matching,
 )
 from ._likelihood import CouplingRecord as CouplingRecord, LikelihoodRecord as LikelihoodRecord
+from ._networks import CompareRecord as CompareRecord, NetworkRecord as NetworkRecord
 from ._run import RunRecord as RunRecord
 from ._stored import FORMAT_VERSION as FORMAT_VERSION, read_results as read_results, stored_results as stored_results
 from ._verdict import (

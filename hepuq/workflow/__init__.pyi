@@ -1,6 +1,6 @@
 from ._apply import apply as apply
 from ._cluster import opened_executor as opened_executor
-from ._compare.race import compare as compare
+from ._compare import compare as compare
 from ._cutflow import cutflow as cutflow, cutflow_table as cutflow_table
 from ._export import export as export
 from ._fit import Questions as Questions, fit_workspace as fit_workspace

@@ -3,6 +3,7 @@ import pytest
 import torch
 import vector
 
+from hepuq.models import Architecture
 from hepuq.models._features import Features
 from hepuq.symmetry import Feature, Layout, Slots
 
@@ -14,7 +15,7 @@ def test_geometric_features_agree_with_the_vector_package():
         "lep": {"px": p[0, :, :2], "py": p[1, :, :2], "pz": p[2, :, :2], "charge": [[1, -1]]},
         "met": {"px": p[0, :, 2:], "py": p[1, :, 2:]},
     }
-    features = Features(layout, "geometric", [()], invariant=True, ordered=False, charges=True)
+    features = Features(layout, Architecture("mirror", "geometric"), ordered=False)
     values = features(torch.tensor(layout.pack(objects)))[:, 0].numpy()
     found = dict(zip((column.name for column in features.columns), values.T, strict=True))
     a, b, met = (
@@ -38,7 +39,7 @@ def test_geometric_features_agree_with_the_vector_package():
 def test_declared_features_come_from_their_own_columns():
     extras, spin = (Feature("btag"), Feature("pull", mirror=-1)), Feature("spin", cp=-1, mirror=-1)
     layout = Layout((Slots("lep", 1), Slots("jet", 2, extras=extras)), (spin,))
-    features = Features(layout, "cartesian", [()], invariant=True, ordered=False, charges=True)
+    features = Features(layout, Architecture("mirror", "cartesian"), ordered=False)
     values = features(-torch.arange(1.0, layout.width + 1)[None])[0, 0].tolist()
     found = dict(zip((column.name for column in features.columns), values, strict=True))
     for name, column in {"btag(jet[0])": "jet[0].btag", "pull(jet[1])": "jet[1].pull", "spin": "spin"}.items():

@@ -1,0 +1,61 @@
+"""`hepuq compare`: the race of equivariant against unconstrained training, on a config's events."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from hepuq.core import InputError, from_json, jsonable, suggest, warn, write_json
+from hepuq.events import Request, Splits
+from hepuq.models import Trial, TrialResult, race, run_trial
+from hepuq.report import compare_sections, write_page
+from hepuq.results import CompareRecord
+from hepuq.workflow._folder import published
+from hepuq.workflow._reading import read
+from hepuq.workflow._run import Run
+from hepuq.workflow._run_folder import provenance
+from hepuq.workflow._training.examples import request
+from hepuq.workflow._training.stage import FoldTask, fold_tasks
+
+FORMAT_VERSION = 1
+SPLITS = Splits(folds=5, stop=0.15)
+TITLE = "Equivariant against unconstrained training"
+
+
+def compare(run: Run, observable: str | None, seeds: int, epochs: int) -> CompareRecord:
+    """Run the race, and write compare.json, compare.html and the plots."""
+    fold = _fold(run, observable)
+
+    def train(trials: list[Trial], label: str) -> Iterable[TrialResult]:
+        return run.executor.map(partial(_cached, fold), trials, label=label)
+
+    found = race(train, run.seed("search"), [run.seed("race", n) for n in range(seeds)], epochs)
+    events = {role: len(fold.rows(role)) for role in ("train", "stop", "test")}
+    about = {"observable": fold.name, "parameter": fold.data.target.outputs[0], "events": events}
+    stored = jsonable({"format_version": FORMAT_VERSION, **about, **vars(found), **provenance(run.config)})
+    record = from_json(CompareRecord, stored)
+    with published(run.folder, "compare") as staging:
+        write_json(staging / "compare.json", stored)
+        write_page(staging / "compare.html", TITLE, compare_sections(record), run.executor)
+    warn(*record.warnings)
+    return record
+
+
+def _cached(fold: FoldTask, trial: Trial) -> TrialResult:
+    return from_json(TrialResult, fold.cache.json("trial", [fold.identity, trial], partial(run_trial, fold, trial)))
+
+
+def _fold(run: Run, name: str | None) -> FoldTask:
+    learnt = [other for other, observable in run.config.observables.items() if observable.learn]
+    if not learnt or (name is not None and name not in learnt):
+        wanted = f"'{name}' is none.{suggest(name, learnt)}" if name else "The config has none."
+        raise InputError(f"compare needs an observable with `learn`. {wanted}", ("observables",))
+    name = name or learnt[0]
+    # Event features are physics put in by hand, at a cost in time that the race could not count.
+    inputs = replace(request(run.config).inputs[name], features=())
+    if not inputs.objects:
+        raise InputError("compare needs objects as `inputs`.", ("observables", name))
+    fold = replace(fold_tasks(run, read(run, Request(inputs={name: inputs})), name)[0], splits=SPLITS)
+    if fold.data.target.parity != "odd":
+        raise InputError("compare needs a CP-odd coefficient.", ("observables", name))
+    fold.check()
+    return fold

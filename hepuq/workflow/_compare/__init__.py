@@ -1,1 +1,0 @@
-"""`hepuq compare`."""
