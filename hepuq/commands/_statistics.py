@@ -60,7 +60,8 @@ def fit(
     """Fit a HistFactory workspace. Without options, give the best fit."""
     from hepuq.core import dumps
     from hepuq.report import workspace_summary
-    from hepuq.workflow import Questions, fit_workspace
+    from hepuq.results import Questions, WorkspaceSource, printed_json
+    from hepuq.workflow import fit_workspace
 
     questions = Questions(
         poi=poi,
@@ -80,12 +81,12 @@ def fit(
         draws=draws,
         seed=Questions.seed if seed is None else seed,
     )
-    source = {"source": workspace, "measurement": measurement, "patches": patch or [], "patch_name": patch_name}
+    source = WorkspaceSource(workspace, measurement, patch or [], patch_name)
     results = fit_workspace(source, questions, output, workers, scheduler)
-    print(dumps(results) if json else workspace_summary(results))
+    print(dumps(printed_json(results)) if json else workspace_summary(results))
     if output and not json:
         print(f"\nReport: {Path(output, 'fit.html').absolute()}")
-    if not results["valid"]:
+    if not results.valid:
         raise typer.Exit(NOT_VALID)
 
 
@@ -117,9 +118,9 @@ def poisson(
     json: Json = False,
 ) -> None:
     """Feldman-Cousins interval on the signal in a count."""
-    from hepuq.report import _counting as _interval
+    from hepuq.report import poisson_answer
 
-    _show(*_interval.poisson(observed, background, cl), json)
+    _show(*poisson_answer(observed, background, cl), json)
 
 
 @interval.command()
@@ -130,9 +131,9 @@ def gaussian(
     json: Json = False,
 ) -> None:
     """Feldman-Cousins interval on a mean that cannot be negative."""
-    from hepuq.report import _counting as _interval
+    from hepuq.report import gaussian_answer
 
-    _show(*_interval.gaussian(observed, sigma, cl), json)
+    _show(*gaussian_answer(observed, sigma, cl), json)
 
 
 @interval.command()
@@ -143,12 +144,13 @@ def binomial(
     json: Json = False,
 ) -> None:
     """Clopper-Pearson interval on a fraction, beside Wilson's and Wald's."""
-    from hepuq.report import _counting as _interval
+    from hepuq.report import binomial_answer
 
-    _show(*_interval.binomial(successes, trials, cl), json)
+    _show(*binomial_answer(successes, trials, cl), json)
 
 
-def _show(record: dict[str, Any], text: str, json: bool) -> None:
+def _show(record: object, text: str, json: bool) -> None:
     from hepuq.core import dumps
+    from hepuq.results import printed_json
 
-    print(dumps(record) if json else text)
+    print(dumps(printed_json(record)) if json else text)

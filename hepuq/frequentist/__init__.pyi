@@ -37,11 +37,10 @@ from ._eft import (
     detector_asymmetries as detector_asymmetries,
     eft_likelihood as eft_likelihood,
     eft_model as eft_model,
-    is_simulation as is_simulation,
     kept_monomials as kept_monomials,
 )
 from ._few_events import MANY_EVENTS as MANY_EVENTS
-from ._fit import compiled_gradient as compiled_gradient, fit as fit, fit_many as fit_many, solve as solve
+from ._fit import Fit as Fit, compiled_gradient as compiled_gradient, fit as fit, fit_many as fit_many, solve as solve
 from ._goodness import (
     POOR_FIT as POOR_FIT,
     GoodnessOfFit as GoodnessOfFit,
@@ -53,7 +52,7 @@ from ._granularity import (
     Granularity as Granularity,
     simulation_doubt as simulation_doubt,
 )
-from ._intervals import FeldmanCousins as FeldmanCousins, ToyBelt as ToyBelt, feldman_cousins as feldman_cousins
+from ._intervals import ToyBelt as ToyBelt, feldman_cousins as feldman_cousins
 from ._likelihood import Likelihood as Likelihood, Nuisance as Nuisance
 from ._limits import cls_test as cls_test, discovery_significance as discovery_significance, upper_limit as upper_limit
 from ._minuit import minuit_fit as minuit_fit, positive_start as positive_start

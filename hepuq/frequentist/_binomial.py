@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from hepuq.core import InputError, as_floats
+from hepuq.core import InputError, as_floats, effective_size_of_sums
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def weighted_clopper_pearson(passed: ArrayLike, failed: ArrayLike, *, cl: float 
             "between 0 and 1. Use more events, or merge categories."
         )
     fraction = good.sum() / total
-    trials = total**2 / (np.sum(good**2) + np.sum(bad**2))
+    trials = float(effective_size_of_sums(total, np.sum(good**2) + np.sum(bad**2)))
     variance = ((1 - fraction) ** 2 * np.sum(good**2) + fraction**2 * np.sum(bad**2)) / total**2
     if 0 < fraction < 1:
         trials = min(trials, fraction * (1 - fraction) / variance)

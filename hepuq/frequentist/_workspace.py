@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepuq.core import InputError, suggest, warn
+from hepuq.frequentist._likelihood import Likelihood, Nuisance, Row
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._patches import Source, label, load, patched, shallow
 from hepuq.frequentist._specification import BinScale, Data, Modifier, Parameter, Rate, Sample, Scale, Shape
@@ -24,6 +25,7 @@ from hepuq.frequentist._workspace_schema import (
     validate,
 )
 
+_PER_BIN = Nuisance("simulation statistics", "per-bin nuisances")
 _LEAST_FACTOR = 1e-9
 """Stands for a normsys factor of 0. The interpolation holds f, f ln f and f ln^2 f, which all vanish with f."""
 TIE_SAMPLES = ("hepuq_tie_constant", "hepuq_tie_coupling", "hepuq_tie_copy1", "hepuq_tie_copy2")
@@ -31,15 +33,12 @@ TIE_SAMPLES = ("hepuq_tie_constant", "hepuq_tie_coupling", "hepuq_tie_copy1", "h
 
 
 @dataclass(frozen=True)
-class Workspace:
-    """One measurement of a workspace."""
+class Workspace(Likelihood):
+    """One measurement of a workspace. Its `channels` are in the order of their names."""
 
-    model: Model
     data: Data
     poi: str | None
     """The parameter of interest, if the measurement names one that a sample has."""
-    channels: Mapping[str, slice]
-    """The bins of each channel, in the order of their names."""
 
 
 def read_workspace(
@@ -100,7 +99,14 @@ def _build(spec: WorkspaceSpec, measurement: Measurement, poi: str | None) -> Wo
     model = Model([parameter for group in parameters.values() for parameter in group], samples, bins)
     data = model.observe(np.concatenate([observed[name] for name in spans]))
     poi = _poi(measurement, parameters) if poi is None else model.names[model.index(poi)]
-    return Workspace(model, data, poi, spans)
+    rows = tuple(Row(sample.name, channel.name) for channel, sample, _ in listed)
+    nuisances = {
+        p.name: _PER_BIN if by_name[name][0].modifier.type in ("staterror", "shapesys") else Nuisance()
+        for name, group in parameters.items()
+        for p in group
+        if p.constraint
+    }
+    return Workspace(model, spans, rows, nuisances, data, poi)
 
 
 def _uses(channel: ChannelSpec, sample: SampleSpec) -> list[Use]:

@@ -1,26 +1,13 @@
-from ._checks import (
-    coverage_failures as coverage_failures,
-    interval_failures as interval_failures,
-    noise_failure as noise_failure,
-    quadratic_share as quadratic_share,
-    rests_on_noise as rests_on_noise,
-)
-from ._coverage import studies as studies
-from ._details import Region as Region, Term as Term, correlation as correlation, regions as regions, yields as yields
+from ._checks import rests_on_noise as rests_on_noise
+from ._coverage import measured_coverage as measured_coverage
+from ._details import Region as Region, Term as Term, regions as regions
+from ._eft import answer_problem as answer_problem, diagnose_problem as diagnose_problem, problems as problems
 from ._options import Inference as Inference
 from ._posterior import (
     asymmetry_record as asymmetry_record,
     credible_intervals as credible_intervals,
     posterior_record as posterior_record,
-    workspace_posterior as workspace_posterior,
 )
 from ._problem import TERMS as TERMS, Problem as Problem
-from ._records import (
-    Record as Record,
-    coverage_records as coverage_records,
-    interval_records as interval_records,
-    matching as matching,
-    scan_record as scan_record,
-    verdict_records as verdict_records,
-)
-from ._workspace_verdict import FUNDAMENTAL as FUNDAMENTAL, judged as judged
+from ._sign_tests import counted_signs as counted_signs, injected_signs as injected_signs, tested_signs as tested_signs
+from ._workspace import answer_workspace as answer_workspace

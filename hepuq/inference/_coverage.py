@@ -1,61 +1,54 @@
 """The coverage study of a run: which true points, and drawn from what."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
-from hepuq.core import InputError, warn
+from hepuq.core import Executor, InputError, warn
 from hepuq.frequentist import (
     MAX_NESTED_CL,
     Channel,
-    CoveragePoint,
     Covers,
+    Likelihood,
     Model,
     Scan,
     Template,
     chi_squared,
-    coverage_study,
     inverse,
-    is_simulation,
     quartic,
 )
+from hepuq.inference._driver import Driver, Seeds
 from hepuq.inference._problem import Problem
-from hepuq.workflow import Run
+from hepuq.results import Answers
 
 LARGEST_BIAS = 0.15  # that the noise of the two halves may give the estimate, in units of its error
 HALVINGS = 10
 BIAS_SIGMAS = 3.5
 NEAR = 0.15  # a true value this close to a point of an interval, in units of its width, stands for that point
 
-Study = tuple[dict[str, Any], list[CoveragePoint]]
 
-
-def studies(run: Run, problem: Problem, methods: Mapping[str, Covers] | None = None) -> Iterator[Study]:
-    """The labels and the points for each source that the config asks for. The default methods are FC and Wilks."""
-    options = problem.options.coverage
+def measured_coverage(
+    problem: Problem, executor: Executor, seeds: Seeds, methods: Mapping[str, Covers] | None = None
+) -> Answers:
+    """The `coverage` and `verdicts` from each source that the options ask for. The default methods are FC and Wilks."""
+    options, found, observable = problem.options.coverage, Answers(), problem.binned.observable
     cls = [cl for cl in problem.options.confidence if cl <= MAX_NESTED_CL]
-    if options is None or not cls or problem.binned.observable not in (options.observables or problem.config.fitted):
-        return
-    values = true_values(problem)
-    if not values:
-        return
-    seed = run.seed("coverage", *problem.labels.values())
-    study = partial(coverage_study, methods=methods, cls=cls, trials=options.trials, executor=run.resumable)
+    if not (
+        options and cls and observable in (options.observables or [observable]) and (values := true_values(problem))
+    ):
+        return found
+    study = partial(Driver.of(problem, executor, seeds).coverage, methods=methods, cls=cls, trials=options.trials)
     if "model" in options.sources:
-        points = study(problem.model, problem.parameter, values, seed=seed)
-        for displaced in _displacements(problem, values[-1], options.displacement):
-            points += study(problem.model, problem.parameter, values[-1:], seed=seed, displaced=displaced)
-        yield {**problem.labels, "source": "model"}, points
+        found += study(problem.model, values, _displacements(problem, values[-1], options.displacement))
     if "events" in options.sources and (halves := _halves(problem, values)):
-        model, source, fraction = halves
+        fitted, source, fraction = halves
         sparse = sorted({values[0], values[len(values) // 2], values[-1]})
-        allowance = partial(_shortfall, model, problem.parameter)
-        points = study(model, problem.parameter, sparse, seed=seed + 1, source=source, allowance=allowance)
-        yield {**problem.labels, "source": "events", "luminosity_fraction": fraction}, points
+        allowance = partial(_shortfall, fitted, problem.parameter)
+        found += study(fitted.model, sparse, luminosity_fraction=fraction, source=source, allowance=allowance)
+    return found
 
 
 def true_values(problem: Problem) -> list[float]:
@@ -97,14 +90,14 @@ def _possible(model: Model, truth: Mapping[str, float]) -> bool:
 
 
 def _displacements(problem: Problem, value: float, size: float) -> list[dict[str, float]]:
-    model = problem.model
-    systematics = [model.names[i] for i in model.normal if not is_simulation(model.names[i])]
+    model, simulation = problem.model, problem.likelihood.simulation
+    systematics = [model.names[i] for i in model.normal if model.names[i] not in simulation]
     both = [dict.fromkeys(systematics, sign * size) for sign in (1, -1)] if systematics and size else []
     return [displaced for displaced in both if _possible(model, {**displaced, problem.parameter: value})]
 
 
-def _halves(problem: Problem, values: Sequence[float]) -> tuple[Model, Model, float] | None:
-    """The models that fit and that generate, and the fraction of the luminosity at which they are compared.
+def _halves(problem: Problem, values: Sequence[float]) -> tuple[Likelihood, Model, float] | None:
+    """The likelihood that fits, the model that generates, and the fraction of the luminosity at which they do.
 
     The difference between the halves is one fixed fluctuation, which shifts every pseudo-experiment alike. The
     luminosity is halved until that shift is expected to be small beside the statistical error.
@@ -112,13 +105,15 @@ def _halves(problem: Problem, values: Sequence[float]) -> tuple[Model, Model, fl
     name = problem.parameter
     for fraction in 0.5 ** np.arange(HALVINGS + 1):
         try:
-            model, source = (problem.with_channels(_scaled(half, fraction)).model for half in problem.binned.halves)
+            fitted, source = (
+                problem.with_channels(_scaled(half, fraction)).likelihood for half in problem.binned.halves
+            )
         except InputError:
             break
-        if not all(_possible(each, {name: value}) for each in (model, source) for value in values):
+        if not all(_possible(each.model, {name: value}) for each in (fitted, source) for value in values):
             break
-        if max(_bias(model, name, value) for value in values) <= LARGEST_BIAS:
-            return model, source, float(fraction)
+        if max(_bias(fitted, name, value) for value in values) <= LARGEST_BIAS:
+            return fitted, source.model, float(fraction)
     warn(
         f"The coverage of {problem.title} was not measured on events: half of the simulation does not fix its "
         "templates well enough. Use fewer bins or more simulated events."
@@ -137,15 +132,15 @@ def _scaled(channels: Sequence[Channel], fraction: float) -> list[Channel]:
     ]
 
 
-def _bias(model: Model, name: str, value: float) -> float:
+def _bias(likelihood: Likelihood, name: str, value: float) -> float:
     """The standard deviation of the shift that two independent simulations give the estimate, over its error.
 
     A unit nuisance that is off by 1 shifts the estimate by their covariance. Where the quadratic term matters the
     estimate is not linear in the data, and the largest result within its error is taken.
     """
-    index = model.index(name)
+    model, index = likelihood.model, likelihood.model.index(name)
     shape = quartic(model, model.point({name: value}), index, model.free())
-    simulation = np.array([is_simulation(other) for other in model.names])
+    simulation = np.isin(model.names, likelihood.simulation)
     ratios = []
     for offset in (0.0,) if shape.convex else (-shape.width, 0.0, shape.width):
         row = inverse(model.information(model.point({name: value + offset})))[index]
@@ -153,7 +148,7 @@ def _bias(model: Model, name: str, value: float) -> float:
     return float(np.sqrt(max(ratios)))
 
 
-def _shortfall(model: Model, name: str, value: float, cl: float) -> float:
+def _shortfall(likelihood: Likelihood, name: str, value: float, cl: float) -> float:
     """The coverage that a Gaussian interval loses when the shift is `BIAS_SIGMAS` times its standard deviation."""
-    z, shift = np.sqrt(chi_squared(cl)), BIAS_SIGMAS * _bias(model, name, value)
+    z, shift = np.sqrt(chi_squared(cl)), BIAS_SIGMAS * _bias(likelihood, name, value)
     return max(0.0, float(cl - ndtr(z - shift) + ndtr(-z - shift)))

@@ -8,8 +8,21 @@ from ._bayes import (
 )
 from ._belt import plot_belt as plot_belt
 from ._compare import race_asymmetries as race_asymmetries, race_losses as race_losses, race_sizes as race_sizes
+from ._diagnostics import (
+    cls_scan as cls_scan,
+    correlation_matrix as correlation_matrix,
+    impact_ranking as impact_ranking,
+    nuisance_pulls as nuisance_pulls,
+    wilks_scan as wilks_scan,
+)
 from ._distributions import distributions as distributions
-from ._intervals import METHODS as METHODS, TERMS as TERMS, coverage as coverage, percent as percent
+from ._intervals import (
+    confidence_belt as confidence_belt,
+    confidence_regions as confidence_regions,
+    coverage_points as coverage_points,
+    likelihood_scan as likelihood_scan,
+    validity_scan as validity_scan,
+)
 from ._model_uncertainty import shallow_posterior as shallow_posterior, uncertainty_parts as uncertainty_parts
 from ._style import (
     BLUE as BLUE,
@@ -27,3 +40,4 @@ from ._uncertainty import (
     gate_curves as gate_curves,
     reliability_diagram as reliability_diagram,
 )
+from ._wording import METHODS as METHODS, TERMS as TERMS, percent as percent

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from hepuq.core import from_json, jsonable  # BRIDGE
-from hepuq.plots import MARGINALISATIONS, TERMS, coverage, percent, plot_corner, plot_posterior, plot_predictive
+from hepuq.plots import MARGINALISATIONS, TERMS, coverage_points, percent, plot_corner, plot_posterior, plot_predictive
 from hepuq.report._blocks import Block, Grid, Plot, Section, Text
-from hepuq.report._intervals import segments_text
+from hepuq.report._wording import segments_text
 from hepuq.results import CoverageRecord, IntervalRecord, MarginalRecord, PosteriorRecord, RunRecord, matching
 
 
@@ -38,10 +37,6 @@ def section(results: RunRecord) -> Section | None:
 
 def posterior_blocks(record: PosteriorRecord, confidence: Sequence[IntervalRecord] = ()) -> Iterator[Block]:
     """One posterior with its checks. `confidence` holds the Feldman-Cousins intervals to draw beside it."""
-    if isinstance(record, dict):  # BRIDGE
-        record, confidence = from_json(
-            tuple[PosteriorRecord, list[IntervalRecord]], jsonable([record, confidence])
-        )  # BRIDGE
     names = [marginal.parameter for marginal in record.marginals]
     source = " ".join(filter(None, (record.observable, record.terms, record.data)))
     name = " ".join([source, *names])
@@ -74,7 +69,7 @@ def _side_by_side(results: RunRecord) -> Grid:
         for interval in (confidence, credible):
             points = matching(results.coverage, method=interval.method, **problem)
             note = ", cut by the prior" if interval.at_prior_edge else ""
-            row += [segments_text(jsonable(interval)) + note if interval.valid else "not valid", _range_of(points)]
+            row += [segments_text(interval) + note if interval.valid else "not valid", _range_of(points)]
         rows.append([*row, MARGINALISATIONS[credible.marginalisation or "laplace"]])
     return Grid(
         "Coverage runs from the lowest to the highest true point, for the same pseudo-experiments. For the credible "
@@ -140,5 +135,5 @@ def _coverage_plots(points: Sequence[CoverageRecord], observable: str | None) ->
         yield Plot(
             f"credible coverage {observable} {parameter}" + " profiled" * (others == "profiled"),
             f"Coverage of both intervals on {parameter}, for the same pseudo-experiments.",
-            partial(coverage, {title: jsonable(column) for title, column in columns.items() if column}, parameter),
+            partial(coverage_points, {title: column for title, column in columns.items() if column}, parameter),
         )

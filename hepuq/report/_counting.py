@@ -1,6 +1,6 @@
 """What `hepuq interval` prints: for each kind of measurement, a JSON record and the same in words."""
 
-from typing import Any
+from dataclasses import replace
 
 from hepuq.frequentist import (
     BeltInterval,
@@ -10,19 +10,12 @@ from hepuq.frequentist import (
     wald,
     wilson,
 )
-
-FORMAT_VERSION = 1
-
-Answer = tuple[dict[str, Any], str]
+from hepuq.results import CountingRecord
 
 
-def poisson(observed: int, background: float, cl: float) -> Answer:
+def poisson_answer(observed: int, background: float, cl: float) -> tuple[CountingRecord, str]:
     result = feldman_cousins_poisson(observed, background, cl=cl)
-    record = _unified(result) | {
-        "observed": observed,
-        "background": background,
-        "upper_monotone": result.upper_monotone,
-    }
+    record = replace(_unified(result, observed), background=background, upper_monotone=result.upper_monotone)
     lines = [f"{100 * cl:.10g}% Feldman-Cousins interval on the signal: {_span(result.lower, result.upper)}"]
     if len(result.segments) > 1:
         pieces = " and ".join(_span(*segment, scale=result.upper - result.lower) for segment in result.segments)
@@ -35,29 +28,29 @@ def poisson(observed: int, background: float, cl: float) -> Answer:
     return record, "\n".join(lines)
 
 
-def gaussian(observed: float, sigma: float, cl: float) -> Answer:
+def gaussian_answer(observed: float, sigma: float, cl: float) -> tuple[CountingRecord, str]:
     result = feldman_cousins_gaussian(observed, sigma, cl=cl)
     text = f"{100 * cl:.10g}% Feldman-Cousins interval on a mean >= 0: {_span(result.lower, result.upper)}"
-    return _unified(result) | {"observed": observed, "sigma": sigma}, text
+    return replace(_unified(result, observed), sigma=sigma), text
 
 
-def binomial(successes: int, trials: int, cl: float) -> Answer:
+def binomial_answer(successes: int, trials: int, cl: float) -> tuple[CountingRecord, str]:
     exact = clopper_pearson(successes, trials, cl=cl)
-    record = _record("clopper_pearson", cl, exact.lower, exact.upper) | {"successes": successes, "trials": trials}
+    record = CountingRecord(method="clopper_pearson", cl=cl, lower=exact.lower, upper=exact.upper)
     lines = [f"{100 * cl:.10g}% Clopper-Pearson interval on the fraction: {_span(exact.lower, exact.upper)}"]
+    ends = {}
     for method in (wilson, wald):
         other = method(successes, trials, cl=cl)
-        record[method.__name__] = {"lower": other.lower, "upper": other.upper}
+        ends[method.__name__] = {"lower": other.lower, "upper": other.upper}
         lines.append(f"{method.__name__.title()}, which can undercover: {_span(other.lower, other.upper)}")
-    return record, "\n".join(lines)
+    return replace(record, successes=successes, trials=trials, wilson=ends["wilson"], wald=ends["wald"]), "\n".join(
+        lines
+    )
 
 
-def _record(method: str, cl: float, lower: float, upper: float) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "method": method, "cl": cl, "lower": lower, "upper": upper}
-
-
-def _unified(result: BeltInterval) -> dict[str, Any]:
-    return _record("feldman_cousins", result.cl, result.lower, result.upper) | {"segments": result.segments}
+def _unified(result: BeltInterval, observed: float) -> CountingRecord:
+    record = CountingRecord(method="feldman_cousins", cl=result.cl, lower=result.lower, upper=result.upper)
+    return replace(record, segments=result.segments, observed=observed)
 
 
 def _span(lower: float, upper: float, scale: float | None = None) -> str:

@@ -1,28 +1,23 @@
 """The report's sections on the sign test and on the fits' nuisance parameters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from hepuq.plots import _diagnostics as plots, distributions
+from hepuq.plots import correlation_matrix, distributions, impact_ranking, nuisance_pulls
 from hepuq.report._blocks import Block, Grid, Plot, Section, Text
-from hepuq.report._workspace_text import breakdown_text, goodness_text
-from hepuq.results import failures_of
+from hepuq.report._wording import breakdown_text, goodness_text
+from hepuq.results import Answers, ChannelYields, DiagnosticsRecord, FitRecord, SignTestRecord, failures_of
+from hepuq.templates import StackedHistogram
 
-Record = Mapping[str, Any]
-
-FELDMAN_COUSINS = {"method": "feldman_cousins"}
 RANKED = 12
 PULLS_PER_PLOT = 40
 POOR_FIT = 0.01
-STAGES = {"prefit": "Bin, before the fit", "postfit": "Bin, after the fit"}
 
 
-def asymmetry_section(results: Record) -> Section | None:
-    tests = results.get("asymmetries")
-    if not tests:
+def asymmetry_section(results: Answers) -> Section | None:
+    if not results.asymmetries:
         return None
     blocks: list[Block] = [
         Text(
@@ -35,83 +30,75 @@ def asymmetry_section(results: Record) -> Section | None:
             "The asymmetry (N+ − N−) / (N+ + N−) in percent, with its statistical 68.3% Clopper-Pearson interval and "
             "the two-sided p-value. An expected row shows the precision for the Standard Model yield.",
             ["Observable", "Region", "Data", "N+", "N−", "Asymmetry", "Interval", "Without signal", "p", "σ"],
-            [_asymmetry_row(test) for test in tests],
+            [_asymmetry_row(test) for test in results.asymmetries],
         ),
     ]
     return Section("Sign test", blocks)
 
 
-def section(results: Record) -> Section | None:
+def section(results: Answers) -> Section | None:
     blocks: list[Block] = []
-    for fit in results.get("diagnostics", ()):
-        subject = f"{fit['observable']} {fit['parameter']}"
-        text = f"From {fit['observable']}, {fit['data']}: {breakdown_text(fit['parameter'], fit['breakdown'])}"
-        if fit["asimov_at"] is not None:
-            text += f" The plots are for the Asimov data at {fit['parameter']} = {fit['asimov_at']:g}, because at 0 a "
+    for fit in results.diagnostics:
+        subject = f"{fit.observable} {fit.parameter}"
+        text = f"From {fit.observable}, {fit.data}: {breakdown_text(fit.parameter, fit.breakdown)}"
+        if fit.asimov_at is not None:
+            text += f" The plots are for the Asimov data at {fit.parameter} = {fit.asimov_at:g}, because at 0 a "
             text += "nuisance that respects the symmetry has no impact on an odd coupling."
-        if fit["valid"] and fit["breakdown"]["valid"] and not failures_of(fit | FELDMAN_COUSINS, results["failures"]):
+        if fit.valid and fit.breakdown.valid and not failures_of(fit, results.failures, method="feldman_cousins"):
             blocks.append(Text(text))
         else:
             blocks.append(Text(f"The fit of {subject} is not valid. Its plots may show why.", "warning"))
-        if test := fit["goodness_of_fit"]:
-            blocks.append(Text(goodness_text(test), "warning" if test["p_value"] < POOR_FIT else "plain"))
-        blocks += nuisance_plots(fit, fit["parameter"], subject, pulls=fit["data"] != "expected")
-        blocks += yield_plots(fit, fit["data"], subject, first_bin=1)
+        if test := fit.goodness_of_fit:
+            blocks.append(Text(goodness_text(test), "warning" if test.p_value < POOR_FIT else "plain"))
+        blocks += nuisance_plots(fit, fit.parameter, subject, pulls=fit.data != "expected")
+        blocks += yield_plots(fit.channels, fit.data, subject, first_bin=1)
     intro = Text("Errors here are from the likelihood scan, with quadratic terms and the other couplings at 0.")
     return Section("Fit diagnostics", [intro, *blocks]) if blocks else None
 
 
-def nuisance_plots(fit: Record, parameter: str | None, subject: str = "", pulls: bool = True) -> Iterator[Plot]:
-    estimates = fit["estimates"]
-    if fit.get("impacts"):
-        caption = f"The nuisances with the largest impact on {parameter}, of {len(fit['impacts'])}, and their pulls."
-        draw = partial(plots.ranking, fit["impacts"][:RANKED], estimates, parameter or "", subject)
+def nuisance_plots(
+    fit: DiagnosticsRecord | FitRecord, parameter: str | None, subject: str = "", pulls: bool = True
+) -> Iterator[Plot]:
+    estimates = fit.estimates
+    if fit.impacts:
+        caption = f"The nuisances with the largest impact on {parameter}, of {len(fit.impacts)}, and their pulls."
+        draw = partial(impact_ranking, fit.impacts[:RANKED], estimates, parameter or "", subject)
         yield Plot(f"impacts {subject}", caption, draw)
-    constrained = [estimate for estimate in estimates if estimate["pull"] is not None]
+    constrained = [estimate for estimate in estimates if np.isfinite(estimate.pull)]
     if pulls and constrained:
-        largest = sorted(constrained, key=lambda estimate: -abs(estimate["pull"]))[:PULLS_PER_PLOT]
+        largest = sorted(constrained, key=lambda estimate: -abs(estimate.pull))[:PULLS_PER_PLOT]
         caption = f"The {len(largest)} largest pulls of {len(constrained)}. A short bar means a constraint by the data."
-        yield Plot(f"pulls {subject}", caption, partial(plots.pulls, largest, subject))
-    if len(estimates) > 1:
+        yield Plot(f"pulls {subject}", caption, partial(nuisance_pulls, largest, subject))
+    if fit.correlation and len(estimates) > 1:
         caption = "The parameters with the strongest correlations."
-        yield Plot(f"correlations {subject}", caption, partial(plots.correlations, **fit["correlation"], title=subject))
+        yield Plot(f"correlations {subject}", caption, partial(correlation_matrix, fit.correlation, subject))
 
 
-def yield_plots(fit: Record, kind: str, subject: str = "", first_bin: int = 0) -> Iterator[Plot]:
+def yield_plots(channels: Sequence[ChannelYields], kind: str, subject: str = "", first_bin: int = 0) -> Iterator[Plot]:
     """Bins are numbered as the nuisances are: from 0 in a workspace and from 1 in a run."""
     data = "data" if kind == "observed" else "pseudo-data"
-    for channel in fit["channels"]:
-        panels = [_panel(channel, stage, first_bin) for stage in STAGES]
-        title = ", ".join(filter(None, [subject, channel["name"], "" if kind == "observed" else data]))
-        caption = f"{channel['name']} before and after the fit to the {data}. The bands are propagated linearly."
-        yield Plot(f"postfit {subject} {channel['name']}", caption, partial(distributions, panels, title))
+    for channel in channels:
+        panels = list(_panels(channel, first_bin))
+        title = ", ".join(filter(None, [subject, channel.name, "" if kind == "observed" else data]))
+        caption = f"{channel.name} before and after the fit to the {data}. The bands are propagated linearly."
+        yield Plot(f"postfit {subject} {channel.name}", caption, partial(distributions, panels, title))
 
 
-def _panel(channel: Record, stage: str, first_bin: int) -> Record:
-    error = np.nan_to_num(np.array(channel[stage]["error"], dtype=float))
-    return {
-        "label": STAGES[stage],
-        "edges": np.arange(len(error) + 1) + first_bin - 0.5,
-        "processes": channel[stage]["processes"],
-        "error_down": error,
-        "error_up": error,
-        "observed": channel["counts"],
-        "blind": False,
-    }
+def _panels(channel: ChannelYields, first_bin: int) -> Iterator[StackedHistogram]:
+    for stage, predicted in ("before", channel.prefit), ("after", channel.postfit):
+        yield StackedHistogram(
+            label=f"Bin, {stage} the fit",
+            edges=np.arange(len(channel.counts) + 1) + first_bin - 0.5,
+            processes=predicted.processes,
+            error_down=np.nan_to_num(predicted.error),
+            error_up=np.nan_to_num(predicted.error),
+            observed=channel.counts,
+        )
 
 
-def _asymmetry_row(test: Record) -> list[object]:
-    interval = f"[{100 * test['lower']:.3g}, {100 * test['upper']:.3g}]"
-    outcome = [None, None] if test["data"] == "expected" else [test["p_value"], round(test["significance"], 2)]
-    null = f"{100 * test['expected']:.3g} ± {100 * test['uncertainty']:.2g}" if test["uncertainty"] else "0"
-    counts = [test["positive"], test["negative"]]
-    return [
-        test["observable"],
-        test["region"],
-        test["data"],
-        *counts,
-        100 * test["asymmetry"],
-        interval,
-        null,
-        *outcome,
-    ]
+def _asymmetry_row(test: SignTestRecord) -> list[object]:
+    interval = f"[{100 * test.lower:.3g}, {100 * test.upper:.3g}]"
+    outcome = [None, None] if test.data == "expected" else [test.p_value, round(test.significance, 2)]
+    null = f"{100 * test.expected:.3g} ± {100 * test.uncertainty:.2g}" if test.uncertainty else "0"
+    what = [test.observable, test.region, test.data]
+    return [*what, test.positive, test.negative, 100 * test.asymmetry, interval, null, *outcome]

@@ -1,58 +1,55 @@
 """The page of `hepuq fit`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
-from hepuq.inference import matching
-from hepuq.plots import _diagnostics, _intervals
+from hepuq.core import jsonable
+from hepuq.plots import cls_scan, coverage_points, wilks_scan
 from hepuq.report._bayes import posterior_blocks
 from hepuq.report._blocks import Block, Grid, Plot, Section, Text
 from hepuq.report._diagnostics import nuisance_plots, yield_plots
-from hepuq.report._workspace_text import answers, failures, has_answers, headline, valid
+from hepuq.report._intervals import scan_plots
+from hepuq.report._wording import failure_texts
+from hepuq.report._workspace_text import answers, headline
+from hepuq.results import FitRecord, ScanRecord, matching
 
 
-def workspace_sections(results: Mapping[str, Any]) -> list[Section]:
-    problems: list[Block] = [Text(message, "warning") for message in (*failures(results), *results["warnings"])]
-    yields = Section("Before and after the fit", list(yield_plots(results, results["data"])))
-    if not has_answers(results):
+def workspace_sections(results: FitRecord) -> list[Section]:
+    problems: list[Block] = [Text(message, "warning") for message in (*failure_texts(results), *results.warnings)]
+    yields = Section("Before and after the fit", list(yield_plots(results.channels or [], results.data)))
+    if results.fundamental_failures:
         return [Section("Answer", [*problems, *map(Text, answers(results))]), yields]
     estimates = Grid(
         "Errors come from the Hessian. Pulls and constraints are in units of each nuisance's own uncertainty.",
         ["Parameter", "Value", "Error", "Pull", "Constraint", "At bound"],
-        [list(estimate.values()) for estimate in results["estimates"]],
+        [list(jsonable(estimate).values()) for estimate in results.estimates],
     )
-    best = [f"{e['name']} = {e['value']:.4g}" for e in results["estimates"] if e["name"] == results["poi"]]
+    best = [f"{e.name} = {e.value:.4g}" for e in results.estimates if e.name == results.poi]
     answer: list[Block] = [
         *problems,
-        Text(", at ".join([headline(results), *best]), "good" if results["valid"] else "warning"),
+        Text(", at ".join([headline(results), *best]), "good" if results.valid else "warning"),
         *map(Text, answers(results)),
         *_plots(results),
     ]
-    exact = matching(results.get("intervals", []), method="feldman_cousins", valid=True)
-    posterior = results.get("posterior")
+    exact = matching(results.intervals or [], method="feldman_cousins", valid=True)
     return [
         Section("Answer", answer),
-        Section("Posterior", list(posterior_blocks(posterior, exact)) if posterior else []),
+        Section("Posterior", list(posterior_blocks(results.posterior, exact)) if results.posterior else []),
         yields,
-        Section("Parameters", [*nuisance_plots(results, results["poi"]), estimates]),
+        Section("Parameters", [*nuisance_plots(results, results.poi), estimates]),
     ]
 
 
-def _plots(results: Mapping[str, Any]) -> Iterator[Plot]:
-    failed = {failure["check"] for failure in results["failures"]}
-    poi, scan = results["poi"], None if failed & {"interval", "coverage"} else results.get("scan")
-    if scan and "belt" in scan:
-        intervals = matching(results["intervals"], method="feldman_cousins")
-        caption = "A value is accepted (bars) where the curve is below the critical value from toys."
-        yield Plot("scan", caption, partial(_intervals.likelihood_scan, [scan], [intervals], poi))
-        caption = "The range of best-fit values among the toys that the test accepts."
-        yield Plot("belt", caption, partial(_intervals.confidence_belt, [scan], poi))
+def _plots(results: FitRecord) -> Iterator[Plot]:
+    poi = str(results.poi)
+    scan = None if any(failure.check in ("interval", "coverage") for failure in results.failures) else results.scan
+    if isinstance(scan, ScanRecord):
+        yield from scan_plots([scan], results.intervals or [], poi)
     elif scan:
-        yield Plot("scan", "The profile likelihood ratio.", partial(_diagnostics.wilks_scan, scan, poi))
-    if "coverage" in results:
+        yield Plot("scan", "The profile likelihood ratio.", partial(wilks_scan, scan, poi))
+    if results.coverage:
         caption = "Coverage on fresh pseudo-experiments, with 68% Clopper-Pearson errors."
-        yield Plot("coverage", caption, partial(_intervals.coverage, {"": results["coverage"]}, poi))
-    for limit in valid(results.get("limits", ())):
+        yield Plot("coverage", caption, partial(coverage_points, {"": results.coverage}, poi))
+    for limit in matching(results.limits or [], valid=True):
         caption = "The limit is where CLs crosses the horizontal line."
-        yield Plot(f"cls {limit['method']}", caption, partial(_diagnostics.cls_scan, limit, poi))
+        yield Plot(f"cls {limit.method}", caption, partial(cls_scan, limit, poi))

@@ -10,10 +10,28 @@ from ._bayes import (
     UtilityCurve as UtilityCurve,
     WorkingPointRecord as WorkingPointRecord,
 )
+from ._fit import (
+    CountingRecord as CountingRecord,
+    FitRecord as FitRecord,
+    Questions as Questions,
+    WorkspaceSource as WorkspaceSource,
+    printed_json as printed_json,
+)
 from ._inference import (
     Answers as Answers,
+    ChannelYields as ChannelYields,
+    ContourRecord as ContourRecord,
+    Correlation as Correlation,
     CoverageRecord as CoverageRecord,
+    DiagnosticsRecord as DiagnosticsRecord,
     IntervalRecord as IntervalRecord,
+    PredictedYields as PredictedYields,
+    ProfileCurve as ProfileCurve,
+    ScanRecord as ScanRecord,
+    SignTestRecord as SignTestRecord,
+    ValidityRecord as ValidityRecord,
+    VerdictRecord as VerdictRecord,
+    WilksScan as WilksScan,
     matching as matching,
 )
 from ._likelihood import CouplingRecord as CouplingRecord, LikelihoodRecord as LikelihoodRecord
@@ -21,10 +39,10 @@ from ._networks import CompareRecord as CompareRecord, NetworkRecord as NetworkR
 from ._run import RunRecord as RunRecord
 from ._stored import FORMAT_VERSION as FORMAT_VERSION, read_results as read_results, stored_results as stored_results
 from ._verdict import (
+    DataKind as DataKind,
     Failure as Failure,
-    Record as Record,
+    Labels as Labels,
     failed_answers as failed_answers,
-    failure as failure,
     failures_of as failures_of,
     judge as judge,
     judged as judged,

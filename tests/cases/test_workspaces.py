@@ -197,7 +197,7 @@ def test_undercoverage_fails_only_the_interval_that_is_the_answer(fit, monkeypat
     def never(model, data, tested, cls, rng):
         return np.zeros((len(data.counts), len(cls)))
 
-    monkeypatch.setattr("hepuq.workflow._fit.wilks_covers", never)
+    monkeypatch.setattr("hepuq.inference._workspace.wilks_covers", never)
     spec, options = counting(150, 100), ("--coverage", "--trials", 20, "--cl", 0.6827)
     results = fit(spec, "--scan", *options, status=3)
     assert "--feldman-cousins" in results["failures"][0]["message"]

@@ -6,7 +6,6 @@ import uproot
 from scipy import stats
 
 import hepuq
-from hepuq.inference._records import matching
 from hepuq.report._blocks import Plot
 from hepuq.report._diagnostics import asymmetry_section, section
 
@@ -25,9 +24,7 @@ def analyse(small_analysis, samples, tmp_path_factory):
         config["luminosity"] = 20
         config["samples"]["collisions"] = {"files": str(samples / "twb_dilepton.root"), "data": True}
         config["inference"] = None if inference.get("off") else config["inference"] | inference
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("hepuq.workflow._run_folder.write_page", lambda *_: None)  # drawing takes most of the time
-            return hepuq.run(config, folder, workers=1, unblind=unblind).data
+        return hepuq.run(config, folder, workers=1, unblind=unblind, report=False)
 
     return run
 
@@ -43,9 +40,9 @@ def signs(samples):
 
 def test_blind_data_reach_no_diagnostic(analyse, signs):
     results = analyse()
-    (test,), (fit,) = results["asymmetries"], results["diagnostics"]
+    (test,), (fit,) = results.data["asymmetries"], results.data["diagnostics"]
     assert (test["data"], fit["data"], fit["goodness_of_fit"]) == ("expected", "expected", None)
-    total = sum(sum(t["yields"]) for t in results["templates"][0]["channels"][0]["templates"] if not t["monomial"])
+    total = sum(sum(t["yields"]) for t in results.data["templates"][0]["channels"][0]["templates"] if not t["monomial"])
     assert (test["asymmetry"], test["upper"]) == pytest.approx((0, total**-0.5), rel=0.02)
     assert not any(f" {count}," in json.dumps([test, fit]) for count in signs)
     assert fit["estimates"][0]["value"] == pytest.approx(fit["asimov_at"], rel=1e-3)
@@ -55,27 +52,27 @@ def test_blind_data_reach_no_diagnostic(analyse, signs):
 @pytest.mark.parametrize("options", [{"unblind": True}, {"off": True}])
 def test_visible_data_get_the_exact_sign_test_with_or_without_a_fit(analyse, signs, options):
     results = analyse(**options)
-    (test,) = results["asymmetries"]
+    (test,) = results.data["asymmetries"]
     assert (test["data"], test["positive"], test["negative"]) == ("observed", *signs)
     assert test["p_value"] == pytest.approx(stats.binomtest(signs[0], sum(signs)).pvalue)
-    assert asymmetry_section(results).blocks[1].rows[0][3:5] == list(signs)
+    assert asymmetry_section(results.record).blocks[1].rows[0][3:5] == list(signs)
 
 
 def test_data_that_the_model_cannot_describe_fail_the_goodness_of_fit(analyse):
     results = analyse(unblind=True)
-    assert results["diagnostics"][0]["goodness_of_fit"]["p_value"] < 0.01
-    blocks = section(results).blocks
+    assert results.data["diagnostics"][0]["goodness_of_fit"]["p_value"] < 0.01
+    blocks = section(results.record).blocks
     assert any("Goodness" in block.text and block.tone == "warning" for block in blocks if hasattr(block, "text"))
     assert all(block.draw().axes for block in blocks if isinstance(block, Plot))
 
 
 def test_an_injected_coupling_shows_in_the_sign_test_and_fits_well(analyse):
     results = analyse(inject={"ctGIm": 8}, fluctuate=True)
-    (test,) = matching(results["asymmetries"], data="injected")
-    channel = results["templates"][0]["channels"][0]
+    (test,) = (test for test in results.data["asymmetries"] if test["data"] == "injected")
+    channel = results.data["templates"][0]["channels"][0]
     counts = sum(
         8 ** len(t["monomial"]) * np.array(t["yields"]) for t in channel["templates"] if "ctGRe" not in t["monomial"]
     )
     assert test["asymmetry"] == pytest.approx(counts @ channel["signs"] / counts.sum(), abs=4 / np.sqrt(counts.sum()))
     assert test["significance"] > 3
-    assert results["diagnostics"][0]["goodness_of_fit"]["p_value"] > 0.01
+    assert results.data["diagnostics"][0]["goodness_of_fit"]["p_value"] > 0.01

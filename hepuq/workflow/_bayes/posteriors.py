@@ -10,16 +10,14 @@ from hepuq.bayes import Posterior, Prior, credible_covers, posterior, require_sa
 from hepuq.config import Bayes, Config, CouplingPrior
 from hepuq.core import InputError, collected_warnings, from_json, suggest, warn
 from hepuq.frequentist import Data
-from hepuq.inference import (  # BRIDGE
+from hepuq.inference import (
     TERMS,
     Problem,
     asymmetry_record,
-    coverage_records,
     credible_intervals,
+    measured_coverage,
     posterior_record,
     rests_on_noise,
-    studies,
-    verdict_records,
 )
 from hepuq.results import Answers, AsymmetryRecord, PosteriorRecord
 from hepuq.templates import FitTemplates
@@ -100,21 +98,9 @@ def _solve(run: Run, options: Bayes, problems: list[Problem], headline: bool) ->
             laplace_fails |= record.valid and record.laplace is not None and not record.laplace.agrees
     methods = {"bayesian": partial(credible_covers, priors=priors)}
     for problem in (problem for problem in problems if not (laplace_fails or rests_on_noise(problem))):
-        found = measured_coverage(problem, run, methods)
+        found = measured_coverage(problem, run.resumable, run.seed, methods)
         answers += replace(found, coverage=[replace(point, marginalisation="laplace") for point in found.coverage])
     return answers, records
-
-
-def measured_coverage(problem, run, methods):  # BRIDGE
-    from hepuq.core import jsonable
-
-    found = Answers()
-    for labels, points in studies(run, replace(problem, config=run.config), methods):
-        found += from_json(
-            Answers,
-            jsonable({"coverage": coverage_records(points, labels), "verdicts": verdict_records(points, labels)}),
-        )
-    return found
 
 
 def _prior(given: CouplingPrior | None) -> Prior:

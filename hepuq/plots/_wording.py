@@ -1,0 +1,12 @@
+"""The words that plots and texts share. They load without matplotlib."""
+
+METHODS = {"feldman_cousins": "Feldman-Cousins", "wilks": "Wilks", "bayesian": "Bayesian"}
+TERMS: dict[str | None, str] = {"quadratic": "linear + quadratic", "linear": "linear only"}
+
+
+def percent(cl: float) -> str:
+    """
+    >>> percent(0.6827), percent(0.95), percent(0.9973)
+    ('68.3%', '95%', '99.73%')
+    """
+    return f"{100 * cl:.{3 if cl < 0.99 else 4}g}%"
