@@ -7,7 +7,7 @@ from torch import nn
 
 from hepuq.models import Training
 from hepuq.uncertainty import Dataset, deep_ensemble, mc_dropout, swa
-from hepuq.uncertainty._swag import gaussian_draws
+from hepuq.uncertainty._model.swag import gaussian_draws
 
 RNG = np.random.default_rng(1)
 X = RNG.choice([-1.0, 1.0], (100, 1))

@@ -9,9 +9,9 @@ from torch.func import functional_call
 
 from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.uncertainty import Dataset, kronecker_laplace, last_layer_laplace
-from hepuq.uncertainty._kronecker import curvature_blocks
-from hepuq.uncertainty._laplace import head_gaussian
-from hepuq.uncertainty._staged import Frozen
+from hepuq.uncertainty._model.kronecker import curvature_blocks
+from hepuq.uncertainty._model.laplace import head_gaussian
+from hepuq.uncertainty._model.staged import Frozen
 
 MIRROR = torch.tensor([-1.0, 1.0, 1.0], dtype=torch.float64)
 RNG = np.random.default_rng(1)

@@ -16,7 +16,7 @@ from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.models import Architecture, Examples, Network, Training, fit
 from hepuq.symmetry import Layout, Slots
 from hepuq.uncertainty import Dataset, WeightPosterior
-from hepuq.uncertainty._predictive import NoiseCurve, split_entropy
+from hepuq.uncertainty._model.predictive import NoiseCurve, split_entropy
 
 LAYOUT = Layout((Slots("lep", 2, charged=True),))
 BRIEF = Training(epochs=2, batch_size=20)

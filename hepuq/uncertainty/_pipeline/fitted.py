@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 
 from hepuq.core import InputError, by_name
 from hepuq.uncertainty._arrays import Flags, Floats, finite
-from hepuq.uncertainty._calibration import CLASSIFIERS, Calibration, Kind, as_probabilities
-from hepuq.uncertainty._density_ratio import DensityRatio
-from hepuq.uncertainty._error_scale import ErrorScale
-from hepuq.uncertainty._gate import Gate
-from hepuq.uncertainty._intervals import ConformalIntervals, Intervals
-from hepuq.uncertainty._novelty import FROM_LOGITS, Novelty
-from hepuq.uncertainty._scored import Assessment, Scored, identifiers, uniforms
-from hepuq.uncertainty._sets import ConformalSets, Sets
+from hepuq.uncertainty._calibration.maps import CLASSIFIERS, Calibration, Kind, as_probabilities
+from hepuq.uncertainty._conformal.adapting import DensityRatio, ErrorScale
+from hepuq.uncertainty._conformal.intervals import ConformalIntervals, Intervals
+from hepuq.uncertainty._conformal.sets import ConformalSets, Sets
+from hepuq.uncertainty._gates.gate import FROM_LOGITS, Gate, Novelty
+from hepuq.uncertainty._pipeline.scored import Assessment, Scored, identifiers, uniforms
 from hepuq.uncertainty._storage import Stored
 
 

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from hepuq.core import InputError, one_of
 from hepuq.uncertainty import _arrays
 from hepuq.uncertainty._arrays import Flags, Floats, class_labels, event_weights, finite
-from hepuq.uncertainty._ranks import Guarantee, guarantee_for
+from hepuq.uncertainty._conformal.thresholds import Guarantee, Thresholds, guarantee_for
 from hepuq.uncertainty._storage import Stored
-from hepuq.uncertainty._thresholds import Thresholds
 
 SetScore = Literal["hinge", "margin", "adaptive"]
 

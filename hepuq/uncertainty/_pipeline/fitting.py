@@ -9,16 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import InputError, column_names, one_of
 from hepuq.uncertainty._arrays import event_weights, finite, group_names, matrix
-from hepuq.uncertainty._calibration import CLASSIFIERS, Calibration, Kind, Method
-from hepuq.uncertainty._density_ratio import DensityRatio
-from hepuq.uncertainty._error_scale import ErrorScale
-from hepuq.uncertainty._fitted import FittedPipeline, gate_inputs
-from hepuq.uncertainty._gate import Gate
-from hepuq.uncertainty._intervals import ConformalIntervals, IntervalScore
-from hepuq.uncertainty._novelty import FROM_LOGITS, Novelty, NoveltyMethod
-from hepuq.uncertainty._oddness import require_odd
-from hepuq.uncertainty._scored import Scored, identifiers, uniforms
-from hepuq.uncertainty._sets import ConformalSets, SetScore
+from hepuq.uncertainty._calibration.maps import CLASSIFIERS, Calibration, Kind, Method
+from hepuq.uncertainty._calibration.oddness import require_odd
+from hepuq.uncertainty._conformal.adapting import DensityRatio, ErrorScale
+from hepuq.uncertainty._conformal.intervals import ConformalIntervals, IntervalScore
+from hepuq.uncertainty._conformal.sets import ConformalSets, SetScore
+from hepuq.uncertainty._gates.gate import FROM_LOGITS, Gate, Novelty, NoveltyMethod
+from hepuq.uncertainty._pipeline.fitted import FittedPipeline, gate_inputs
+from hepuq.uncertainty._pipeline.scored import Scored, identifiers, uniforms
 
 ROLES = ("calibrate", "gate", "conformal", "test", "train")
 

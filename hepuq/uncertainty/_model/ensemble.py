@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from hepuq.core import Executor, InputError, Serial
 from hepuq.models import Batch, CrossEntropy, Examples, Penalty, SquaredError, Training, fit
-from hepuq.uncertainty._dataset import Dataset
-from hepuq.uncertainty._module_draws import MemberDraws
-from hepuq.uncertainty._staged import Frozen, staged
-from hepuq.uncertainty._weight_posterior import WeightPosterior, assemble, check_draws, check_outputs
+from hepuq.uncertainty._model.dataset import Dataset
+from hepuq.uncertainty._model.module_draws import MemberDraws
+from hepuq.uncertainty._model.posterior import WeightPosterior, assemble, check_draws, check_outputs
+from hepuq.uncertainty._model.staged import Frozen, staged
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import InputError, one_of
 from hepuq.uncertainty._arrays import Floats, class_labels, event_weights, finite, level, model_inputs, rows_of
-from hepuq.uncertainty._intervals import Intervals
-from hepuq.uncertainty._ranks import Guarantee, Ranks
-from hepuq.uncertainty._sets import Sets, SetScore, class_scores
+from hepuq.uncertainty._conformal.intervals import Intervals
+from hepuq.uncertainty._conformal.sets import Sets, SetScore, class_scores
+from hepuq.uncertainty._conformal.thresholds import Guarantee, Ranks
 from hepuq.uncertainty._storage import Stored
 
 Model = Callable[[Any], ArrayLike]

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import InputError, as_array, as_vector, column_names
 from hepuq.uncertainty._arrays import Flags, Floats, model_inputs, rows_of
-from hepuq.uncertainty._intervals import Intervals
-from hepuq.uncertainty._sets import Sets
+from hepuq.uncertainty._conformal.intervals import Intervals
+from hepuq.uncertainty._conformal.sets import Sets
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,12 +12,11 @@ from torch.func import functional_call, grad, vmap
 
 from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats
-from hepuq.uncertainty._curvature import Spectrum, noise_variance, output_roots
-from hepuq.uncertainty._dataset import Dataset
-from hepuq.uncertainty._laplace import matched_normals
-from hepuq.uncertainty._module_draws import LinearisedDraws
-from hepuq.uncertainty._staged import Frozen, batches
-from hepuq.uncertainty._weight_posterior import WeightPosterior, assemble, check_draws
+from hepuq.uncertainty._model.dataset import Dataset
+from hepuq.uncertainty._model.laplace import Spectrum, matched_normals, noise_variance, output_roots
+from hepuq.uncertainty._model.module_draws import LinearisedDraws
+from hepuq.uncertainty._model.posterior import WeightPosterior, assemble, check_draws
+from hepuq.uncertainty._model.staged import Frozen, batches
 
 _GRADIENT_ENTRIES = 2**21
 """Bounds the memory of the per-event gradients."""

@@ -17,8 +17,8 @@ from torch import nn
 
 from hepuq.core import HepuqWarning, InputError, check_version
 from hepuq.uncertainty._arrays import Floats, finite
-from hepuq.uncertainty._dataset import Dataset, Task
-from hepuq.uncertainty._module_draws import (
+from hepuq.uncertainty._model.dataset import Dataset, Task
+from hepuq.uncertainty._model.module_draws import (
     DropoutDraws,
     HeadDraws,
     LinearisedDraws,
@@ -26,7 +26,7 @@ from hepuq.uncertainty._module_draws import (
     ModuleDraws,
     WeightDraws,
 )
-from hepuq.uncertainty._predictive import (
+from hepuq.uncertainty._model.predictive import (
     NoiseCurve,
     Predictive,
     class_probabilities,
@@ -34,8 +34,8 @@ from hepuq.uncertainty._predictive import (
     split_entropy,
     split_variance,
 )
-from hepuq.uncertainty._shallow_draws import ShallowDraws
-from hepuq.uncertainty._staged import batches
+from hepuq.uncertainty._model.shallow_draws import ShallowDraws
+from hepuq.uncertainty._model.staged import batches
 
 Draws = ModuleDraws | ShallowDraws
 

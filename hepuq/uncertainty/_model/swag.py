@@ -11,11 +11,11 @@ from torch.optim.swa_utils import update_bn
 
 from hepuq.core import InputError
 from hepuq.models import Training, fit
-from hepuq.uncertainty._dataset import Dataset
-from hepuq.uncertainty._ensemble import for_training
-from hepuq.uncertainty._module_draws import WeightDraws
-from hepuq.uncertainty._staged import BATCH, Frozen, staged
-from hepuq.uncertainty._weight_posterior import WeightPosterior, assemble, check_draws, check_outputs
+from hepuq.uncertainty._model.dataset import Dataset
+from hepuq.uncertainty._model.ensemble import for_training
+from hepuq.uncertainty._model.module_draws import WeightDraws
+from hepuq.uncertainty._model.posterior import WeightPosterior, assemble, check_draws, check_outputs
+from hepuq.uncertainty._model.staged import BATCH, Frozen, staged
 
 SETTINGS = Training(epochs=5, learning_rate=1e-3)
 _SNAPSHOTS = 20

@@ -14,7 +14,7 @@ from torch.func import functional_call
 
 from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats, project
-from hepuq.uncertainty._staged import Frozen
+from hepuq.uncertainty._model.staged import Frozen
 
 _STATE, _DRAW = "state/", "draw/"
 _SMALL = 2.0**-24

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from hepuq.core import InputError, by_name, column_names, one_of
 from hepuq.uncertainty._arrays import Floats, event_weights, finite, level, model_inputs, rows_of
-from hepuq.uncertainty._cross import CrossConformal, Model
-from hepuq.uncertainty._intervals import Intervals
-from hepuq.uncertainty._ranks import Guarantee, Ranks, guarantee_for
-from hepuq.uncertainty._sets import Sets
+from hepuq.uncertainty._conformal.cross import CrossConformal, Model
+from hepuq.uncertainty._conformal.intervals import Intervals
+from hepuq.uncertainty._conformal.sets import Sets
+from hepuq.uncertainty._conformal.thresholds import Guarantee, Ranks, guarantee_for
 
 Trainer = Callable[[Any, Floats, Floats], Model]
 Refitting = Literal["cv+", "jackknife+", "jackknife-minmax", "jackknife", "naive"]

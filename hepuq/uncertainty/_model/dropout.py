@@ -5,10 +5,10 @@ import torch
 from torch import nn
 
 from hepuq.core import InputError
-from hepuq.uncertainty._dataset import Dataset
-from hepuq.uncertainty._module_draws import DropoutDraws
-from hepuq.uncertainty._staged import Frozen
-from hepuq.uncertainty._weight_posterior import WeightPosterior, assemble, check_draws
+from hepuq.uncertainty._model.dataset import Dataset
+from hepuq.uncertainty._model.module_draws import DropoutDraws
+from hepuq.uncertainty._model.posterior import WeightPosterior, assemble, check_draws
+from hepuq.uncertainty._model.staged import Frozen
 
 
 def mc_dropout(

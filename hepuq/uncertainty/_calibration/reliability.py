@@ -10,8 +10,8 @@ from scipy.special import chdtrc
 
 from hepuq.core import one_of
 from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, probabilities
-from hepuq.uncertainty._calibration import CLASSIFIERS, Kind, as_probabilities
-from hepuq.uncertainty._oddness import require_odd
+from hepuq.uncertainty._calibration.maps import CLASSIFIERS, Kind, as_probabilities
+from hepuq.uncertainty._calibration.oddness import require_odd
 from hepuq.uncertainty._weights import merge_cells, quantile_edges
 
 Binning = Literal["uniform", "quantile"]

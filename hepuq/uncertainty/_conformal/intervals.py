@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from hepuq.core import InputError, one_of
 from hepuq.uncertainty._arrays import Flags, Floats, event_weights, finite, matrix
-from hepuq.uncertainty._ranks import Guarantee
+from hepuq.uncertainty._conformal.thresholds import Guarantee, Thresholds
 from hepuq.uncertainty._storage import Stored
-from hepuq.uncertainty._thresholds import Thresholds
 
 IntervalScore = Literal["absolute", "normalized", "relative", "quantile"]
 

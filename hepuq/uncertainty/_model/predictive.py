@@ -9,7 +9,7 @@ from scipy.special import entr, softmax
 
 from hepuq.core import InputError, effective_size
 from hepuq.uncertainty._arrays import Floats
-from hepuq.uncertainty._dataset import Dataset
+from hepuq.uncertainty._model.dataset import Dataset
 
 _EVENTS_PER_KNOT = 200
 _MOST_KNOTS = 12

@@ -1,5 +1,7 @@
-"""Scores that are large for events unlike the training sample."""
+"""Scores that are large for events unlike the training sample, and a threshold on them."""
 
+import math
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -8,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 
-from hepuq.core import InputError, by_name, column_names, one_of, roc, weighted_quantiles
-from hepuq.uncertainty._arrays import Floats, event_weights, finite, group_names, matrix, project
+from hepuq.core import HepuqWarning, InputError, by_name, column_names, one_of, roc, weighted_quantiles
+from hepuq.uncertainty._arrays import Flags, Floats, event_weights, finite, group_names, level, matrix, project
+from hepuq.uncertainty._conformal.thresholds import Guarantee, Ranks, guarantee_for
 from hepuq.uncertainty._storage import Stored
 
 NoveltyMethod = Literal["mahalanobis", "knn", "range", "max_softmax", "energy"]
@@ -141,3 +144,39 @@ def _whitening(deviations: Floats, w: Floats, spread: Floats) -> Floats:
     variances, axes = np.linalg.eigh((z.T * w) @ z)
     # Features that are exactly dependent would otherwise turn rounding into a large distance.
     return np.asarray(axes / np.sqrt(np.maximum(variances, 1e-4)) / spread[:, None])
+
+
+@dataclass(frozen=True)
+class Gate(Stored):
+    """Lets through at least the fraction `efficiency` of events like those it was fitted on.
+
+    The threshold is the conformal quantile of any score that is large for unusual events, such as a `Novelty`.
+
+    >>> gate = Gate.fit(range(1, 100), efficiency=0.95)
+    >>> gate.threshold, gate([95, 96]).tolist()
+    (95.0, [False, True])
+    """
+
+    efficiency: float
+    threshold: float
+    guarantee: Guarantee
+
+    @classmethod
+    def fit(cls, scores: ArrayLike, weights: ArrayLike | None = None, *, efficiency: float = 0.995) -> "Gate":
+        """Set the threshold on normal events that neither the model nor the score was fitted to."""
+        values = finite(scores, "scores")
+        w = event_weights(weights, len(values))
+        efficiency = level(efficiency, "efficiency")
+        threshold = float(Ranks.of(values, w).threshold(efficiency))
+        if math.isinf(threshold):
+            warnings.warn(
+                f"{len(values)} events are too few to set a gate of efficiency {efficiency:g}, so it lets everything "
+                "through. Add events or lower the efficiency.",
+                HepuqWarning,
+                stacklevel=2,
+            )
+        return cls(efficiency, threshold, guarantee_for(w, efficiency))
+
+    def __call__(self, scores: ArrayLike) -> Flags:
+        """True for the events that are gated, that is, refused."""
+        return finite(scores, "scores") > self.threshold

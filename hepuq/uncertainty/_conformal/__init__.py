@@ -1,0 +1,1 @@
+"""Intervals and sets with a guaranteed coverage."""

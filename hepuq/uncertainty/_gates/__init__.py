@@ -1,0 +1,1 @@
+"""Finding events and run periods that are unlike the training sample."""
