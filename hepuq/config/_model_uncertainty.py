@@ -1,11 +1,12 @@
 """The options for model uncertainty."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from hepuq.config._network import NetworkOptions
 from hepuq.core import InputError, Strict, shorthand
+from hepuq.uncertainty import SHALLOW
 
 Method = Literal[
     "last_layer_laplace",
@@ -19,7 +20,6 @@ Method = Literal[
     "shallow_network",
     "reversible_jump",
 ]
-SHALLOW = ("shallow_network", "reversible_jump")
 
 _CHAINS = ("chains", "warmup", "samples", "draws", "events")
 _KEYS: dict[Method, tuple[str, ...]] = {
@@ -75,14 +75,10 @@ class ModelUncertainty(Strict):
     units: int | None = Field(None, ge=1, le=32)
     """The hidden units of `shallow_network`, and the most that `reversible_jump` may have. Default: 4."""
 
-    def given(self, *keys: str) -> dict[str, Any]:
-        """Those of the keys that are set. The library's defaults hold for the others."""
-        return self.model_dump(include=set(keys), exclude_none=True)
-
     @property
-    def arguments(self) -> dict[str, Any]:
-        """What the method's function takes."""
-        return self.given(*(key for key in _KEYS[self.method] if key != "events"))
+    def arguments(self) -> dict[str, float | str]:
+        """What the method's function takes. The library's defaults hold for the keys that are not set."""
+        return self.model_dump(exclude={"method", "events"}, exclude_none=True)
 
     @model_validator(mode="after")
     def _keys_of_the_method(self) -> Self:
@@ -93,7 +89,7 @@ class ModelUncertainty(Strict):
         return self
 
 
-class SpreadOptions(NetworkOptions):
+class PosteriorOptions(NetworkOptions):
     model_uncertainty: Annotated[ModelUncertainty | None, shorthand("method")] = None
     """How sure the network of each fold is of its output: the name of a method, or a section."""
 

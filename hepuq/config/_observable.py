@@ -7,9 +7,9 @@ from typing import Literal, Self
 from pydantic import field_validator, model_validator
 
 from hepuq.config._bayes import WorkingPointOptions
-from hepuq.config._model_uncertainty import SpreadOptions
+from hepuq.config._model_uncertainty import PosteriorOptions
 from hepuq.config._network import NetworkOptions
-from hepuq.config._uncertainty import ChainOptions
+from hepuq.config._uncertainty import SafeguardOptions
 from hepuq.core import InputError
 from hepuq.events import Expression
 
@@ -17,7 +17,7 @@ MAX_BINS = 1000
 KINDS = ("expression", "learn", "classify", "regress")
 
 
-class Observable(WorkingPointOptions, SpreadOptions, ChainOptions, NetworkOptions):
+class Observable(WorkingPointOptions, PosteriorOptions, SafeguardOptions, NetworkOptions):
     """A number per event. Give one of `expression`, `learn`, `classify` and `regress`."""
 
     expression: Expression | None = None

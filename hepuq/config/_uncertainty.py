@@ -78,7 +78,7 @@ class Predicted(Strict):
         return self
 
 
-class ChainOptions(Strict):
+class SafeguardOptions(Strict):
     calibration: Annotated[CalibrationOptions | None, shorthand("method")] = None
     """Calibrate the score: `true`, a method, or a section."""
     gate: Annotated[GateOptions | None, shorthand("method")] = None

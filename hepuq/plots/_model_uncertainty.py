@@ -8,27 +8,26 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hepuq.plots._style import BLUE, GREY, ORANGE, canvas, plain, styled
+from hepuq.results import ModelUncertaintyRecord
 
 MOST_INPUTS = 12
 
 
 @styled
-def uncertainty_parts(name: str, summary: Mapping[str, Any]) -> Figure:
+def uncertainty_parts(name: str, summary: ModelUncertaintyRecord) -> Figure:
     """The epistemic and aleatoric parts against the posterior mean, with what is observed of them."""
     figure, axes = canvas()
-    regression = summary["task"] == "regression"
-    value, aleatoric, epistemic, observed = (
-        np.array([row[key] for row in summary["profile"]], dtype=float)
-        for key in ("value", "aleatoric", "epistemic", "observed")
-    )
+    regression = summary.task == "regression"
+    points = [(row.value, row.aleatoric, row.epistemic, row.observed) for row in summary.profile]
+    value, aleatoric, epistemic, observed = np.reshape(points, (-1, 4)).T
     axes.plot(value, aleatoric, ".-", color=ORANGE, label="Aleatoric")
     if np.isfinite(epistemic).any():
         axes.plot(value, epistemic, ".-", color=BLUE, label="Epistemic")
     axes.plot(value, observed, "o", color="black", label="Observed " + ("residual" if regression else "log loss"))
-    if regression and summary["scatter"] and summary["scatter"]["folds"]:
-        axes.axhline(summary["scatter"]["folds"], color=GREY, linestyle="--", label="Scatter between the folds")
+    if regression and summary.scatter and summary.scatter.folds > 0:
+        axes.axhline(summary.scatter.folds, color=GREY, linestyle="--", label="Scatter between the folds")
     axes.set(
-        xlabel=f"|Posterior mean of {plain(name)}|" if summary["odd"] else f"Posterior mean of {plain(name)}",
+        xlabel=f"|Posterior mean of {plain(name)}|" if summary.odd else f"Posterior mean of {plain(name)}",
         ylabel="Root mean square" if regression else "Entropy [nats]",
         yscale="log",
         title=_title(summary),
@@ -38,19 +37,20 @@ def uncertainty_parts(name: str, summary: Mapping[str, Any]) -> Figure:
 
 
 @styled
-def shallow_posterior(summary: Mapping[str, Any]) -> Figure:
+def shallow_posterior(summary: ModelUncertaintyRecord) -> Figure:
     """The relevance of the leading inputs and, where it varies, the number of hidden units."""
-    folds, inputs = summary["folds"], summary["relevance"]["inputs"][:MOST_INPUTS]
+    assert summary.relevance
+    folds, inputs = summary.folds, summary.relevance.inputs[:MOST_INPUTS]
     variable = "size_prior" in folds[0]
     figure = Figure(figsize=(11 if variable else 7.5, 4.8), layout="constrained")
     left, *right = figure.subplots(1, 1 + variable, squeeze=False)[0]
     places = range(len(inputs))
-    left.hlines(places, [row["lower"] for row in inputs], [row["upper"] for row in inputs], color=BLUE)
-    left.plot([row["median"] for row in inputs], places, "o", color=BLUE)
-    left.set_yticks(places, [plain(row["input"][:40]) for row in inputs], fontsize=10)
+    left.hlines(places, [row.lower for row in inputs], [row.upper for row in inputs], color=BLUE)
+    left.plot([row.median for row in inputs], places, "o", color=BLUE)
+    left.set_yticks(places, [plain(row.input[:40]) for row in inputs], fontsize=10)
     left.tick_params(axis="y", which="both", length=0)
     left.invert_yaxis()
-    left.set(xlabel=f"Share of the variance, {summary['relevance']['cl']:.0%} interval", xlim=(0, None))
+    left.set(xlabel=f"Share of the variance, {summary.relevance.cl:.0%} interval", xlim=(0, None))
     left.set_title(_title(summary))
     for axes in right:
         sizes = range(len(folds[0]["size_prior"]))
@@ -62,6 +62,6 @@ def shallow_posterior(summary: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def _title(summary: Mapping[str, Any]) -> str:
+def _title(summary: ModelUncertaintyRecord) -> str:
     """A figure may be shown without its report, so it carries the flag itself."""
-    return plain(summary["method"]) + ("" if summary["valid"] else ": NOT VALID")
+    return plain(summary.method) + ("" if summary.valid else ": NOT VALID")

@@ -1,5 +1,6 @@
 """The section on model uncertainty."""
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import partial
 from statistics import mean
@@ -7,13 +8,13 @@ from typing import Any
 
 from hepuq.plots import shallow_posterior, uncertainty_parts
 from hepuq.report._blocks import Block, Grid, Plot, Section, Text
+from hepuq.results import ModelUncertaintyRecord, RunRecord, Scatter
 
 UNDERSTATED_BELOW = 0.5
 
 
-def section(results: Mapping[str, Any]) -> Section | None:
-    spreads = results.get("model_uncertainty")
-    if not spreads:
+def section(results: RunRecord) -> Section | None:
+    if not results.model_uncertainty:
         return None
     introduction = Text(
         "The epistemic part is a network's doubt about its own weights, which more training events would reduce. The "
@@ -21,52 +22,52 @@ def section(results: Mapping[str, Any]) -> Section | None:
         "the intervals on the couplings: an imperfect network loses sensitivity, but biases nothing. Neither part "
         "promises coverage, and the epistemic one often reads low."
     )
-    blocks = [block for name, summary in spreads.items() for block in _blocks(name, summary)]
+    blocks = [block for name, summary in results.model_uncertainty.items() for block in _blocks(name, summary)]
     return Section("Model uncertainty", [introduction, *blocks])
 
 
-def _blocks(name: str, summary: Mapping[str, Any]) -> Iterator[Block]:
-    events = mean(fold["effective_events"] for fold in summary["folds"])
+def _blocks(name: str, summary: ModelUncertaintyRecord) -> Iterator[Block]:
+    events = mean(fold["effective_events"] for fold in summary.folds)
     pseudo = " Their weights differ, so this is a pseudo-posterior, with the weights rescaled to sum to that number."
     yield Text(
-        f"{name}: {summary['method']}, for about {events:,.0f} effective training events in each fold."
-        + (pseudo if summary["pseudo"] else "")
+        f"{name}: {summary.method}, for about {events:,.0f} effective training events in each fold."
+        + (pseudo if summary.pseudo else "")
     )
     yield from _convergence(name, summary)
-    if not summary["valid"]:
-        yield Text(f"The figures for {name} are not valid, and not shown: {'; '.join(summary['problems'])}.", "warning")
+    if not summary.valid:
+        yield Text(f"The figures for {name} are not valid, and not shown: {'; '.join(summary.problems)}.", "warning")
         return
     yield _parts(name, summary)
-    if summary["scatter"]:
-        yield _scatter(name, summary["scatter"])
+    if summary.scatter:
+        yield _scatter(name, summary.scatter)
     caption = f"The two parts for {name}, on events that its networks never saw."
     yield Plot(f"{name}_model_uncertainty", caption, partial(uncertainty_parts, name, summary))
-    if summary["relevance"]:
+    if summary.relevance:
         caption = f"What the shallow network for {name} relies on, averaged over the folds."
         yield Plot(f"{name}_relevance", caption, partial(shallow_posterior, summary))
 
 
-def _parts(name: str, summary: Mapping[str, Any]) -> Grid:
-    regression = summary["task"] == "regression"
+def _parts(name: str, summary: ModelUncertaintyRecord) -> Grid:
+    regression = summary.task == "regression"
     header = ["Epistemic", "Aleatoric", "Observed residual" if regression else "Observed log loss"]
-    row = [summary[key] for key in ("epistemic", "aleatoric", "observed")]
-    for found in summary["coverage"]:
-        header.append(f"Inside a Gaussian {found['cl']:.0%} interval")
-        row.append(f"{100 * found['covered']:.1f} ± {100 * found['error']:.1f}%")
+    row: list[float | str] = [summary.epistemic, summary.aleatoric, summary.observed]
+    for found in summary.coverage:
+        header.append(f"Inside a Gaussian {found.cl:.0%} interval")
+        row.append(f"{100 * found.covered:.1f} ± {100 * found.error:.1f}%")
     unit = "Root mean squares" if regression else "Means in nats"
-    return Grid(f"{unit} for {name}, on {summary['test_events']:,} test events", header, [row])
+    return Grid(f"{unit} for {name}, on {summary.test_events:,} test events", header, [row])
 
 
-def _convergence(name: str, summary: Mapping[str, Any]) -> Iterator[Grid]:
-    chains = [fold["convergence"] for fold in summary["folds"] if "convergence" in fold]
+def _convergence(name: str, summary: ModelUncertaintyRecord) -> Iterator[Grid]:
+    chains = [fold["convergence"] for fold in summary.folds if "convergence" in fold]
     if chains:
         rows = [(fold, found["rhat"], round(found["ess"]), found["divergences"]) for fold, found in enumerate(chains)]
         yield Grid(f"Convergence for {name}", ("Fold", "R-hat", "Effective sample size", "Divergences"), rows)
 
 
-def _scatter(name: str, scatter: Mapping[str, float | None]) -> Text:
-    draws, folds = scatter["draws"], scatter["folds"]
-    if draws is None or folds is None:
+def _scatter(name: str, scatter: Scatter) -> Text:
+    draws, folds = scatter.draws, scatter.folds
+    if math.isnan(draws + folds):
         return Text(f"Too many weights are negative to compare the draws of {name} with its folds.", "warning")
     text = f"On the same events the draws of {name} scatter by {draws:.2g}, and its folds' networks by {folds:.2g}."
     if draws >= UNDERSTATED_BELOW * folds:

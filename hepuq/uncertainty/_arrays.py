@@ -81,7 +81,7 @@ def model_inputs(x: Any, name: str) -> Any:
     return x if hasattr(x, "iloc") and hasattr(x, "columns") else as_array(x, name)
 
 
-def rows_of(inputs: Any, rows: Flags | slice) -> Any:
+def rows_of(inputs: Any, rows: Flags | Indices | slice) -> Any:
     """Rows of `model_inputs`, by position."""
     return getattr(inputs, "iloc", inputs)[rows]
 

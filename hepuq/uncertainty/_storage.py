@@ -28,7 +28,7 @@ class Stored:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write `fitted.json` and `arrays.npz` into `folder`."""
-        arrays: dict[str, Any] = {}
+        arrays: dict[str, np.ndarray] = {}
         description = {"format_version": FORMAT_VERSION, **_encode(self, arrays)}
         Path(folder).mkdir(parents=True, exist_ok=True)
         np.savez(Path(folder, "arrays.npz"), allow_pickle=False, **arrays)
@@ -52,7 +52,7 @@ class Stored:
         return piece
 
 
-def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, Stored) and dataclasses.is_dataclass(value):
         fields = {field.name: _encode(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
         return {"type": type(value).__name__, "fields": fields}

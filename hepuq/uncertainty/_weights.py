@@ -1,7 +1,7 @@
-"""Averages, quantiles and blocks of events with signed weights."""
+"""Averages, bins and blocks of events with signed weights."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,7 @@ from hepuq.core import effective_size, lasting_sums
 from hepuq.uncertainty._arrays import Floats, Indices, event_weights, finite
 
 
-@dataclass(frozen=True)
-class Average:
+class Average(NamedTuple):
     """A weighted mean and its standard error."""
 
     value: float
@@ -42,13 +41,18 @@ def quantile_edges(values: Floats, weights: Floats, bins: int) -> Floats:
     return np.asarray((distinct[last] + distinct[last + 1]) / 2)
 
 
+def blocks_of(values: Floats, weights: Floats, edges: Floats) -> Indices:
+    """Each event's bin, after merging neighbours until each has a positive weight."""
+    cells = np.searchsorted(edges, values)
+    return np.asarray(_merged(cells, weights, 1e-6)[cells])
+
+
 def merged_for_means(cells: Indices, weights: Floats) -> Indices:
     """Block number of each cell. With signed weights a total must stand about three standard errors above zero."""
-    return merge_cells(cells, weights, min(10.0, effective_size(weights)) if weights.min() < 0 else 0.0)
+    return _merged(cells, weights, min(10.0, effective_size(weights)) if weights.min() < 0 else 0.0)
 
 
-def merge_cells(cells: Indices, weights: Floats, least: float) -> Indices:
-    """Block number of each cell, given the cell of each event; see `merge_sums`."""
+def _merged(cells: Indices, weights: Floats, least: float) -> Indices:
     return merge_sums(np.bincount(cells, weights).tolist(), np.bincount(cells, weights**2).tolist(), least)
 
 

@@ -12,7 +12,7 @@ from hepuq.core import one_of
 from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, probabilities
 from hepuq.uncertainty._calibration.maps import CLASSIFIERS, Kind, as_probabilities
 from hepuq.uncertainty._calibration.oddness import require_odd
-from hepuq.uncertainty._weights import merge_cells, quantile_edges
+from hepuq.uncertainty._weights import blocks_of, quantile_edges
 
 Binning = Literal["uniform", "quantile"]
 
@@ -96,8 +96,7 @@ def _of_classifier(p: Floats, targets: ArrayLike, w: Floats, bins: int, binning:
 
 def _blocks(f: Floats, w: Floats, bins: int, binning: Binning, span: tuple[float, float]) -> Indices:
     edges = np.linspace(*span, bins + 1)[1:-1] if binning == "uniform" else quantile_edges(f, w, bins)
-    cells = np.searchsorted(edges, f)
-    return np.asarray(merge_cells(cells, w, 1e-6)[cells])
+    return blocks_of(f, w, edges)
 
 
 def _variance(f: Floats, w: Floats) -> float:

@@ -1,6 +1,7 @@
 """The conformal quantile of a set of scores, by category and under covariate shift, and the guarantee it carries."""
 
 import math
+from collections.abc import Iterable
 import warnings
 from dataclasses import dataclass
 from fractions import Fraction
@@ -27,6 +28,11 @@ class Guarantee(Stored):
         if self.coverage is None:
             return f"none: {self.condition}"
         return f"at least {100 * self.coverage:.4g}%, {self.kind.replace('_', '-')}: {self.condition}"
+
+
+def weakest(guarantees: Iterable[Guarantee]) -> Guarantee:
+    """The first that is only asymptotic, if any is."""
+    return max(guarantees, key=lambda one: one.kind == "asymptotic")
 
 
 def guarantee_for(weights: Floats, cl: float, *, bound: float | None = None, shifted: bool = False) -> Guarantee:

@@ -80,9 +80,9 @@ def curvature_blocks(module: Frozen, x: NDArray[Any], roots: Floats, counts: Flo
     return blocks
 
 
-def _factors(module: Frozen, x: NDArray[Any], roots: Floats) -> dict[str, list[Any]]:
+def _factors(module: Frozen, x: NDArray[Any], roots: Floats) -> dict[str, tuple[Tensor, Tensor]]:
     """Sums of g g^T and a a^T over all uses of each layer, for output gradients g and inputs a."""
-    factors: dict[str, list[Any]] = {}
+    factors: dict[str, tuple[Tensor, Tensor]] = {}
     for part, part_roots in zip(batches(x), batches(roots), strict=True):
         with module.recorded(nn.Linear) as calls:
             output = module(module.prepare(part))
@@ -93,9 +93,8 @@ def _factors(module: Frozen, x: NDArray[Any], roots: Floats) -> dict[str, list[A
                 output, [result for _, _, result in calls], directions, retain_graph=True, materialize_grads=True
             )
             for (name, inputs, _), gradient in zip(calls, gradients, strict=True):
-                sums = factors.setdefault(name, [0.0, 0.0])
-                sums[0] += _gram(gradient)
-                sums[1] += _gram(module.with_bias_input(name, inputs))
+                left, right = factors.get(name, (0.0, 0.0))
+                factors[name] = left + _gram(gradient), right + _gram(module.with_bias_input(name, inputs))
     return factors
 
 

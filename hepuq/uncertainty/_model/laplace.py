@@ -13,6 +13,7 @@ from torch import nn
 
 from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats
+from hepuq.uncertainty._model.performance import Diagnostics
 from hepuq.uncertainty._model.dataset import Dataset
 from hepuq.uncertainty._model.module_draws import HeadDraws
 from hepuq.uncertainty._model.posterior import WeightPosterior, assemble, check_draws, check_outputs
@@ -57,7 +58,7 @@ class Spectrum:
         return (f"negative weights turn {self.negative_share:.0%} of the curvature negative: give more events",)
 
     @property
-    def diagnostics(self) -> dict[str, Any]:
+    def diagnostics(self) -> Diagnostics:
         return {
             "prior_precisions": list(dict.fromkeys(self.precisions.tolist())),
             "weights": len(self.curvatures),

@@ -15,8 +15,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from torch import nn
 
-from hepuq.core import HepuqWarning, InputError, check_version
+from hepuq.core import HepuqWarning, InputError, check_version, from_json, write_json
 from hepuq.uncertainty._arrays import Floats, finite
+from hepuq.uncertainty._model.performance import Diagnostics
 from hepuq.uncertainty._model.dataset import Dataset, Task
 from hepuq.uncertainty._model.module_draws import (
     DropoutDraws,
@@ -61,7 +62,7 @@ class WeightPosterior:
     """Whether the training events were weighted. Their weights were then rescaled to sum to N_eff."""
     problems: tuple[str, ...]
     """Why the draws are not to be trusted, such as an unconverged chain."""
-    diagnostics: Mapping[str, Any]
+    diagnostics: Diagnostics
     """Figures particular to the method, as plain JSON."""
     _draws: Draws
     _noise: NoiseCurve | None
@@ -83,48 +84,26 @@ class WeightPosterior:
 
     def save(self, folder: str | Path) -> None:
         """Write the posterior into `folder`, as JSON and safetensors."""
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        noise = self._noise
-        description = {
-            "format_version": _FORMAT_VERSION,
-            "method": self.method,
-            "task": self.task,
-            "effective_events": self.effective_events,
-            "pseudo": self.pseudo,
-            "problems": self.problems,
-            "diagnostics": self.diagnostics,
-            "kind": self._draws.kind,
-            "noise": noise and {"knots": noise.knots.tolist(), "variances": noise.variances.tolist(), "odd": noise.odd},
-        }
-        save_file({name: np.array(value, order="C") for name, value in self._draws.arrays.items()}, folder / _ARRAYS)
-        (folder / _DESCRIPTION).write_text(json.dumps(description, indent=1), encoding="utf-8")
+        described = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        described |= {"kind": self._draws.kind, "noise": self._noise}
+        write_json(Path(folder, _DESCRIPTION), {"format_version": _FORMAT_VERSION, **described})
+        arrays = {name: np.array(value, order="C") for name, value in self._draws.arrays.items()}
+        save_file(arrays, Path(folder, _ARRAYS))
 
     @classmethod
     def load(cls, folder: str | Path, module: nn.Module | None = None) -> WeightPosterior:
         """Read what `save` wrote. `module` gives the architecture, with any weights; a shallow network needs none."""
         try:
-            return cls._read(Path(folder), module)
+            stored = json.loads(Path(folder, _DESCRIPTION).read_bytes())
+            check_version(stored, _FORMAT_VERSION, folder)
+            method, task, events, pseudo = (stored[key] for key in ("method", "task", "effective_events", "pseudo"))
+            draws, noise = _restore(stored["kind"], Path(folder), module), stored["noise"]
+            noise = noise and from_json(NoiseCurve, noise)
+            return cls(method, task, events, pseudo, tuple(stored["problems"]), stored["diagnostics"], draws, noise)
         except InputError:
             raise
         except (OSError, KeyError, ValueError, RecursionError, SafetensorError) as error:
             raise InputError(f"{folder} holds no readable posterior ({error}). Fit and save it again.") from error
-
-    @classmethod
-    def _read(cls, folder: Path, module: nn.Module | None) -> WeightPosterior:
-        stored = json.loads((folder / _DESCRIPTION).read_text(encoding="utf-8"))
-        check_version(stored, _FORMAT_VERSION, folder)
-        noise = stored["noise"]
-        return cls(
-            stored["method"],
-            stored["task"],
-            stored["effective_events"],
-            stored["pseudo"],
-            tuple(stored["problems"]),
-            stored["diagnostics"],
-            _restore(stored["kind"], folder, module),
-            noise and NoiseCurve(np.array(noise["knots"]), np.array(noise["variances"]), noise["odd"]),
-        )
 
 
 def assemble(
@@ -132,7 +111,7 @@ def assemble(
     draws: Draws,
     training: Dataset,
     holdout: Dataset | None,
-    diagnostics: Mapping[str, Any],
+    diagnostics: Diagnostics,
     problems: Sequence[str] = (),
 ) -> WeightPosterior:
     """Measure the noise about the mean of `draws`, and warn if there are `problems`."""

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats, project
 
+SHALLOW = ("shallow_network", "reversible_jump")
+"""The methods whose draws these are."""
+
 
 @dataclass(frozen=True)
 class ShallowDraws:

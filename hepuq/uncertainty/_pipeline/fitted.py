@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import InputError, by_name
 from hepuq.uncertainty._arrays import Flags, Floats, finite
@@ -57,9 +57,10 @@ class FittedPipeline(Stored):
         if self.conformal is None:
             return Assessment(scores, gated, gate_scores, None, None)
         predictions, options = self.conformal_inputs(events[~gated], scores[~gated], self.conformal.score)
-        if isinstance(self.conformal, ConformalSets):
-            return Assessment(scores, gated, gate_scores, None, _all(self.conformal(predictions, **options), gated))
-        return Assessment(scores, gated, gate_scores, _unbounded(self.conformal(predictions, **options), gated), None)
+        found = self.conformal(predictions, **options)
+        if isinstance(found, Sets):
+            return Assessment(scores, gated, gate_scores, None, _all(found, gated))
+        return Assessment(scores, gated, gate_scores, _unbounded(found, gated), None)
 
     def aligned(self, events: Scored) -> Scored:
         """With the features in the order of the fit."""
@@ -74,9 +75,9 @@ class FittedPipeline(Stored):
     def gate_scores(self, events: Scored) -> Floats | None:
         return self.novelty(gate_inputs(self.aligned(events), self.novelty.method)) if self.novelty else None
 
-    def conformal_inputs(self, events: Scored, scores: Floats, score: str) -> tuple[Floats, dict[str, Any]]:
+    def conformal_inputs(self, events: Scored, scores: Floats, score: str) -> tuple[Floats, dict[str, ArrayLike | None]]:
         """The predictions and keywords that the conformal step takes, in its fit and afterwards."""
-        options: dict[str, Any] = {"categories": events.categories}
+        options = {"categories": events.categories}
         if self.ratio:
             options["ratio"] = self.ratio(events.column("features", "A density ratio"))
         if self.scale:

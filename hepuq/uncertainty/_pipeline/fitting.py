@@ -1,6 +1,8 @@
 """Train, calibrate, gate, conformalise the survivors: each step on events of its own."""
 
 from dataclasses import dataclass, replace
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 from typing import Any, get_args
 
@@ -8,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import InputError, column_names, one_of
+from hepuq.events import ROLES, Role, role_index
 from hepuq.uncertainty._arrays import event_weights, finite, group_names, matrix
 from hepuq.uncertainty._calibration.maps import CLASSIFIERS, Calibration, Kind, Method
 from hepuq.uncertainty._calibration.oddness import require_odd
@@ -18,7 +21,7 @@ from hepuq.uncertainty._gates.gate import FROM_LOGITS, Gate, Novelty, NoveltyMet
 from hepuq.uncertainty._pipeline.fitted import FittedPipeline, gate_inputs
 from hepuq.uncertainty._pipeline.scored import Scored, identifiers, uniforms
 
-ROLES = ("calibrate", "gate", "conformal", "test", "train")
+_ROLES = [role for role in ROLES if role != "stop"]
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,12 @@ class Pipeline:
             raise InputError(f"The gate {self.gate!r} needs a classifier's logits; use 'mahalanobis' or 'knn'.")
         if self.by_class and not classifier:
             raise InputError("by_class is for classifiers; use categories for a regression.")
-        if self.held_out <= 0 or self.test < 0 or sum(self._shares()) >= 1:
+        if self.held_out <= 0 or self.test < 0 or sum(self._shares().values()) >= 1:
             raise InputError("held_out must be positive, and with test must leave events to train on; lower them.")
 
     def roles(self, ids: ArrayLike) -> NDArray[np.str_]:
         """`train`, `calibrate`, `gate`, `conformal` or `test` for each event. Equal ids get equal roles."""
-        return np.array(ROLES)[np.searchsorted(np.cumsum(self._shares()), uniforms(ids, self.seed), side="right")]
+        return np.array(ROLES)[role_index(uniforms(ids, self.seed), self._shares())]
 
     def fit(
         self,
@@ -91,8 +94,8 @@ class Pipeline:
         ids = identifiers(events.ids)
         role = self.roles(ids) if roles is None else group_names(roles, "roles", len(ids))
         for name in np.unique(role).tolist():
-            one_of(name, ROLES, "role")
-        served = {name: ids[role == name] for name in ROLES}
+            one_of(name, _ROLES, "role")
+        served = {name: ids[role == name] for name in _ROLES}
         served["train"] = np.concatenate([served["train"], identifiers(trained_on)])
         _refuse_leaks(served)
         if self.kind == "odd" and symmetric:
@@ -115,18 +118,18 @@ class Pipeline:
             band = matrix(events.column("quantiles", "The score 'quantile'"), "quantiles")
             require_odd("midpoints of the quantiles", band.mean(axis=1), w, even, ids)
 
-    def _shares(self) -> list[float]:
-        steps = (self.calibration or self.conformal == "normalized", self.gate, self.conformal)
-        return [*(self.held_out if step else 0.0 for step in steps), self.test]
+    def _shares(self) -> dict[Role, float]:
+        calibrated = self.calibration or self.conformal == "normalized"
+        steps: dict[Role, str | bool | None] = {"calibrate": calibrated, "gate": self.gate, "conformal": self.conformal}
+        return {role: self.held_out for role, step in steps.items() if step} | {"test": self.test}
 
     def _with_calibration(self, fitted: FittedPipeline, parts: "_Parts") -> FittedPipeline:
         if self.calibration is None:
             return fitted
         part = parts["calibrate"]
         targets = part.column("targets", "Calibration")
-        options: dict[str, Any] = {"kind": self.kind, "method": self.calibration, "bins": self.bins}
         # Oddness is judged on all events, and not again on this part of them.
-        calibration = Calibration.fit(part.scores, targets, part.weights, symmetric=False, **options)
+        calibration = Calibration.fit(part.scores, targets, part.weights, kind=self.kind, method=self.calibration, bins=self.bins, symmetric=False)
         return replace(fitted, calibration=calibration)
 
     def _with_gate(self, fitted: FittedPipeline, parts: "_Parts") -> FittedPipeline:
@@ -153,11 +156,11 @@ class Pipeline:
             fitted = replace(fitted, ratio=DensityRatio.fit(old, new, source.weights, shift_to.weights))
         survivors = parts["conformal"][~fitted.assess(parts["conformal"]).gated]
         predictions, options = fitted.conformal_inputs(survivors, fitted.calibrated(survivors), self.conformal)
-        options |= {"cl": self.cl, "score": self.conformal}
         arguments = (predictions, survivors.column("targets", "The conformal step"), survivors.weights)
+        fit: Callable[..., ConformalIntervals | ConformalSets] = ConformalIntervals.fit
         if self.kind in CLASSIFIERS:
-            return replace(fitted, conformal=ConformalSets.fit(*arguments, by_class=self.by_class, **options))
-        return replace(fitted, conformal=ConformalIntervals.fit(*arguments, **options))
+            fit = partial(ConformalSets.fit, by_class=self.by_class)
+        return replace(fitted, conformal=fit(*arguments, cl=self.cl, score=self.conformal, **options))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import InputError, as_array, as_vector, column_names
-from hepuq.uncertainty._arrays import Flags, Floats, model_inputs, rows_of
+from hepuq.uncertainty._arrays import Flags, Floats, Indices, model_inputs, rows_of
 from hepuq.uncertainty._conformal.intervals import Intervals
 from hepuq.uncertainty._conformal.sets import Sets
 
@@ -34,7 +34,7 @@ class Scored:
         if len(set(lengths.values())) > 1:
             raise InputError(f"The columns have different lengths, {lengths}; pass one row per event in each.")
 
-    def __getitem__(self, rows: Flags) -> "Scored":
+    def __getitem__(self, rows: Flags | Indices) -> "Scored":
         rows = as_array(rows, "rows") if hasattr(rows, "shape") else rows
         columns = {name: values[rows] for name, values in self._columns().items()}
         if column_names(self.features):  # a data frame keeps its names

@@ -12,11 +12,11 @@ import torch
 from torch import nn
 
 from hepuq import bayes, models, uncertainty
-from hepuq.config import SHALLOW, ModelUncertainty
+from hepuq.config import ModelUncertainty
 from hepuq.core import collected_warnings, digest, effective_size, write_json
 from hepuq.events import Role
 from hepuq.uncertainty import MEMBERS, SETTINGS, Dataset, Floats, Recipe, WeightPosterior, of_members
-from hepuq.workflow._model_uncertainty.stored import FoldPosterior, Images
+from hepuq.uncertainty import SHALLOW, FoldPosterior, ImageFeatures, with_one_output
 from hepuq.workflow._training.fold import FoldTask, trained_fold
 from hepuq.workflow._training.trained import one_thread, primary_of
 
@@ -27,7 +27,7 @@ _HOLDOUT_EVENTS, _TEST_EVENTS, _RELEVANCE_EVENTS = 20_000, 4000, 300
 
 
 @dataclass(frozen=True)
-class SpreadTask:
+class PosteriorTask:
     """All that the posterior of one fold depends on."""
 
     fold: FoldTask
@@ -82,7 +82,7 @@ def trained_member(task: MemberTask) -> Path:
     return task.fold.cache.folder("member", task.identity, partial(_train_member, task))
 
 
-def fitted_fold(task: SpreadTask) -> Path:
+def fitted_fold(task: PosteriorTask) -> Path:
     """The folder with the fold's posterior, and what it says about some of the fold's test events."""
     return task.fold.cache.folder("posterior", task.identity, partial(_fit, task))
 
@@ -100,33 +100,34 @@ def _train_member(task: MemberTask, folder: Path) -> None:
     models.save(network, folder)
 
 
-def _fit(task: SpreadTask, folder: Path) -> None:
+def _fit(task: PosteriorTask, folder: Path) -> None:
     options = task.options
     slow = options.method in SHALLOW or (options.method, options.layers) == ("hmc", "all")
     most = options.events or _STAND_IN.get(options.method, _SAMPLED_EVENTS if slow else _TRAINED_EVENTS)
     training = task.dataset("train", most, stand_in=options.method in _STAND_IN)
     with one_thread():
         network = _loaded(task.fold, trained_fold(task.fold) / "network", training.x)
-        with collected_warnings():  # `Spread.load` states the problems, with the observable's name
+        with collected_warnings():  # `NetworkPosteriors.load` states the problems, with the observable's name
             posterior = _posterior(task, network, training, task.dataset("stop", _HOLDOUT_EVENTS))
         fitted, test = FoldPosterior(network, posterior), task.dataset("test", _TEST_EVENTS)
         fitted.save(folder / "posterior")
         found = fitted.predict(test.x)
         if options.method in SHALLOW:
-            write_json(
-                folder / "relevance.json", _relevance(fitted, test.sample(_RELEVANCE_EVENTS, task.seed), task.seed)
-            )
+            some = test.sample(_RELEVANCE_EVENTS, task.seed)
+            relevance = bayes.input_relevance(posterior, ImageFeatures(network)(some.x), some.weights, seed=task.seed)
+            write_json(folder / "relevance.json", relevance)
     columns = {name: getattr(found, name) for name in ("mean", "epistemic", "aleatoric")}
     np.savez(folder / "test.npz", y=test.y, weight=test.weights, **columns)
 
 
-def _posterior(task: SpreadTask, network: models.Network, training: Dataset, holdout: Dataset) -> WeightPosterior:
-    method, arguments = task.options.method, task.options.arguments
+def _posterior(task: PosteriorTask, network: models.Network, training: Dataset, holdout: Dataset) -> WeightPosterior:
+    method = task.options.method
+    arguments: dict[str, Any] = task.options.arguments
     if method == "ensemble":
         members = [_loaded(task.fold, trained_member(member), training.x) for member in task.members]
         return of_members(([network] if task.members[0].number else []) + members, training, holdout)
     if method in SHALLOW:
-        images = Images(network)
+        images = ImageFeatures(network)
         training, holdout = (replace(data, x=images(data.x)) for data in (training, holdout))
         arguments |= {"signs": images.signs, "variable_size": method == "reversible_jump"}
         return bayes.shallow_network(training, holdout=holdout, seed=task.seed, **arguments)
@@ -147,20 +148,4 @@ def _loaded(fold: FoldTask, folder: Path, x: Floats) -> models.Network:
     if network.outputs == 1 or fold.data.target.kind == "classifier":
         return network
     # Quantiles are sorted after the last layer, so no single row of it need be the median. This finds the nearest.
-    histogrammed = fold.loss.predict(network.score(x))[:, primary_of(fold.data.target.quantiles)]
-    features, biased = network.embedding(x), network.head.bias is not None
-    design = np.c_[features, np.ones(len(x))] if biased else features
-    row = torch.tensor(np.linalg.lstsq(design, histogrammed, rcond=1e-6)[0])
-    single = copy.deepcopy(network)
-    single.outputs, single.body.head = 1, nn.utils.skip_init(nn.Linear, features.shape[1], 1, bias=biased)
-    single.head.load_state_dict({"weight": row[None, : features.shape[1]]} | ({"bias": row[-1:]} if biased else {}))
-    return single
-
-
-def _relevance(fitted: FoldPosterior, test: Dataset, seed: int) -> dict[str, Any]:
-    found = bayes.input_relevance(fitted.posterior, Images(fitted.network)(test.x), test.weights, seed=seed)
-    return {
-        "inputs": fitted.network.feature_names,
-        "cl": found.cl,
-        "quantiles": [found.lower, found.median, found.upper],
-    }
+    return with_one_output(network, x, fold.loss.predict(network.score(x))[:, primary_of(fold.data.target.quantiles)])

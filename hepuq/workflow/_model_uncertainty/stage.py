@@ -1,23 +1,27 @@
 """Model uncertainty for every learnt observable that asks for it."""
 
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from hepuq.config import SHALLOW, Config
-from hepuq.core import require, write_json
+import numpy as np
+
+from hepuq.bayes import Relevance
+from hepuq.config import Config
+from hepuq.core import from_json, read_json, require, write_json
 from hepuq.events import SelectedEvents, blamed
-from hepuq.workflow._model_uncertainty.fold import MemberTask, SpreadTask, fitted_fold, trained_member
-from hepuq.workflow._model_uncertainty.stored import FORMAT_VERSION, FoldPosterior, Spread
-from hepuq.workflow._model_uncertainty.summary import summarise
+from hepuq.models import Trained, one_thread
+from hepuq.results import InputRelevance, ModelUncertaintyRecord, RelevanceRecord, Scatter
+from hepuq.uncertainty import SHALLOW, FoldPosterior, HeldOutPredictions, NetworkPosteriors, scatter
+from hepuq.workflow._model_uncertainty.fold import MemberTask, PosteriorTask, fitted_fold, trained_member
 from hepuq.workflow._run import Run
 from hepuq.workflow._training.stage import fold_tasks
-from hepuq.workflow._training.trained import BACKBONE, Trained
 
-Task = TypeVar("Task", SpreadTask, MemberTask)
+Task = TypeVar("Task", PosteriorTask, MemberTask)
 _PACKAGES = {"hmc": "pyro", "variational": "pyro", **dict.fromkeys(SHALLOW, "arviz_stats")}
+_LEVELS = (0.6827, 0.9)
+_SHARED_EVENTS = 1000
 
 
 def check(config: Config) -> None:
@@ -28,10 +32,10 @@ def check(config: Config) -> None:
                 require(_PACKAGES[observable.model_uncertainty.method], "bayes")
 
 
-def fit_spreads(run: Run, events: SelectedEvents, trained: Mapping[str, Trained]) -> dict[str, Spread]:
+def fit_posteriors(run: Run, events: SelectedEvents, trained: Mapping[str, Trained]) -> dict[str, NetworkPosteriors]:
     """A posterior for each fold. Ensemble members and folds that are already in the cache are not fitted again."""
     tasks = {
-        name: [SpreadTask(fold, observable.model_uncertainty) for fold in fold_tasks(run, events, name)]
+        name: [PosteriorTask(fold, observable.model_uncertainty) for fold in fold_tasks(run, events, name)]
         for name, observable in run.config.observables.items()
         if observable.model_uncertainty
     }
@@ -44,9 +48,9 @@ def fit_spreads(run: Run, events: SelectedEvents, trained: Mapping[str, Trained]
     return {name: _gathered(run, name, each, trained[name]) for name, each in tasks.items()}
 
 
-def results(spreads: Mapping[str, Spread]) -> dict[str, Any]:
-    """What goes under `model_uncertainty` in results.json."""
-    return {name: spread.summary for name, spread in spreads.items()}
+def results(posteriors: Mapping[str, NetworkPosteriors]) -> dict[str, ModelUncertaintyRecord]:
+    stored = {name: read_json(each.folder / "summary.json") for name, each in posteriors.items()}
+    return from_json(dict[str, ModelUncertaintyRecord], stored)
 
 
 def _attributed(function: Callable[[Task], Path], task: Task) -> Path:
@@ -54,21 +58,52 @@ def _attributed(function: Callable[[Task], Path], task: Task) -> Path:
         return function(task)
 
 
-def _gathered(run: Run, name: str, tasks: Sequence[SpreadTask], trained: Trained) -> Spread:
+def _gathered(run: Run, name: str, tasks: Sequence[PosteriorTask], trained: Trained) -> NetworkPosteriors:
     folds = [fitted_fold(task) for task in tasks]
     inputs = [name, [fold.name for fold in folds]]
-    return Spread.load(run.cache.folder("spread", inputs, partial(_write, tasks[0], trained, folds)))
+    return NetworkPosteriors.load(run.cache.folder("spread", inputs, partial(_write, tasks[0], trained, folds)))
 
 
-def _write(task: SpreadTask, trained: Trained, folds: Sequence[Path], folder: Path) -> None:
-    for index, fold in enumerate(folds):
-        shutil.copytree(fold / "posterior", folder / f"fold{index}")
-    if trained.backbone:
-        shutil.copy(trained.folder / BACKBONE, folder)
-    fitted = [FoldPosterior.load(fold / "posterior", task.fold.observable.network.module) for fold in folds]
-    summary = summarise(task, trained, folds, fitted)
-    description = {"name": task.fold.name, "folds": len(folds), "backbone": trained.backbone}
-    write_json(folder / "summary.json", summary)
-    write_json(
-        folder / "spread.json", {"format_version": FORMAT_VERSION, **description, "problems": summary["problems"]}
+def _write(task: PosteriorTask, trained: Trained, folds: Sequence[Path], folder: Path) -> None:
+    """`task` is that of the first fold, and `folds` are the folders of `fitted_fold`."""
+    saved, backbone = [fold / "posterior" for fold in folds], task.fold.observable.network.module
+    fitted = [FoldPosterior.load(path, backbone) for path in saved]
+    posteriors, odd = [fold.posterior for fold in fitted], trained.parity == "odd"
+    problems = [f"in fold {fold} {problem}" for fold, found in enumerate(posteriors) for problem in found.problems]
+    parts = [dict(np.load(fold / "test.npz")) for fold in folds]
+    test = HeldOutPredictions(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    record = ModelUncertaintyRecord(
+        **vars(test.parts()),
+        method=task.options.method,
+        task=posteriors[0].task,
+        odd=odd,
+        pseudo=any(posterior.pseudo for posterior in posteriors),
+        valid=not problems,
+        problems=problems,
+        folds=[{"effective_events": found.effective_events, **found.diagnostics} for found in posteriors],
+        test_events=len(test.y),
+        profile=test.profile(odd=odd),
+        coverage=[test.coverage(cl) for cl in _LEVELS] if posteriors[0].task == "regression" else [],
+        scatter=_scatter(task, trained, fitted[0]),
+        relevance=_relevance(folds, fitted[0].network.feature_names) if task.options.method in SHALLOW else None,
     )
+    NetworkPosteriors.gather(folder, task.fold.name, saved, backbone, problems)
+    write_json(folder / "summary.json", record)
+
+
+def _scatter(task: PosteriorTask, trained: Trained, first: FoldPosterior) -> Scatter | None:
+    shared = task.dataset("stop", _SHARED_EVENTS)
+    with one_thread():
+        draws = np.atleast_3d(first.predict(shared.x).draws)[..., 0]
+        folds = [trained.loss.predict(network.score(shared.x))[:, trained.primary] for network in trained.networks]
+    return Scatter(scatter(draws, shared.weights), scatter(np.array(folds), shared.weights)) if len(draws) > 1 else None
+
+
+def _relevance(folds: Sequence[Path], names: Sequence[str]) -> RelevanceRecord:
+    found = [from_json(Relevance, read_json(fold / "relevance.json")) for fold in folds]
+    shares = np.mean([(one.lower, one.median, one.upper) for one in found], axis=0)
+    inputs = [InputRelevance(names[i], *shares[:, i]) for i in np.argsort(-shares[1], kind="stable")]
+    return RelevanceRecord(found[0].cl, inputs)
+
+
+fit_spreads = fit_posteriors

@@ -16,12 +16,8 @@ def has_steps(observable: Observable) -> bool:
     return any(observable.held_out.values())
 
 
-def is_classifier(observable: Observable) -> bool:
-    return observable.classify is not None or bool(observable.predicts and observable.predicts.process)
-
-
 def request(config: Config) -> Request:
-    """The columns that the chains need. Options that cannot work are refused here, before any training."""
+    """The columns that the safeguards need. Options that cannot work are refused here, before any training."""
     values, inputs = [], {}
     for name, observable in config.observables.items():
         key = ("observables", name)
@@ -41,19 +37,19 @@ def request(config: Config) -> Request:
 
 def pipeline_of(observable: Observable, kind: Kind, seed: int) -> Pipeline:
     """The steps alone: the roles come from the folds."""
-    options: dict[str, Any] = {"calibration": None, "gate": None}
-    if observable.calibration:
-        options |= {"calibration": observable.calibration.method, "bins": observable.calibration.bins}
-    if observable.gate:
-        options |= {"gate": observable.gate.method, "efficiency": observable.gate.efficiency}
+    pipeline = Pipeline(kind, calibration=None, gate=None, seed=seed)
+    if calibration := observable.calibration:
+        pipeline = replace(pipeline, calibration=calibration.method, bins=calibration.bins)
+    if gate := observable.gate:
+        pipeline = replace(pipeline, gate=gate.method, efficiency=gate.efficiency)
     if conformal := observable.conformal:
-        default = "hinge" if kind == "logit" else "quantile" if _has_band(observable) else "absolute"
-        options |= {"conformal": conformal.score or default, "cl": conformal.confidence, "by_class": conformal.by_class}
-    return Pipeline(kind, seed=seed, **options)
+        score = conformal.score or ("hinge" if kind == "logit" else "quantile" if _has_band(observable) else "absolute")
+        pipeline = replace(pipeline, conformal=score, cl=conformal.confidence, by_class=conformal.by_class)
+    return pipeline
 
 
-def chain_target(config: Config, events: SelectedEvents, name: str) -> Target:
-    """The samples that an observable's chain is fitted on, and what the observable estimates for them."""
+def estimated_by(config: Config, events: SelectedEvents, name: str) -> Target:
+    """The samples that an observable's safeguards are fitted on, and what the observable estimates for them."""
     observable, key = config.observables[name], ("observables", name, "predicts")
     if observable.learnt:
         return target_of(config, events, name)
@@ -84,7 +80,8 @@ def blamed_on(name: str, prefix: str = "") -> Iterator[None]:
 
 
 def _check(config: Config, observable: Observable) -> None:
-    conformal, classifier = observable.conformal, is_classifier(observable)
+    conformal = observable.conformal
+    classifier = observable.classify is not None or bool(observable.predicts and observable.predicts.process)
     if observable.predicts and observable.learnt:
         raise InputError("A network estimates what it learns. Remove this key.", ("predicts",))
     if not (observable.learnt or observable.predicts) and (observable.calibration or conformal):

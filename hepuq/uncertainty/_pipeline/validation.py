@@ -1,0 +1,206 @@
+"""How an observable's safeguards do on labelled events, each judged by a fold that never saw it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hepuq.core import InputError, Key, effective_size, weighted_quantiles
+from hepuq.events import Splits
+from hepuq.symmetry import KINEMATICS, information
+from hepuq.uncertainty._arrays import Flags, Floats
+from hepuq.uncertainty._calibration.error_rates import error_rates
+from hepuq.uncertainty._calibration.reliability import reliability
+from hepuq.uncertainty._conformal.coverage import coverage_by_group, coverage_profile, require_level
+from hepuq.uncertainty._conformal.intervals import ConformalIntervals
+from hepuq.uncertainty._conformal.sets import ConformalSets, Sets
+from hepuq.uncertainty._conformal.thresholds import weakest
+from hepuq.uncertainty._pipeline.checks import (
+    CalibrationCheck,
+    CoverageCheck,
+    DecisionCheck,
+    GateCheck,
+    StatedGuarantee,
+    StepInformation,
+)
+from hepuq.uncertainty._pipeline.fitting import Pipeline
+from hepuq.uncertainty._pipeline.probes import CURVE, Probe
+from hepuq.uncertainty._pipeline.safeguards import Columns, Safeguards
+from hepuq.uncertainty._weights import average, quantile_edges
+
+_MOST_CATEGORIES = 100
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Measures what each step promises. A gate or a conformal step that falls short of its level is refused."""
+
+    safeguards: Safeguards
+    pipeline: Pipeline
+    splits: Splits
+    columns: Columns
+    """Those of the events, those that `Safeguards.apply` gave, and the `raw` score."""
+    truth: Floats
+    weights: Floats
+    groups: str | None = None
+    """An expression with a few values, in the column `value/<expression>`."""
+
+    def calibration(self) -> CalibrationCheck:
+        inputs = self.safeguards.inputs
+        kind, truth = ("probability", self.truth == 0) if inputs.classes else (inputs.kind, self.truth)
+        before, after = (
+            reliability(self.columns[name], truth, self.weights, kind=kind, symmetric=False)
+            for name in ("raw", "score")
+        )
+        maps = [fold.calibration for fold in self.safeguards.pipelines.fitted if fold.calibration]
+        temperatures = [one.temperature or math.inf for one in maps] if maps[0].linear else None
+        # The map was fitted on a fraction of the events, and its own noise adds to that of the test.
+        noise = after.ece_chance / math.sqrt(self.splits.calibrate)
+        return CalibrationCheck(maps[0].method, temperatures, before, after, noise)
+
+    def gate(self, quadratic_terms: dict[str, float], probes: list[Probe]) -> GateCheck:
+        assert self.pipeline.gate and self.safeguards.fallback
+        efficiency, passed = self.pipeline.efficiency, average(self._passed, self.weights)
+        gates = [fold.gate for fold in self.safeguards.pipelines.fitted if fold.gate]
+        inflation = 1 + 1 / self.splits.gate
+        error = math.sqrt(efficiency * (1 - efficiency) / effective_size(self.weights) * inflation)
+        # A few events of large weight can be what the gate stops, and then the measured error is the larger.
+        require_level(passed.value, efficiency, max(error, passed.error * math.sqrt(inflation)), "passes", ("gate",))
+        return GateCheck(
+            method=self.pipeline.gate,
+            efficiency=efficiency,
+            fallback=self.safeguards.fallback,
+            thresholds=[gate.threshold for gate in gates],
+            guarantee=str(weakest(gate.guarantee for gate in gates)),
+            passed=passed.value,
+            error=error,
+            quadratic_terms=quadratic_terms,
+            curve=CURVE,
+            probes=probes,
+        )
+
+    def coverage(self, shift_to: str | None, samples: NDArray[np.str_] | None) -> CoverageCheck:
+        """`samples` names each event's sample, if the coverage of each is wanted."""
+        inputs, cl, columns = self.safeguards.inputs, self.pipeline.cl, self.columns
+        steps = [fold.conformal for fold in self.safeguards.pipelines.fitted if fold.conformal]
+        guarantee = weakest(step.guarantee for step in steps)
+        w, groupings = self.weights * self._passed * columns.get("density_ratio", 1.0), list(self._declared_groups())
+        if inputs.classes:
+            sets = Sets(np.column_stack([columns[f"in_set_{name}"] for name in inputs.classes]), guarantee)
+            covered = sets.covers(self.truth)
+            groupings.append(np.array([f"class {name}" for name in inputs.classes])[self.truth.astype(int)])
+        else:
+            covered = (columns["lower"] <= self.truth) & (self.truth <= columns["upper"])
+        groupings += [] if samples is None else [np.char.add("sample ", samples)]
+        overall = average(covered, w)
+        # All folds set their thresholds on the same share of the events, whose fluctuation adds to that of the test.
+        error = math.sqrt(max(overall.error**2, cl * (1 - cl) / effective_size(w)) * (1 + 1 / self.splits.conformal))
+        require_level(overall.value, cl, error, "covers", ("conformal",))
+        name, score = inputs.name, columns["score"]
+        axes = self._kinematics | ({f"|{name}|": np.abs(score)} if inputs.kind == "odd" else {name: score})
+        found = CoverageCheck(
+            coverage=overall.value,
+            error=error,
+            score=steps[0].score,
+            cl=cl,
+            by_class=self.pipeline.by_class,
+            categories=inputs.categories,
+            shift_to=shift_to,
+            guarantee=StatedGuarantee(guarantee.kind, str(guarantee)),
+            thresholds=[_thresholds(step) for step in steps],
+            against={label: coverage_profile(values, covered, w) for label, values in axes.items()},
+            groups=[row for groups in groupings for row in coverage_by_group(groups, covered, w)],
+        )
+        if inputs.classes:
+            return replace(found, set_sizes=sets.size_fractions(w).tolist())
+        return replace(
+            found,
+            widths=weighted_quantiles(columns["upper"] - columns["lower"], w, [0.1, 0.5, 0.9]).tolist(),
+            unbounded=average(np.isinf(columns["upper"]), w).value,
+            target_width=np.ptp(weighted_quantiles(self.truth, w, 0.5 + cl * np.array([-0.5, 0.5]))),
+        )
+
+    def information(self, parity: Literal["odd", "even"]) -> dict[str, StepInformation]:
+        """After each step in turn, for a truth of w_lin / w_sm."""
+
+        def of(column: str, kept: Flags | slice = slice(None)) -> StepInformation:
+            w = self.weights[kept]
+            found = information(self.columns[column][kept], w, w * self.truth[kept], parity=parity)
+            share = w.sum() / self.weights.sum()
+            return StepInformation(found.value * share, found.error * share)
+
+        steps = {"raw": of("raw")}
+        if self.pipeline.calibration:
+            steps["calibrated"] = of("score")
+        if self.pipeline.gate:
+            steps["without gated events"] = of("score", self._passed)
+        return steps
+
+    def decision(self, cut: float) -> DecisionCheck | None:
+        """Of a classifier's probability above `cut`, or else of the sign of the score."""
+        inputs, score, w = self.safeguards.inputs, self.columns["score"], self.weights
+        if inputs.classes:
+            decision, positive = f"{inputs.name} > {cut:.4g}", inputs.classes[0]
+            labels, accepted, used = self.truth == 0, score > cut, np.ones(len(w), dtype=bool)
+        else:
+            decision, positive = f"{inputs.name} > 0", "a positive target"
+            labels, accepted, used = self.truth > 0, score > 0, (self.truth != 0) & (score != 0)
+        if w[used].sum() <= 0:
+            return None
+        judged, seed = (labels[used], accepted[used], w[used]), self.pipeline.seed
+        rows = error_rates(*judged, seed=seed)
+        for groups in (*self._declared_groups(), *self._thirds()):
+            rows += error_rates(*judged, groups=groups[used], seed=seed)[1:]
+        return DecisionCheck(decision, positive, rows)
+
+    @property
+    def _passed(self) -> Flags:
+        return ~self.columns["gated"] if self.pipeline.gate else np.ones(len(self.weights), dtype=bool)
+
+    @cached_property
+    def _kinematics(self) -> dict[str, Floats]:
+        """The largest pT and the joint mass of the visible input objects."""
+        layout = self.safeguards.inputs.layout
+        visible = [slots for slots in layout.objects if not slots.transverse] if layout else []
+        if not (layout and visible):
+            return {}
+        x = self.columns[self.safeguards.inputs.column]
+        blocks = [x[:, layout.span(s.name)].reshape(len(x), s.count, -1)[..., : len(KINEMATICS)] for s in visible]
+        _, px, py, pz, mass, _ = np.concatenate(blocks, axis=1).T
+        energy = np.sqrt(px**2 + py**2 + pz**2 + mass**2).sum(axis=0)
+        square = energy**2 - sum(component.sum(axis=0) ** 2 for component in (px, py, pz))
+        return {"Leading pT [GeV]": np.hypot(px, py).max(axis=0), "Visible mass [GeV]": np.sqrt(square.clip(0))}
+
+    def _thirds(self) -> Iterator[NDArray[np.str_]]:
+        """Each event's third of the leading pT."""
+        for name, values in list(self._kinematics.items())[:1]:
+            edges = quantile_edges(values, self.weights, 3)
+            bounds = pairwise(f"{edge:.0f}" for edge in (0, *edges, np.inf))
+            yield np.array([f"{name} {low:>4} to {high}" for low, high in bounds])[np.searchsorted(edges, values)]
+
+    def _declared_groups(self) -> Iterator[NDArray[np.str_]]:
+        """Each event's label under `groups` and under the Mondrian categories."""
+        for text in dict.fromkeys(filter(None, (self.groups, self.safeguards.inputs.categories))):
+            distinct, group = np.unique(self.columns[f"value/{text}"].astype(np.float64), return_inverse=True)
+            require_few_values(distinct, ("groups",))
+            yield np.array([f"{text} = {value:g}" for value in distinct])[group]
+
+
+def require_few_values(values: NDArray[Any], key: Key) -> None:
+    distinct = np.unique(values)
+    if len(distinct) > _MOST_CATEGORIES or not np.array_equal(distinct, np.round(distinct)):
+        raise InputError(
+            f"This takes {len(distinct)} values, from {distinct[0]:g} to {distinct[-1]:g}. It must give every event "
+            f"one of at most {_MOST_CATEGORIES} whole numbers, as (lep[0].pt > 50) + (lep[0].pt > 100) does.",
+            key,
+        )
+
+
+def _thresholds(step: ConformalIntervals | ConformalSets) -> list[float]:
+    groups = step.thresholds if isinstance(step.thresholds, tuple) else (step.thresholds,)
+    return [float(ranks.threshold(group.cl)) for group in groups for ranks in group.ranks]
