@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from hepuq.core._errors import InputError
+from hepuq import InputError
 from hepuq.symmetry import information
 
 TRIALS, N = 300, 2000

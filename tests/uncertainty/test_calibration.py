@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.naive_bayes import GaussianNB
 
-from hepuq.core._errors import HepuqWarning, InputError
+from hepuq import HepuqWarning, InputError
 from hepuq.uncertainty import Calibration, reliability
 
 METHODS = ("temperature", "platt", "histogram", "isotonic", "centered_isotonic")

@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import LeaveOneOut, PredefinedSplit
 
-from hepuq.core._errors import InputError
+from hepuq import InputError
 from hepuq.uncertainty import CrossConformal, full_conformal, refit_intervals
 
 

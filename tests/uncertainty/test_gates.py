@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.metrics import roc_auc_score
 
-from hepuq.core._errors import HepuqWarning
+from hepuq import HepuqWarning
 from hepuq.symmetry import Feature, Layout, Slots
 from hepuq.uncertainty import Gate, Novelty, auroc, even_features, odin
 

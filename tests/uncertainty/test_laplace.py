@@ -7,7 +7,7 @@ from scipy import optimize, stats
 from torch import nn
 from torch.func import functional_call
 
-from hepuq.core._errors import HepuqWarning, InputError
+from hepuq import HepuqWarning, InputError
 from hepuq.uncertainty import Dataset, kronecker_laplace, last_layer_laplace
 from hepuq.uncertainty._model.kronecker import curvature_blocks
 from hepuq.uncertainty._model.laplace import head_gaussian

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from hepuq.core._errors import InputError
+from hepuq import InputError
 from hepuq.uncertainty import Calibration, CrossConformal, DriftReference, FittedPipeline, Gate, Pipeline, Scored
 from hepuq.uncertainty._weights import average
 

@@ -12,7 +12,7 @@ from mapie.regression import ConformalizedQuantileRegressor, SplitConformalRegre
 from scipy import stats
 from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor
 
-from hepuq.core._errors import HepuqWarning, InputError
+from hepuq import HepuqWarning, InputError
 from hepuq.uncertainty import ConformalIntervals, ConformalSets, DensityRatio
 
 

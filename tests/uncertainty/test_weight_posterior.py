@@ -12,7 +12,7 @@ from scipy import stats
 from torch import nn
 
 from hepuq import bayes, uncertainty
-from hepuq.core._errors import HepuqWarning, InputError
+from hepuq import HepuqWarning, InputError
 from hepuq.models import Architecture, Examples, Network, Training, fit
 from hepuq.symmetry import Layout, Slots
 from hepuq.uncertainty import Dataset, WeightPosterior

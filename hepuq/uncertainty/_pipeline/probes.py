@@ -12,7 +12,8 @@ from hepuq.uncertainty._gates.corruptions import corruptions
 from hepuq.uncertainty._gates.gate import FROM_LOGITS, Novelty, auroc
 from hepuq.uncertainty._pipeline.fitted import FittedPipeline
 from hepuq.uncertainty._pipeline.fitting import Pipeline
-from hepuq.uncertainty._pipeline.safeguards import Columns, Safeguards
+from hepuq.events import Columns
+from hepuq.uncertainty._pipeline.safeguards import Safeguards
 from hepuq.uncertainty._weights import average
 
 CURVE = np.geomspace(1e-3, 1, 40)

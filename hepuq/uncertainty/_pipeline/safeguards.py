@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepuq.core import InputError, check_version, from_json, read_json, write_json
-from hepuq.events import PerFold
+from hepuq.events import Columns, PerFold
 from hepuq.symmetry import Layout
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._calibration.maps import Kind
@@ -18,7 +18,6 @@ from hepuq.uncertainty._pipeline.fitted import FittedPipeline
 from hepuq.uncertainty._pipeline.scored import Scored
 
 _FORMAT_VERSION = 1
-Columns = Mapping[str, NDArray[Any]]
 Fallback = Literal["flag", "drop", "bin"]
 
 
@@ -112,7 +111,7 @@ class Safeguards:
     def folder(self) -> Path:
         return self.pipelines.folder
 
-    def apply(self, outputs: Floats, columns: Columns) -> dict[str, NDArray[Any]]:
+    def apply(self, outputs: Floats, columns: Columns) -> Columns:
         """Each event through the steps of its own fold. `outputs` is (events, outputs).
 
         The result has `score`; with a gate `gated` and `gate_score`; with a conformal step `lower` and `upper`, or

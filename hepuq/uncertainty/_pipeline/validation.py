@@ -30,7 +30,8 @@ from hepuq.uncertainty._pipeline.checks import (
 )
 from hepuq.uncertainty._pipeline.fitting import Pipeline
 from hepuq.uncertainty._pipeline.probes import CURVE, Probe
-from hepuq.uncertainty._pipeline.safeguards import Columns, Safeguards
+from hepuq.events import Columns
+from hepuq.uncertainty._pipeline.safeguards import Safeguards
 from hepuq.uncertainty._weights import average, quantile_edges
 
 _MOST_CATEGORIES = 100

@@ -17,8 +17,8 @@ from hepuq.core import collected_warnings, digest, effective_size, write_json
 from hepuq.events import Role
 from hepuq.uncertainty import MEMBERS, SETTINGS, Dataset, Floats, Recipe, WeightPosterior, of_members
 from hepuq.uncertainty import SHALLOW, FoldPosterior, ImageFeatures, with_one_output
-from hepuq.workflow._training.fold import FoldTask, trained_fold
-from hepuq.workflow._training.trained import one_thread, primary_of
+from hepuq.workflow._training.stage import FoldTask, trained_fold
+from hepuq.models import one_thread
 
 _STAND_IN = {"last_layer_laplace": 20_000, "kronecker_laplace": 5000, "ensemble": 5000, "mc_dropout": 5000}
 """Methods for which this many events can stand in for all of them."""
@@ -148,4 +148,4 @@ def _loaded(fold: FoldTask, folder: Path, x: Floats) -> models.Network:
     if network.outputs == 1 or fold.data.target.kind == "classifier":
         return network
     # Quantiles are sorted after the last layer, so no single row of it need be the median. This finds the nearest.
-    return with_one_output(network, x, fold.loss.predict(network.score(x))[:, primary_of(fold.data.target.quantiles)])
+    return with_one_output(network, x, fold.loss.predict(network.score(x))[:, fold.data.target.primary])

@@ -9,7 +9,8 @@ from hepuq.config import Config, Observable
 from hepuq.core import InputError
 from hepuq.events import Inputs, Request, SelectedEvents, Wanted, named_samples
 from hepuq.uncertainty import FROM_LOGITS, Kind, Pipeline
-from hepuq.workflow._training.examples import Target, coefficient_target, target_of
+from hepuq.models import Target, coefficient_target
+from hepuq.workflow._training.examples import target_of
 
 
 def has_steps(observable: Observable) -> bool:

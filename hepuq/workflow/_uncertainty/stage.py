@@ -24,7 +24,8 @@ from hepuq.uncertainty import (
     store_drift_reference,
 )
 from hepuq.workflow._run import Run
-from hepuq.workflow._scoring import Scores
+from hepuq.events import Scores
+from hepuq.symmetry import unequal_share
 from hepuq.workflow._uncertainty.options import blamed_on, has_steps
 from hepuq.workflow._uncertainty.task import Rows, SafeguardTask
 
@@ -121,13 +122,11 @@ def _check_categories(task: SafeguardTask) -> None:
     require_few_values(Rows(task.samples, _MOST["conformal"])[column], key)
     maps = IMPOSED[task.observable.symmetry] if task.trained else ("cp", "mirror")
     for sample in task.samples if task.inputs.kind == "odd" else ():
-        for name in {"cp", "mirror"} & set(maps) & set(sample.images):
-            image = sample.images[name]  # type: ignore[index]
-            _, here, there = np.intersect1d(sample.nominal["entry"], image["entry"], return_indices=True)
-            changed = sample.nominal[column][here] != image[column][there]
-            # Rounding can move an event that sits on a boundary; a category that is not even moves a good share.
-            if changed.sum() > 0.002 * len(changed):
-                message = f"The category of {changed.mean():.0%} of the events changes under {name}, so the intervals"
+        for name, image in sample.images.items():
+            here, there = sample.paired(image)
+            share = unequal_share(image[column][there], sample.nominal[column][here])
+            if share and name in maps and name != "beam_exchange":
+                message = f"The category of {share:.0%} of the events changes under {name}, so the intervals"
                 raise InputError(f"{message} would not mirror. Use an even expression, such as abs(...).", key)
 
 
@@ -136,8 +135,12 @@ def _record(
 ) -> UncertaintyRecord:
     observable, inputs, target, rows = task.observable, task.inputs, task.target, Rows(task.samples, _TESTED_EVENTS)
     columns, weights = rows.weighted([*inputs.needs, *([f"value/{observable.groups}"] if observable.groups else [])])
-    for column in set(scores.table(inputs.name, task.samples[0].name).names) - {"outputs"}:
-        columns[column] = rows.gather(lambda sample, column=column: scores.column(inputs.name, sample.name, column))  # type: ignore[misc]
+
+    def scored(column: str) -> np.ndarray:
+        return rows.gather(lambda sample: scores.column(inputs.name, sample.name, column))
+
+    stored = scores.table(inputs.name, task.samples[0].name).names
+    columns = {**columns, **{column: scored(column) for column in stored if column != "outputs"}}
     tested = Validation(safeguards, task.pipeline, task.splits, columns, rows.truth(target), weights, observable.groups)
     names = np.repeat([sample.name for sample in task.samples], [len(some) for some in rows.rows])
     by_sample = names if len(task.samples) > max(len(inputs.classes), 1) else None

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from hepuq.config import Observable
 from hepuq.core import InputError
-from hepuq.events import EventSample, SelectedEvents, Splits, named_samples
-from hepuq.models import Trained, one_thread
-from hepuq.uncertainty import Columns, Fallback, Floats, Pipeline, PipelineInputs, uniforms
+from hepuq.events import Columns, EventSample, SelectedEvents, Splits, named_samples
+from hepuq.models import Target, Trained, one_thread, targets
+from hepuq.uncertainty import Fallback, Floats, Pipeline, PipelineInputs, uniforms
 from hepuq.workflow._run import Run
-from hepuq.workflow._training.examples import Target, splits_of, targets
+from hepuq.workflow._training.examples import splits_of
 from hepuq.workflow._uncertainty.options import estimated_by, pipeline_of
 
 
@@ -39,7 +39,7 @@ class Rows:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.gather(lambda sample: sample.nominal[name])
 
-    def weighted(self, names: Iterable[str]) -> tuple[dict[str, NDArray[Any]], Floats]:
+    def weighted(self, names: Iterable[str]) -> tuple[Columns, Floats]:
         """These columns, and the nominal weights."""
         return {name: self[name] for name in names}, self.gather(EventSample.weight)
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 
 import awkward as ak
@@ -9,22 +10,12 @@ import numpy as np
 import pytest
 import uproot
 
-from hepuq.config import load_config
-from hepuq.core._errors import HepuqWarning, InputError, collected_warnings
-from hepuq.core._parallel import Serial
-from hepuq.report import _model_card, _uncertainty
-from hepuq.report._blocks import Grid, Plot
-from hepuq.templates._region import RegionEvents
-from hepuq.workflow._apply import apply
-from hepuq.workflow._pipeline import needed_columns, run
-from hepuq.workflow._reading import read
-from hepuq.workflow._run import Run
-from hepuq.workflow._scorer import Scorer
-from hepuq.workflow._scoring import score
-from hepuq.workflow._templates import build_templates
-from hepuq.workflow._training import stage as training_stage
-from hepuq.workflow._uncertainty import stage as chain_stage
-from hepuq.workflow._uncertainty.stored import Chain
+import hepuq
+from hepuq import InputError
+from hepuq.core import collected_warnings
+from hepuq.models import Trained
+from hepuq.report import Grid, sections
+from hepuq.uncertainty import Safeguards
 
 INPUTS = {"lep": 2, "jet": 2, "met": 1}
 SMALL = {"inputs": INPUTS, "network": {"hidden": [16]}, "training": {"folds": 2, "epochs": 3}}
@@ -126,14 +117,31 @@ def config(files):
 
 
 def analyse(config, folder):
-    started = Run(load_config(config), folder, Serial(), unblind=True)
     with collected_warnings():
-        events = read(started, needed_columns(started.config))
-        trained = training_stage.train(started, events)
-        chains = chain_stage.fit_chains(started, events, trained)
-        scorers = {n: Scorer.of(started.config, n, networks=trained.get(n), chain=chains[n]) for n in chains}
-        scores = score(started, events, scorers)
-        return events, chains, scores, chain_stage.results(started, events, trained, chains, scores, {})
+        return hepuq.run(config, folder, workers=1, unblind=True, report=False)
+
+
+def stored(results, name):
+    """An observable's safeguards, and a function from columns to its outputs."""
+    places = {part: results.folder / place for part, place in results.data["models"][name].items()}
+    safeguards = Safeguards.load(places["chain"])
+    if "networks" not in places:
+        return safeguards, lambda columns: (columns["hash"][:, None] % 97 + 1) / 100
+    trained = Trained.load(places["networks"])
+    return safeguards, lambda columns: trained.score(columns[f"inputs/{name}"], columns["hash"])
+
+
+@pytest.fixture
+def friends(command, tmp_path):
+    """The branches that `hepuq apply` writes for a file, and what it says on the standard error."""
+
+    def apply(results, file, *flags):
+        status, _, error = command("apply", results.folder, file, "-o", tmp_path / "friend.root", *flags)
+        assert status == 0, error
+        with uproot.open(tmp_path / "friend.root") as written:
+            return written["Friends"].arrays(library="np"), error
+
+    return apply
 
 
 @pytest.fixture(scope="module")
@@ -142,34 +150,58 @@ def every_kind(config, files, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def finished(config, tmp_path_factory):
-    with collected_warnings():
-        return run(config({"cp_net": CP_NET}), tmp_path_factory.mktemp("run"), workers=1)
+def checks(every_kind):
+    return every_kind.data["uncertainty"]
+
+
+@pytest.fixture(scope="module")
+def finished(config, files, tmp_path_factory):
+    given = config({"cp_net": CP_NET}, joined={"files": files["joined"], "data": True})
+    for name in ("top", "dy"):
+        given["samples"][name]["weight"] = "0.16"
+    given["inference"] = {"parameters": "ctGIm", "confidence": 0.68, "toys": 100, "precision": 0.5, "coverage": False}
+    return analyse(given, tmp_path_factory.mktemp("run"))
+
+
+def random_columns(inputs, events=600):
+    """Columns that fit an observable's inputs."""
+    rng = np.random.default_rng(1)
+    columns = {"hash": rng.integers(0, 2**63, events).astype(np.uint64)}
+    if inputs.categories:
+        columns[f"value/{inputs.categories}"] = rng.random(events) < 0.5
+    if layout := inputs.layout:
+        objects = {
+            slots.name: {name: rng.normal(0, 50, (events, slots.count)) for name in ("px", "py", "pz")}
+            | {"charge": np.resize([1.0, -1.0], slots.count) * slots.charged}
+            for slots in layout.objects
+        }
+        columns[inputs.column] = layout.pack(objects, {one.name: rng.exponential(80, events) for one in layout.features})
+    return columns
 
 
 @pytest.mark.parametrize("name", ["tagger", "three", "mass", "visible"])
-def test_each_kind_of_observable_is_covered(every_kind, name):
-    found = every_kind[3][name]["conformal"]
+def test_each_kind_of_observable_is_covered(checks, name):
+    found = checks[name]["conformal"]
     assert found["error"] < 0.012
     assert abs(found["coverage"] - 0.9) < 3 * found["error"]
     assert found["guarantee"]["kind"] == "finite_sample"
 
 
-def test_sets_by_class_cover_the_rare_class_and_report_their_sizes(every_kind):
-    found = every_kind[3]["tagger"]["conformal"]
+def test_sets_by_class_cover_the_rare_class_and_report_their_sizes(checks):
+    found = checks["tagger"]["conformal"]
     (rare,) = (row for row in found["groups"] if row["group"] == "class dy")
     assert abs(rare["coverage"] - 0.9) < 3 * np.sqrt(0.09 / (5000 * 0.05))
     assert len(found["set_sizes"]) == 3 and sum(found["set_sizes"]) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("name", ["tagger", "three", "visible", "stored_bdt"])
-def test_calibration_mends_what_is_miscalibrated(every_kind, name):
-    found = every_kind[3][name]["calibration"]
+def test_calibration_mends_what_is_miscalibrated(checks, name):
+    found = checks[name]["calibration"]
     assert found["after"]["ece"] < 2 * found["ece_of_fit"] < found["before"]["ece"]
 
 
-def test_the_default_gate_catches_wrong_units_and_beats_a_range_cut_on_swapped_jets(every_kind):
-    gate = every_kind[3]["mass"]["gate"]
+def test_the_default_gate_catches_wrong_units_and_beats_a_range_cut_on_swapped_jets(checks):
+    gate = checks["mass"]["gate"]
     probes = {probe["name"]: probe for probe in gate["probes"]}
     swapped = probes["jet swapped between events"]
     assert abs(gate["passed"] - 0.995) < 3 * gate["error"]
@@ -180,68 +212,56 @@ def test_the_default_gate_catches_wrong_units_and_beats_a_range_cut_on_swapped_j
 
 
 def test_the_gate_looks_at_the_objects_and_not_at_what_is_derived_from_them(every_kind):
-    events, chains, scores, _ = every_kind
-    columns = {name: np.array(events.samples["dy"].nominal[name]) for name in chains["mass"].reading.needs}
+    safeguards, outputs = stored(every_kind, "mass")
+    columns = random_columns(safeguards.inputs)
+    given = outputs(columns)
+    before = safeguards.apply(given, columns)["gate_score"]
     columns["inputs/mass"][:, -1] *= 1000
-    found = chains["mass"].apply(scores.column("mass", "dy", "outputs"), columns)
-    assert np.array_equal(found["gate_score"], scores.column("mass", "dy", "gate_score"))
+    assert np.array_equal(safeguards.apply(given, columns)["gate_score"], before)
 
 
-def test_error_rates_are_those_of_the_scores(every_kind):
-    _, _, scores, results = every_kind
-    everything = results["tagger"]["error_rates"]["groups"][0]
-    assert everything["false_positive"]["value"] == pytest.approx((scores.column("tagger", "dy") > 0.5).mean())
-    assert everything["false_negative"]["value"] == pytest.approx((scores.column("tagger", "top") <= 0.5).mean())
+def test_error_rates_are_those_of_the_scores_and_without_a_step_those_are_raw(every_kind, checks, files, friends):
+    everything = checks["tagger"]["error_rates"]["groups"][0]
+    dy, top = (friends(every_kind, files[name])[0] for name in ("dy", "top"))
+    assert everything["false_positive"]["value"] == pytest.approx((dy["tagger"] > 0.5).mean())
+    assert everything["false_negative"]["value"] == pytest.approx((top["tagger"] <= 0.5).mean())
+    assert np.array_equal(top["plain"], top["plain_raw"])
 
 
-def test_a_chain_works_from_a_copy_of_its_folder_in_any_chunks(every_kind, tmp_path):
-    events, chains, scores, _ = every_kind
-    table = events.samples["dy"].nominal
-    for name, chain in chains.items():
-        copy = pickle.loads(pickle.dumps(Chain.load(shutil.copytree(chain.folder, tmp_path / name))))
+def test_safeguards_work_from_a_copy_of_their_folder_in_any_chunks(every_kind, tmp_path):
+    for name in OBSERVABLES:
+        safeguards, outputs = stored(every_kind, name)
+        columns = random_columns(safeguards.inputs)
+        whole = safeguards.apply(given := outputs(columns), columns)
+        copy = pickle.loads(pickle.dumps(Safeguards.load(shutil.copytree(safeguards.folder, tmp_path / name))))
         for rows in (slice(0, 0), slice(7, 8), slice(100, 400)):
-            columns = {column: table[column][rows] for column in table.names}
-            found = copy.apply(scores.column(name, "dy", "outputs")[rows], columns)
-            assert set(found) == set(scores.table(name, "dy").names) - {"outputs", "raw"}
-            for column, values in found.items():
-                np.testing.assert_array_equal(values, scores.column(name, "dy", column)[rows])
-
-
-def test_without_a_step_the_score_is_the_raw_one(every_kind):
-    scores = every_kind[2]
-    assert np.array_equal(scores.column("plain", "top"), scores.column("plain", "top", "raw"))
+            found = copy.apply(given[rows], {column: values[rows] for column, values in columns.items()})
+            np.testing.assert_equal(found, {column: values[rows] for column, values in whole.items()})
 
 
 def test_the_report_has_every_part(every_kind):
-    results = {"uncertainty": every_kind[3]}
-    plots = {block.name: block for block in _uncertainty.section(results).blocks if isinstance(block, Plot)}
-    assert {"tagger_reliability", "three_gate", "mass_conformal", "gate_only_gate"} <= set(plots)
-    labels = [axes.get_xlabel() for axes in plots["mass_conformal"].draw().axes]
+    assert {"tagger_reliability", "three_gate", "mass_conformal", "gate_only_gate"} <= set(every_kind.figures)
+    labels = [axes.get_xlabel() for axes in every_kind.figures["mass_conformal"].axes]
     assert labels[:3] == ["Leading pT [GeV]", "Visible mass [GeV]", "mass"]
-    cards = [block for block in _model_card.section(results).blocks if block.caption.startswith("Model card")]
+    (section,) = (section for section in sections(every_kind.record) if section.title == "Model card")
+    cards = [block for block in section.blocks if block.caption.startswith("Model card")]
     assert len(cards) == len(OBSERVABLES) and all(isinstance(card, Grid) for card in cards)
     assert "top: 20,000 events" in dict(cards[0].rows)["Data"]
 
 
-def test_a_sample_joined_with_its_image_has_equal_mirror_bins_and_the_gated_have_their_own(finished, config, files):
-    given = config({"cp_net": CP_NET}, joined={"files": files["joined"], "data": True})
-    given["inference"] = {"parameters": ["ctGIm"]}
-    events, chains, scores, results = analyse(given, finished.folder)
-    views = [RegionEvents(events, scores, events.regions[0], {}, {"cp_net": chains["cp_net"].fallback})]
-    (binned,) = build_templates(load_config(given), views, {"cp_net": "odd"})
-    (channel,), (axis,) = binned.channels, binned.axes
-    assert channel.observed.sum() == 4000 and np.count_nonzero(channel.signs) >= 6
-    assert np.array_equal(channel.observed, channel.observed[channel.mirror])
-    assert axis.extra[-1] == "gated"
-    (top,) = (template.yields for template in channel.templates if (template.name, template.monomial) == ("top", ()))
-    assert top[-1] / top.sum() == pytest.approx(1 - results["cp_net"]["gate"]["passed"])
+def test_a_sample_joined_with_its_image_has_equal_mirror_bins_and_the_gated_have_their_own(finished):
+    (binned,) = finished.data["templates"]
+    (channel,), (axis,) = binned["channels"], binned["axes"]
+    observed = np.array(channel["observed"])
+    assert observed.sum() == 4000 and np.count_nonzero(channel["signs"]) >= 6
+    assert np.array_equal(observed, observed[channel["mirror"]])
+    assert axis["extra"][-1] == "gated"
+    (top,) = (one["yields"] for one in channel["templates"] if (one["name"], one["monomial"]) == ("top", []))
+    assert top[-1] / sum(top) == pytest.approx(1 - finished.record.uncertainty["cp_net"].gate.passed)
 
 
-def test_an_image_read_from_a_file_gets_the_mirror_result(finished, files, tmp_path):
-    with collected_warnings():
-        apply(finished.folder, files["joined"], tmp_path / "friend.root")
-    with uproot.open(tmp_path / "friend.root") as file:
-        found = {name: values.reshape(2, -1) for name, values in file["Friends"].arrays(library="np").items()}
+def test_an_image_read_from_a_file_gets_the_mirror_result(finished, files, friends):
+    found = {name: values.reshape(2, -1) for name, values in friends(finished, files["joined"], "--unblind")[0].items()}
     assert found["cp_net_gated"].any()
     assert np.array_equal(*found["cp_net_gated"])
     # The image's phi differs by float32 rounding, and every result by as little.
@@ -249,25 +269,24 @@ def test_an_image_read_from_a_file_gets_the_mirror_result(finished, files, tmp_p
     assert found["cp_net_lower"][0] == pytest.approx(-found["cp_net_upper"][1], abs=1e-4)
 
 
-def test_an_exact_image_gets_exactly_the_mirror_result(finished, config, tmp_path):
-    started = Run(load_config(config({"cp_net": CP_NET})), tmp_path, Serial())
-    events = read(started, needed_columns(started.config))
-    scorer = Scorer.restored(started.config, "cp_net", finished.folder, finished.data["models"]["cp_net"])
-    columns = {name: events.samples["dy"].nominal[name] for name in scorer.chain.reading.needs}
-    found = scorer(columns)
+def test_an_exact_image_gets_exactly_the_mirror_result(finished):
+    safeguards, outputs = stored(finished, "cp_net")
+    columns = random_columns(safeguards.inputs, 20_000)
+    found = safeguards.apply(given := outputs(columns), columns)
+    assert (~found["gated"]).sum() > 100
     for name in ("cp", "mirror"):
-        mirrored = {**columns, "inputs/cp_net": events.layouts["cp_net"].image(columns["inputs/cp_net"], name)}
-        image = scorer.chain.apply(-found["outputs"], mirrored)
+        mirrored = {**columns, "inputs/cp_net": safeguards.inputs.layout.image(columns["inputs/cp_net"], name)}
+        image = safeguards.apply(-given, mirrored)
         assert np.array_equal(found["score"], -image["score"])
         assert np.array_equal(found["gate_score"], image["gate_score"])
         assert np.array_equal(found["lower"], -image["upper"])
         # The network itself is odd to the rounding of a sum in double precision.
-        assert scorer(mirrored)["upper"] == pytest.approx(-found["lower"], abs=1e-12)
+        assert safeguards.apply(outputs(mirrored), mirrored)["upper"] == pytest.approx(-found["lower"], abs=1e-12)
 
 
-def test_apply_finds_the_period_that_drifted(finished, files, tmp_path):
-    with pytest.warns(HepuqWarning, match="1 of 4 periods differ .* period 3"):
-        apply(finished.folder, files["periods"], tmp_path / "friend.root")
+def test_apply_finds_the_period_that_drifted(finished, files, friends, tmp_path):
+    said = friends(finished, files["periods"], "--sample", "top")[1]
+    assert re.search("1 of 4 periods differ .* period 3", said)
     periods = json.loads((tmp_path / "friend.drift.json").read_text())["drift"]["cp_net"]
     assert [(row["period"], row["drifted"]) for row in periods] == [
         ("1", False),
@@ -279,46 +298,47 @@ def test_apply_finds_the_period_that_drifted(finished, files, tmp_path):
     assert periods[2]["against_other_periods"]["p_value"] < 1e-6
 
 
-def test_shift_to_regains_the_coverage_on_a_harder_spectrum(config, files, tmp_path):
+def test_shift_to_regains_the_coverage_on_a_harder_spectrum(config, files, friends, tmp_path):
     hard = {"files": files["later"], "weight": "min(lep[0].pt / 100, 2)^2"}
     predicts = {**VISIBLE_MASS, "expression": "450", "inputs": {"lep": 2}}
     observables = {
         "plain": {**predicts, "conformal": {"fraction": 0.3}},
         "aimed": {**predicts, "conformal": {"fraction": 0.3, "shift_to": "hard"}},
     }
-    events, _, scores, _ = analyse(config(observables, hard=hard), tmp_path)
+    found = friends(analyse(config(observables, hard=hard), tmp_path / "run"), files["later"])[0]
     with uproot.open(files["later"]) as file:
-        truth = file["Events"]["Gen_mtt"].array(library="np")
-    weights = events.samples["hard"].nominal["terms"][:, 0]
+        truth, pt = file["Events"]["Gen_mtt"].array(library="np"), file["Events"]["Lepton_pt"].array()
+    weights = np.minimum(ak.max(pt, axis=1).to_numpy() / 100, 2) ** 2
 
     def coverage(name):
-        covered = (scores.column(name, "hard", "lower") <= truth) & (truth <= scores.column(name, "hard", "upper"))
+        covered = (found[f"{name}_lower"] <= truth) & (truth <= found[f"{name}_upper"])
         return np.average(covered, weights=weights)
 
     error = np.sqrt(0.09 * 4 * (1 / 6000 + 1 / 16000))  # the uncovered events weigh about four times the mean
     assert abs(coverage("aimed") - 0.9) < 3 * error < 0.9 - coverage("plain")
 
 
-def test_negative_weights_reach_the_threshold(config, files, tmp_path):
+def test_negative_weights_reach_the_threshold(config, files, friends, tmp_path):
     given = config({"it": {**VISIBLE_MASS, "expression": "450", "conformal": {"confidence": 0.7, "fraction": 0.3}}})
     given["samples"]["top"]["weight"] = "Gen_mtt < 500 && event % 5 < 2 ? -1 : 1"
-    events, _, scores, results = analyse(given, tmp_path)
-    table, found = events.samples["top"].nominal, results["it"]["conformal"]
-    covered, w = np.abs(table["value/Gen_mtt"] - 450) <= scores.column("it", "top", "upper") - 450, table["terms"][:, 0]
+    results = analyse(given, tmp_path / "run")
+    with uproot.open(files["top"]) as file:
+        mass, event = file["Events"].arrays(["Gen_mtt", "event"], library="np", how=tuple)
+    found, w = results.data["uncertainty"]["it"]["conformal"], np.where((mass < 500) & (event % 5 < 2), -1, 1)
+    covered = np.abs(mass.astype(float) - 450) <= friends(results, files["top"])[0]["it_upper"] - 450
     assert (w < 0).mean() > 0.2 and found["guarantee"]["kind"] == "asymptotic"
     assert found["coverage"] == pytest.approx(np.average(covered, weights=w))
     assert abs(found["coverage"] - 0.7) < 3 * found["error"] < covered.mean() - 0.7
 
 
 def test_a_changed_model_resets_the_threshold_and_a_changed_label_does_not(config, tmp_path):
-    def chain(**options):
-        started = Run(load_config(config({"net": {**OBSERVABLES["tagger"], **options}})), tmp_path, Serial())
-        events = read(started, needed_columns(started.config))
-        return chain_stage.fit_chains(started, events, training_stage.train(started, events))["net"]
+    def fitted(**options):
+        results = analyse(config({"net": {**OBSERVABLES["tagger"], **options}}), tmp_path)
+        return results.data["models"]["net"]["chain"], results.record.uncertainty["net"].calibration.temperatures[0]
 
-    first, relabelled, retrained = chain(), chain(label="Tagger"), chain(training={"folds": 2, "epochs": 1})
-    assert first.folder == relabelled.folder != retrained.folder
-    assert first.pipelines[0].calibration.temperature != retrained.pipelines[0].calibration.temperature
+    first, relabelled, retrained = fitted(), fitted(label="Tagger"), fitted(training={"folds": 2, "epochs": 1})
+    assert first == relabelled
+    assert first[0] != retrained[0] and first[1] != retrained[1]
 
 
 @pytest.mark.parametrize(
