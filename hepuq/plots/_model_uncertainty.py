@@ -1,8 +1,5 @@
 """Plots of a network's model uncertainty."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator

@@ -1,9 +1,7 @@
 """Plots of calibration, gates and conformal coverage."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 

@@ -1,13 +1,12 @@
 """The model card: what each learnt or calibrated observable was made from, what it promises, and where it errs."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from hepuq.report._blocks import Block, Grid, Section
+from hepuq.report._uncertainty import FALLBACKS, covered_quantity
 from hepuq.results import ModelUncertaintyRecord, RunRecord, UncertaintyRecord
 from hepuq.uncertainty import Rate
-from hepuq.report._uncertainty import FALLBACKS, covered_quantity
 
 RATES = ("false_positive", "false_negative", "false_discovery", "false_omission")
 

@@ -1,10 +1,9 @@
 """The section on model uncertainty."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from statistics import mean
-from typing import Any
 
 from hepuq.plots import shallow_posterior, uncertainty_parts
 from hepuq.report._blocks import Block, Grid, Plot, Section, Text

@@ -1,9 +1,8 @@
 """The section on calibration, gates and conformal coverage."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from hepuq.plots import coverage_profiles, gate_curves, reliability_diagram
 from hepuq.report._blocks import Block, Grid, Plot, Section, Text

@@ -11,8 +11,7 @@ import torch
 from scipy import stats
 from torch import nn
 
-from hepuq import bayes, uncertainty
-from hepuq import HepuqWarning, InputError
+from hepuq import HepuqWarning, InputError, bayes, uncertainty
 from hepuq.models import Architecture, Examples, Network, Training, fit
 from hepuq.symmetry import Layout, Slots
 from hepuq.uncertainty import Dataset, WeightPosterior

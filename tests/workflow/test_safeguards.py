@@ -175,7 +175,9 @@ def random_columns(inputs, events=600):
             | {"charge": np.resize([1.0, -1.0], slots.count) * slots.charged}
             for slots in layout.objects
         }
-        columns[inputs.column] = layout.pack(objects, {one.name: rng.exponential(80, events) for one in layout.features})
+        columns[inputs.column] = layout.pack(
+            objects, {one.name: rng.exponential(80, events) for one in layout.features}
+        )
     return columns
 
 

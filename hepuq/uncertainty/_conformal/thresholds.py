@@ -1,8 +1,8 @@
 """The conformal quantile of a set of scores, by category and under covariate shift, and the guarantee it carries."""
 
 import math
-from collections.abc import Iterable
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,9 +12,9 @@ from torch import nn
 
 from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats
-from hepuq.uncertainty._model.performance import Diagnostics
 from hepuq.uncertainty._model.dataset import Dataset
 from hepuq.uncertainty._model.module_draws import HeadDraws
+from hepuq.uncertainty._model.performance import Diagnostics
 from hepuq.uncertainty._model.posterior import WeightPosterior, assemble, check_draws, check_outputs
 from hepuq.uncertainty._model.predictive import class_probabilities
 from hepuq.uncertainty._model.staged import Frozen, batches

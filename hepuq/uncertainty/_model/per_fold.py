@@ -119,7 +119,9 @@ class NetworkPosteriors:
 
         def of_fold(posterior: FoldPosterior, rows: Indices) -> dict[str, Floats]:
             found = (posterior.predict(x[some]) for some in batches(rows, _EVENTS_AT_ONCE))
-            parts = [(one.mean if one.mean.ndim == 1 else one.mean[:, 0], one.epistemic, one.aleatoric) for one in found]
+            parts = [
+                (one.mean if one.mean.ndim == 1 else one.mean[:, 0], one.epistemic, one.aleatoric) for one in found
+            ]
             return dict(zip(_COLUMNS, np.concatenate(parts, axis=1), strict=True))
 
         with one_thread():

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +16,6 @@ from torch import nn
 
 from hepuq.core import HepuqWarning, InputError, check_version, from_json, write_json
 from hepuq.uncertainty._arrays import Floats, finite
-from hepuq.uncertainty._model.performance import Diagnostics
 from hepuq.uncertainty._model.dataset import Dataset, Task
 from hepuq.uncertainty._model.module_draws import (
     DropoutDraws,
@@ -27,6 +25,7 @@ from hepuq.uncertainty._model.module_draws import (
     ModuleDraws,
     WeightDraws,
 )
+from hepuq.uncertainty._model.performance import Diagnostics
 from hepuq.uncertainty._model.predictive import (
     NoiseCurve,
     Predictive,

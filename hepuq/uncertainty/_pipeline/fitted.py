@@ -1,7 +1,6 @@
 """A fitted calibration, gate and conformal predictor, applied in that order."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -75,7 +74,9 @@ class FittedPipeline(Stored):
     def gate_scores(self, events: Scored) -> Floats | None:
         return self.novelty(gate_inputs(self.aligned(events), self.novelty.method)) if self.novelty else None
 
-    def conformal_inputs(self, events: Scored, scores: Floats, score: str) -> tuple[Floats, dict[str, ArrayLike | None]]:
+    def conformal_inputs(
+        self, events: Scored, scores: Floats, score: str
+    ) -> tuple[Floats, dict[str, ArrayLike | None]]:
         """The predictions and keywords that the conformal step takes, in its fit and afterwards."""
         options = {"categories": events.categories}
         if self.ratio:

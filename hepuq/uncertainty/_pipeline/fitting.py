@@ -1,7 +1,7 @@
 """Train, calibrate, gate, conformalise the survivors: each step on events of its own."""
 
-from dataclasses import dataclass, replace
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any, get_args
@@ -129,7 +129,9 @@ class Pipeline:
         part = parts["calibrate"]
         targets = part.column("targets", "Calibration")
         # Oddness is judged on all events, and not again on this part of them.
-        calibration = Calibration.fit(part.scores, targets, part.weights, kind=self.kind, method=self.calibration, bins=self.bins, symmetric=False)
+        calibration = Calibration.fit(
+            part.scores, targets, part.weights, kind=self.kind, method=self.calibration, bins=self.bins, symmetric=False
+        )
         return replace(fitted, calibration=calibration)
 
     def _with_gate(self, fitted: FittedPipeline, parts: "_Parts") -> FittedPipeline:

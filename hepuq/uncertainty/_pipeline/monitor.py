@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import warn
+from hepuq.events import Columns
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._gates.drift import Drift, DriftReference
 from hepuq.uncertainty._gates.even_features import even_features
-from hepuq.events import Columns
 from hepuq.uncertainty._pipeline.safeguards import PipelineInputs, Safeguards
 
 # With many events any difference is significant. A warning also needs this share of them to be misplaced.

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepuq.core import weighted_quantiles
-from hepuq.events import EventSample
+from hepuq.events import Columns, EventSample
 from hepuq.uncertainty._arrays import Flags, Floats, Indices
 from hepuq.uncertainty._gates.corruptions import corruptions
 from hepuq.uncertainty._gates.gate import FROM_LOGITS, Novelty, auroc
 from hepuq.uncertainty._pipeline.fitted import FittedPipeline
 from hepuq.uncertainty._pipeline.fitting import Pipeline
-from hepuq.events import Columns
 from hepuq.uncertainty._pipeline.safeguards import Safeguards
 from hepuq.uncertainty._weights import average
 

@@ -1,6 +1,6 @@
 """An observable's calibration, gate and conformal step: one set for each fold, in a folder that needs nothing else."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self

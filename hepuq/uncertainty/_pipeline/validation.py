@@ -1,7 +1,7 @@
 """How an observable's safeguards do on labelled events, each judged by a fold that never saw it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepuq.core import InputError, Key, effective_size, weighted_quantiles
-from hepuq.events import Splits
+from hepuq.events import Columns, Splits
 from hepuq.symmetry import KINEMATICS, information
 from hepuq.uncertainty._arrays import Flags, Floats
 from hepuq.uncertainty._calibration.error_rates import error_rates
@@ -30,7 +30,6 @@ from hepuq.uncertainty._pipeline.checks import (
 )
 from hepuq.uncertainty._pipeline.fitting import Pipeline
 from hepuq.uncertainty._pipeline.probes import CURVE, Probe
-from hepuq.events import Columns
 from hepuq.uncertainty._pipeline.safeguards import Safeguards
 from hepuq.uncertainty._weights import average, quantile_edges
 

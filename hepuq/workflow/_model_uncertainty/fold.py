@@ -1,6 +1,5 @@
 """The posterior of one fold, from that fold's training and stopping events, as a task that a worker can store."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,17 +7,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import nn
 
 from hepuq import bayes, models, uncertainty
 from hepuq.config import ModelUncertainty
 from hepuq.core import collected_warnings, digest, effective_size, write_json
 from hepuq.events import Role
-from hepuq.uncertainty import MEMBERS, SETTINGS, Dataset, Floats, Recipe, WeightPosterior, of_members
-from hepuq.uncertainty import SHALLOW, FoldPosterior, ImageFeatures, with_one_output
-from hepuq.workflow._training.stage import FoldTask, trained_fold
 from hepuq.models import one_thread
+from hepuq.uncertainty import (
+    MEMBERS,
+    SETTINGS,
+    SHALLOW,
+    Dataset,
+    Floats,
+    FoldPosterior,
+    ImageFeatures,
+    Recipe,
+    WeightPosterior,
+    of_members,
+    with_one_output,
+)
+from hepuq.workflow._training.stage import FoldTask, trained_fold
 
 _STAND_IN = {"last_layer_laplace": 20_000, "kronecker_laplace": 5000, "ensemble": 5000, "mc_dropout": 5000}
 """Methods for which this many events can stand in for all of them."""

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 from hepuq.config import Config, Observable
 from hepuq.core import InputError
 from hepuq.events import Inputs, Request, SelectedEvents, Wanted, named_samples
-from hepuq.uncertainty import FROM_LOGITS, Kind, Pipeline
 from hepuq.models import Target, coefficient_target
+from hepuq.uncertainty import FROM_LOGITS, Kind, Pipeline
 from hepuq.workflow._training.examples import target_of
 
 

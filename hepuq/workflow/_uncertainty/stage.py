@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepuq.core import InputError, effective_size, from_json
-from hepuq.events import HELD_OUT, Role, SelectedEvents, half_of
+from hepuq.events import HELD_OUT, Role, Scores, SelectedEvents, half_of
 from hepuq.models import IMPOSED, Trained
 from hepuq.results import TrainingSample, UncertaintyRecord
+from hepuq.symmetry import unequal_share
 from hepuq.uncertainty import (
     FittedPipeline,
     GateCheck,
@@ -24,8 +25,6 @@ from hepuq.uncertainty import (
     store_drift_reference,
 )
 from hepuq.workflow._run import Run
-from hepuq.events import Scores
-from hepuq.symmetry import unequal_share
 from hepuq.workflow._uncertainty.options import blamed_on, has_steps
 from hepuq.workflow._uncertainty.task import Rows, SafeguardTask
 
@@ -84,7 +83,9 @@ def _fitted(task: SafeguardTask, fold: int) -> FittedPipeline:
         return task.splits.mask(hashes, fold, role)
 
     with blamed_on(task.inputs.name, f"Fold {fold}: "):
-        parts = {role: _part(task, Rows(task.samples, _MOST[role], partial(serves, role)), fold, role) for role in _MOST}
+        parts = {
+            role: _part(task, Rows(task.samples, _MOST[role], partial(serves, role)), fold, role) for role in _MOST
+        }
         hashes = task.hashes
         fitted = task.pipeline.fit(
             Scored.joined(list(parts.values())),
