@@ -1,12 +1,14 @@
-"""Averages, bins and blocks of events with signed weights."""
+"""Averages, bins and the minimum of a log loss, for events with signed weights."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import minimize
 
-from hepuq.core import effective_size, lasting_sums
+from hepuq.core import InputError, effective_size, lasting_sums
 from hepuq.uncertainty._arrays import Floats, Indices, event_weights, finite
 
 
@@ -74,3 +76,19 @@ def merge_sums(sums: list[float], squares: list[float], least: float) -> Indices
         total, square = total + earlier_sum, square + earlier_square
     starts = [block[0] for block in closed] + [start]
     return np.searchsorted(starts, np.arange(len(sums)), side="right") - 1
+
+
+# On standardised inputs a coefficient this large is a step function: the loss has no minimum.
+_RUNAWAY = 200.0
+
+
+def minimise_log_loss(loss: Callable[[Floats], tuple[float, Floats]], start: Floats, remedy: str) -> Floats:
+    """The minimum of `loss`, which returns its value and gradient. Negative weights can make it unbounded."""
+    bounds = [(-_RUNAWAY, _RUNAWAY)] * len(start)
+    options = {"ftol": 1e-14, "gtol": 1e-9, "maxiter": 2000}
+    result = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    if np.abs(result.x).max() >= _RUNAWAY or np.abs(result.jac).max() > 1e-4 or result.fun < 1e-7:
+        raise InputError(
+            f"The log loss has no minimum: the classes do not overlap, or negative weights dominate a tail. {remedy}"
+        )
+    return np.asarray(result.x)

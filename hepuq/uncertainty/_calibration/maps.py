@@ -13,9 +13,8 @@ from hepuq.core import HepuqWarning, InputError, one_of
 from hepuq.uncertainty._arrays import Floats, Indices, class_labels, event_weights, finite, probabilities
 from hepuq.uncertainty._calibration.oddness import require_odd
 from hepuq.uncertainty._calibration.odds_curve import OddsCurve
-from hepuq.uncertainty._logistic import minimise_log_loss
 from hepuq.uncertainty._storage import Stored
-from hepuq.uncertainty._weights import merged_for_means, quantile_edges
+from hepuq.uncertainty._weights import merged_for_means, minimise_log_loss, quantile_edges
 
 Kind = Literal["logit", "probability", "value", "odd"]
 Method = Literal["temperature", "platt", "histogram", "isotonic", "centered_isotonic"]

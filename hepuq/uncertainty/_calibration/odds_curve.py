@@ -8,9 +8,8 @@ from scipy.special import expit, logit
 
 from hepuq.core import InputError, effective_size
 from hepuq.uncertainty._arrays import Floats, Indices
-from hepuq.uncertainty._logistic import minimise_log_loss
 from hepuq.uncertainty._storage import Stored
-from hepuq.uncertainty._weights import merged_for_means, quantile_edges
+from hepuq.uncertainty._weights import merged_for_means, minimise_log_loss, quantile_edges
 
 _TINY = 1e-15
 # Fewer effective events of the rarer class, for each bin, would mostly show their own noise.

@@ -8,8 +8,8 @@ from scipy.special import expit
 
 from hepuq.core import by_name, column_names, effective_size
 from hepuq.uncertainty._arrays import Floats, event_weights, matrix, project
-from hepuq.uncertainty._logistic import minimise_log_loss
 from hepuq.uncertainty._storage import Stored
+from hepuq.uncertainty._weights import minimise_log_loss
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,20 +46,13 @@ class Dataset:
         effective_events: float | None = None,
     ) -> None:
         targets = as_vector(as_floats(y, "y"))
-        fields = {
-            "x": as_numbers(x, "x"),
-            "y": targets,
-            "weights": np.ones_like(targets) if weights is None else as_vector(as_floats(weights, "weights")),
-            "task": task,
-            "odd": odd,
-        }
-        for name, value in fields.items():
-            object.__setattr__(self, name, value)
+        weights = np.ones_like(targets) if weights is None else as_vector(as_floats(weights, "weights"))
+        vars(self).update(x=as_numbers(x, "x"), y=targets, weights=weights, task=task, odd=odd)
         self._check_shapes()
         self._check_values()
         if effective_events is not None and not effective_events > 0:
             raise InputError(f"effective_events is {effective_events}. Give a positive number, or None.")
-        object.__setattr__(self, "effective_events", effective_events or effective_size(self.weights))
+        vars(self).update(effective_events=effective_events or effective_size(self.weights))
 
     def __len__(self) -> int:
         return len(self.y)

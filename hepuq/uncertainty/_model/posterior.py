@@ -17,14 +17,7 @@ from torch import nn
 from hepuq.core import HepuqWarning, InputError, check_version, from_json, write_json
 from hepuq.uncertainty._arrays import Floats, finite
 from hepuq.uncertainty._model.dataset import Dataset, Task
-from hepuq.uncertainty._model.module_draws import (
-    DropoutDraws,
-    HeadDraws,
-    LinearisedDraws,
-    MemberDraws,
-    ModuleDraws,
-    WeightDraws,
-)
+from hepuq.uncertainty._model.module_draws import ModuleDraws
 from hepuq.uncertainty._model.performance import Diagnostics
 from hepuq.uncertainty._model.predictive import (
     NoiseCurve,
@@ -41,7 +34,7 @@ Draws = ModuleDraws | ShallowDraws
 
 _FORMAT_VERSION = 1
 _DESCRIPTION, _ARRAYS = "posterior.json", "draws.safetensors"
-_MODULE_DRAWS = {draws.kind: draws for draws in (WeightDraws, MemberDraws, LinearisedDraws, DropoutDraws, HeadDraws)}
+_MODULE_DRAWS = {draws.kind: draws for draws in ModuleDraws.__subclasses__()}
 _NOISE_EVENTS = 20_000
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,10 +18,10 @@ from hepuq.uncertainty._conformal.adapting import DensityRatio, ErrorScale
 from hepuq.uncertainty._conformal.intervals import ConformalIntervals, IntervalScore
 from hepuq.uncertainty._conformal.sets import ConformalSets, SetScore
 from hepuq.uncertainty._gates.gate import FROM_LOGITS, Gate, Novelty, NoveltyMethod
-from hepuq.uncertainty._pipeline.fitted import FittedPipeline, gate_inputs
-from hepuq.uncertainty._pipeline.scored import Scored, identifiers, uniforms
+from hepuq.uncertainty._pipeline.fitted import FittedPipeline, Scored, gate_inputs, identifiers, uniforms
 
 _ROLES = [role for role in ROLES if role != "stop"]
+_Parts = Callable[[Role], Scored]
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Pipeline:
         if self.kind == "odd" and symmetric:
             self._require_odd(events, shifted=shift_to is not None)
         used = np.unique(np.concatenate([members for name, members in served.items() if name != "test"]))
-        parts = _Parts(events, role)
+        parts = partial(_part, events, role)
         fitted = FittedPipeline(self.kind, model, self.seed, used, columns=column_names(events.features))
         fitted = self._with_gate(self._with_calibration(fitted, parts), parts)
         return self._with_conformal(fitted, parts, shift_to and fitted.aligned(shift_to))
@@ -123,10 +123,10 @@ class Pipeline:
         steps: dict[Role, str | bool | None] = {"calibrate": calibrated, "gate": self.gate, "conformal": self.conformal}
         return {role: self.held_out for role, step in steps.items() if step} | {"test": self.test}
 
-    def _with_calibration(self, fitted: FittedPipeline, parts: "_Parts") -> FittedPipeline:
+    def _with_calibration(self, fitted: FittedPipeline, parts: _Parts) -> FittedPipeline:
         if self.calibration is None:
             return fitted
-        part = parts["calibrate"]
+        part = parts("calibrate")
         targets = part.column("targets", "Calibration")
         # Oddness is judged on all events, and not again on this part of them.
         calibration = Calibration.fit(
@@ -134,29 +134,29 @@ class Pipeline:
         )
         return replace(fitted, calibration=calibration)
 
-    def _with_gate(self, fitted: FittedPipeline, parts: "_Parts") -> FittedPipeline:
+    def _with_gate(self, fitted: FittedPipeline, parts: _Parts) -> FittedPipeline:
         if self.gate is None:
             return fitted
-        known, part = parts["train"], parts["gate"]
+        known, part = parts("train"), parts("gate")
         classes = known.targets if self.kind in CLASSIFIERS else None
         features = gate_inputs(known, self.gate)
         novelty = Novelty.fit(features, known.weights, method=self.gate, classes=classes, seed=self.seed)
         gate = Gate.fit(novelty(gate_inputs(part, self.gate)), part.weights, efficiency=self.efficiency)
         return replace(fitted, novelty=novelty, gate=gate)
 
-    def _with_conformal(self, fitted: FittedPipeline, parts: "_Parts", shift_to: Scored | None) -> FittedPipeline:
+    def _with_conformal(self, fitted: FittedPipeline, parts: _Parts, shift_to: Scored | None) -> FittedPipeline:
         if self.conformal is None:
             return fitted
         if self.conformal == "normalized":
-            part = parts["calibrate"]
+            part = parts("calibrate")
             residuals = finite(part.column("targets", "The conformal step"), "targets") - fitted.calibrated(part)
             features, w = part.column("features", "The score 'normalized'"), event_weights(part.weights, len(residuals))
             fitted = replace(fitted, scale=ErrorScale.fit(matrix(features, "features"), residuals, w))
         if shift_to is not None:
-            source = parts["train"]
+            source = parts("train")
             old, new = (sample.column("features", "A density ratio") for sample in (source, shift_to))
             fitted = replace(fitted, ratio=DensityRatio.fit(old, new, source.weights, shift_to.weights))
-        survivors = parts["conformal"][~fitted.assess(parts["conformal"]).gated]
+        survivors = parts("conformal")[~fitted.assess(parts("conformal")).gated]
         predictions, options = fitted.conformal_inputs(survivors, fitted.calibrated(survivors), self.conformal)
         arguments = (predictions, survivors.column("targets", "The conformal step"), survivors.weights)
         fit: Callable[..., ConformalIntervals | ConformalSets] = ConformalIntervals.fit
@@ -165,15 +165,10 @@ class Pipeline:
         return replace(fitted, conformal=fit(*arguments, cl=self.cl, score=self.conformal, **options))
 
 
-@dataclass(frozen=True, eq=False)
-class _Parts:
-    events: Scored
-    role: NDArray[Any]
-
-    def __getitem__(self, name: str) -> Scored:
-        if not (self.role == name).any():
-            raise InputError(f"No event has the role {name!r}; add events, or hold out a larger share.")
-        return self.events[self.role == name]
+def _part(events: Scored, roles: NDArray[np.str_], role: Role) -> Scored:
+    if not (roles == role).any():
+        raise InputError(f"No event has the role {role!r}; add events, or hold out a larger share.")
+    return events[roles == role]
 
 
 def _refuse_leaks(served: dict[str, NDArray[np.uint64]]) -> None:

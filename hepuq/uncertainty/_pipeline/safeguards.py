@@ -14,8 +14,7 @@ from hepuq.symmetry import Layout
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._calibration.maps import Kind
 from hepuq.uncertainty._gates.even_features import EvenFeatures, even_features
-from hepuq.uncertainty._pipeline.fitted import FittedPipeline
-from hepuq.uncertainty._pipeline.scored import Scored
+from hepuq.uncertainty._pipeline.fitted import FittedPipeline, Scored
 
 _FORMAT_VERSION = 1
 Fallback = Literal["flag", "drop", "bin"]

@@ -11,7 +11,7 @@ import numpy as np
 from hepuq import bayes, models, uncertainty
 from hepuq.config import ModelUncertainty
 from hepuq.core import collected_warnings, digest, effective_size, write_json
-from hepuq.events import Role
+from hepuq.events import Role, blamed
 from hepuq.models import one_thread
 from hepuq.uncertainty import (
     MEMBERS,
@@ -46,13 +46,13 @@ class PosteriorTask:
         return [self.fold.identity, self.options]
 
     @property
-    def members(self) -> list["MemberTask"]:
+    def members(self) -> range:
         """The networks that an ensemble must train. Unless they are trained in another way, the fold's own is one."""
-        if self.options.method != "ensemble":
-            return []
-        bagging, adversarial = bool(self.options.bagging), self.options.adversarial or 0.0
-        numbers = range(0 if bagging or adversarial else 1, self.options.members or MEMBERS)
-        return [MemberTask(self.fold, number, bagging, adversarial) for number in numbers]
+        first = 0 if self.options.bagging or self.options.adversarial else 1
+        return range(first, self.options.members or MEMBERS) if self.options.method == "ensemble" else range(0)
+
+    def member_identity(self, number: int) -> list[Any]:
+        return [self.fold.identity, number, bool(self.options.bagging), self.options.adversarial or 0.0]
 
     @property
     def seed(self) -> int:
@@ -72,37 +72,27 @@ class PosteriorTask:
         )
 
 
-@dataclass(frozen=True)
-class MemberTask:
-    """One more network for a fold, trained as the fold's own was."""
-
-    fold: FoldTask
-    number: int
-    bagging: bool
-    adversarial: float
-
-    @property
-    def identity(self) -> list[Any]:
-        return [self.fold.identity, self.number, self.bagging, self.adversarial]
-
-
-def trained_member(task: MemberTask) -> Path:
-    return task.fold.cache.folder("member", task.identity, partial(_train_member, task))
+def trained_member(member: tuple[PosteriorTask, int]) -> Path:
+    """The folder with one more network for a fold, trained as the fold's own was."""
+    task, number = member
+    with blamed(("observables", task.fold.name, "model_uncertainty")):
+        return task.fold.cache.folder("member", task.member_identity(number), partial(_train_member, task, number))
 
 
 def fitted_fold(task: PosteriorTask) -> Path:
     """The folder with the fold's posterior, and what it says about some of the fold's test events."""
-    return task.fold.cache.folder("posterior", task.identity, partial(_fit, task))
+    with blamed(("observables", task.fold.name, "model_uncertainty")):
+        return task.fold.cache.folder("posterior", task.identity, partial(_fit, task))
 
 
 def _seed(*inputs: int | str) -> int:
     return int(digest(inputs)[:8], 16)
 
 
-def _train_member(task: MemberTask, folder: Path) -> None:
-    fold, seed = task.fold, _seed(task.fold.seed, "member", task.number)
+def _train_member(task: PosteriorTask, number: int, folder: Path) -> None:
+    fold, seed = task.fold, _seed(task.fold.seed, "member", number)
     network = fold.network(seed)
-    recipe = Recipe(fold.loss, fold.training, task.bagging, task.adversarial, fold.penalty)
+    recipe = Recipe(fold.loss, fold.training, bool(task.options.bagging), task.options.adversarial or 0.0, fold.penalty)
     with one_thread():
         recipe.train(network, fold.examples("train"), fold.examples("stop"), seed)
     models.save(network, folder)
@@ -132,8 +122,8 @@ def _posterior(task: PosteriorTask, network: models.Network, training: Dataset, 
     method = task.options.method
     arguments: dict[str, Any] = task.options.arguments
     if method == "ensemble":
-        members = [_loaded(task.fold, trained_member(member), training.x) for member in task.members]
-        return of_members(([network] if task.members[0].number else []) + members, training, holdout)
+        members = [_loaded(task.fold, trained_member((task, number)), training.x) for number in task.members]
+        return of_members(([network] if task.members[0] else []) + members, training, holdout)
     if method in SHALLOW:
         images = ImageFeatures(network)
         training, holdout = (replace(data, x=images(data.x)) for data in (training, holdout))

@@ -1,9 +1,8 @@
 """Model uncertainty for every learnt observable that asks for it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,11 +13,10 @@ from hepuq.events import SelectedEvents, blamed
 from hepuq.models import Trained, one_thread
 from hepuq.results import InputRelevance, ModelUncertaintyRecord, RelevanceRecord, Scatter
 from hepuq.uncertainty import SHALLOW, FoldPosterior, HeldOutPredictions, NetworkPosteriors, scatter
-from hepuq.workflow._model_uncertainty.fold import MemberTask, PosteriorTask, fitted_fold, trained_member
+from hepuq.workflow._model_uncertainty.fold import PosteriorTask, fitted_fold, trained_member
 from hepuq.workflow._run import Run
 from hepuq.workflow._training.stage import fold_tasks
 
-Task = TypeVar("Task", PosteriorTask, MemberTask)
 _PACKAGES = {"hmc": "pyro", "variational": "pyro", **dict.fromkeys(SHALLOW, "arviz_stats")}
 _LEVELS = (0.6827, 0.9)
 _SHARED_EVENTS = 1000
@@ -39,23 +37,17 @@ def fit_posteriors(run: Run, events: SelectedEvents, trained: Mapping[str, Train
         for name, observable in run.config.observables.items()
         if observable.model_uncertainty
     }
-    folds = [
-        task for each in tasks.values() for task in each if not run.cache.path("posterior", task.identity).exists()
-    ]
-    members = [task for fold in folds for task in fold.members if not run.cache.path("member", task.identity).exists()]
-    list(run.executor.map(partial(_attributed, trained_member), members, label="Training ensemble members"))
-    list(run.executor.map(partial(_attributed, fitted_fold), folds, label="Fitting model uncertainty"))
+    path = run.cache.path
+    folds = [task for each in tasks.values() for task in each if not path("posterior", task.identity).exists()]
+    members = [(one, n) for one in folds for n in one.members if not path("member", one.member_identity(n)).exists()]
+    list(run.executor.map(trained_member, members, label="Training ensemble members"))
+    list(run.executor.map(fitted_fold, folds, label="Fitting model uncertainty"))
     return {name: _gathered(run, name, each, trained[name]) for name, each in tasks.items()}
 
 
 def results(posteriors: Mapping[str, NetworkPosteriors]) -> dict[str, ModelUncertaintyRecord]:
     stored = {name: read_json(each.folder / "summary.json") for name, each in posteriors.items()}
     return from_json(dict[str, ModelUncertaintyRecord], stored)
-
-
-def _attributed(function: Callable[[Task], Path], task: Task) -> Path:
-    with blamed(("observables", task.fold.name, "model_uncertainty")):
-        return function(task)
 
 
 def _gathered(run: Run, name: str, tasks: Sequence[PosteriorTask], trained: Trained) -> NetworkPosteriors:
