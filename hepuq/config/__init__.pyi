@@ -16,6 +16,6 @@ from ._loading import (
     opened_config as opened_config,
     validated as validated,
 )
-from ._model_uncertainty import SHALLOW as SHALLOW, ModelUncertainty as ModelUncertainty
+from ._model_uncertainty import ModelUncertainty as ModelUncertainty
 from ._observable import Observable as Observable
 from ._sizes import check_sizes as check_sizes

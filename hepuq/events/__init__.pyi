@@ -7,11 +7,12 @@ from ._declarations.sample import Sample as Sample
 from ._eft import EftBasis as EftBasis
 from ._folds import (
     HELD_OUT as HELD_OUT,
+    ROLES as ROLES,
     PerFold as PerFold,
     Role as Role,
     Splits as Splits,
-    fold_of as fold_of,
     half_of as half_of,
+    role_index as role_index,
 )
 from ._formats.files import is_remote as is_remote, open_events as open_events
 from ._formats.lhe import Lhe as Lhe

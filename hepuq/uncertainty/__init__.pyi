@@ -1,17 +1,18 @@
 from ._arrays import Floats as Floats, event_weights as event_weights, finite as finite, level as level
-from ._calibration.error_rates import error_rates as error_rates
+from ._calibration.error_rates import ErrorRates as ErrorRates, Rate as Rate, error_rates as error_rates
 from ._calibration.maps import Calibration as Calibration, Kind as Kind
-from ._calibration.reliability import reliability as reliability
+from ._calibration.reliability import Reliability as Reliability, reliability as reliability
 from ._conformal.adapting import DensityRatio as DensityRatio
+from ._conformal.coverage import Covered as Covered, require_level as require_level
 from ._conformal.cross import CrossConformal as CrossConformal
-from ._conformal.intervals import ConformalIntervals as ConformalIntervals
+from ._conformal.intervals import ConformalIntervals as ConformalIntervals, Intervals as Intervals
 from ._conformal.refitting import full_conformal as full_conformal, refit_intervals as refit_intervals
-from ._conformal.sets import ConformalSets as ConformalSets
-from ._gates.drift import DriftReference as DriftReference
+from ._conformal.sets import ConformalSets as ConformalSets, Sets as Sets
+from ._conformal.thresholds import Guarantee as Guarantee
+from ._gates.drift import Drift as Drift, DriftReference as DriftReference
 from ._gates.even_features import EvenFeatures as EvenFeatures, even_features as even_features
 from ._gates.gate import FROM_LOGITS as FROM_LOGITS, Gate as Gate, Novelty as Novelty, auroc as auroc
 from ._gates.odin import odin as odin
-from ._gates.probes import corruptions as corruptions
 from ._model.dataset import Dataset as Dataset
 from ._model.dropout import mc_dropout as mc_dropout
 from ._model.ensemble import (
@@ -28,6 +29,20 @@ from ._model.laplace import (
     noise_variance as noise_variance,
 )
 from ._model.module_draws import HeadDraws as HeadDraws, ModuleDraws as ModuleDraws, WeightDraws as WeightDraws
+from ._model.per_fold import (
+    FoldPosterior as FoldPosterior,
+    ImageFeatures as ImageFeatures,
+    NetworkPosteriors as NetworkPosteriors,
+    with_one_output as with_one_output,
+)
+from ._model.performance import (
+    Diagnostics as Diagnostics,
+    GaussianCoverage as GaussianCoverage,
+    HeldOutPredictions as HeldOutPredictions,
+    Parts as Parts,
+    PartsInBin as PartsInBin,
+    scatter as scatter,
+)
 from ._model.posterior import (
     WeightPosterior as WeightPosterior,
     assemble as assemble,
@@ -36,14 +51,38 @@ from ._model.posterior import (
 )
 from ._model.predictive import Predictive as Predictive
 from ._model.shallow_draws import (
+    SHALLOW as SHALLOW,
     ShallowDraws as ShallowDraws,
     logistic as logistic,
     standardised_images as standardised_images,
     with_image_axis as with_image_axis,
 )
-from ._model.staged import Frozen as Frozen, batches as batches, staged as staged
+from ._model.staged import Frozen as Frozen, staged as staged
 from ._model.swag import SETTINGS as SETTINGS, swa as swa, swag as swag
-from ._pipeline.fitted import FittedPipeline as FittedPipeline
+from ._pipeline.fitted import (
+    Assessment as Assessment,
+    FittedPipeline as FittedPipeline,
+    Scored as Scored,
+    uniforms as uniforms,
+)
 from ._pipeline.fitting import Pipeline as Pipeline
-from ._pipeline.scored import Scored as Scored, uniforms as uniforms
-from ._weights import average as average, merge_cells as merge_cells, quantile_edges as quantile_edges
+from ._pipeline.monitor import (
+    DriftMonitor as DriftMonitor,
+    PeriodDrift as PeriodDrift,
+    store_drift_reference as store_drift_reference,
+)
+from ._pipeline.probes import (
+    Detection as Detection,
+    GateProbes as GateProbes,
+    gated_quadratic_shares as gated_quadratic_shares,
+)
+from ._pipeline.safeguards import Fallback as Fallback, PipelineInputs as PipelineInputs, Safeguards as Safeguards
+from ._pipeline.validation import (
+    CalibrationCheck as CalibrationCheck,
+    CoverageCheck as CoverageCheck,
+    DecisionCheck as DecisionCheck,
+    GateCheck as GateCheck,
+    StepInformation as StepInformation,
+    Validation as Validation,
+    require_few_values as require_few_values,
+)
