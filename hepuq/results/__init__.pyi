@@ -38,6 +38,14 @@ from ._likelihood import CouplingRecord as CouplingRecord, LikelihoodRecord as L
 from ._networks import CompareRecord as CompareRecord, NetworkRecord as NetworkRecord
 from ._run import RunRecord as RunRecord
 from ._stored import FORMAT_VERSION as FORMAT_VERSION, read_results as read_results, stored_results as stored_results
+from ._uncertainty import (
+    InputRelevance as InputRelevance,
+    ModelUncertaintyRecord as ModelUncertaintyRecord,
+    RelevanceRecord as RelevanceRecord,
+    Scatter as Scatter,
+    TrainingSample as TrainingSample,
+    UncertaintyRecord as UncertaintyRecord,
+)
 from ._verdict import (
     DataKind as DataKind,
     Failure as Failure,

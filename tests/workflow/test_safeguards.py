@@ -175,6 +175,11 @@ def random_columns(inputs, events=600):
             | {"charge": np.resize([1.0, -1.0], slots.count) * slots.charged}
             for slots in layout.objects
         }
+        if "met" in objects:  # the gate would stop every event whose momenta do not balance
+            met = objects.pop("met")
+            objects["met"] = {
+                k: met[k] / 10 - sum(o[k].sum(1)[:, None] for o in objects.values()) for k in ("px", "py")
+            }
         columns[inputs.column] = layout.pack(
             objects, {one.name: rng.exponential(80, events) for one in layout.features}
         )
