@@ -1,5 +1,6 @@
-from ._asymptotic_limits import Limit as Limit, Significance as Significance
+from ._asymptotic_limits import CLs as CLs, Limit as Limit, Significance as Significance
 from ._binomial import (
+    Interval as Interval,
     SignTest as SignTest,
     check_cl as check_cl,
     clopper_pearson as clopper_pearson,
@@ -9,7 +10,7 @@ from ._binomial import (
     wilson as wilson,
 )
 from ._components import extreme_components as extreme_components, principal_components as principal_components
-from ._contours import confidence_contours as confidence_contours
+from ._contours import Contours as Contours, confidence_contours as confidence_contours
 from ._coverage import (
     MAX_NESTED_CL as MAX_NESTED_CL,
     CoveragePoint as CoveragePoint,
@@ -52,7 +53,7 @@ from ._granularity import (
     Granularity as Granularity,
     simulation_doubt as simulation_doubt,
 )
-from ._intervals import ToyBelt as ToyBelt, feldman_cousins as feldman_cousins
+from ._intervals import FeldmanCousins as FeldmanCousins, ToyBelt as ToyBelt, feldman_cousins as feldman_cousins
 from ._likelihood import Likelihood as Likelihood, Nuisance as Nuisance
 from ._limits import cls_test as cls_test, discovery_significance as discovery_significance, upper_limit as upper_limit
 from ._minuit import minuit_fit as minuit_fit, positive_start as positive_start
@@ -66,6 +67,7 @@ from ._neyman import (
 from ._patches import digest as digest
 from ._profile import (
     ConfidenceSet as ConfidenceSet,
+    Profile as Profile,
     Scan as Scan,
     chi_squared as chi_squared,
     profile as profile,
@@ -87,12 +89,15 @@ from ._starts import inverse as inverse, quartic as quartic
 from ._templates import Channel as Channel, Template as Template, null_asymmetry as null_asymmetry
 from ._toys import (
     TIE as TIE,
+    HypothesisTest as HypothesisTest,
     Statistic as Statistic,
+    Toys as Toys,
     generator as generator,
     hypothesis_test as hypothesis_test,
     run_toys as run_toys,
 )
 from ._unified import (
+    PoissonInterval as PoissonInterval,
     feldman_cousins_gaussian as feldman_cousins_gaussian,
     feldman_cousins_poisson as feldman_cousins_poisson,
 )

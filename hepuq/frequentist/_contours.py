@@ -61,7 +61,7 @@ def confidence_contours(
     x, y = (_axis(Scan(model, data, name), ceiling) for name in parameters)
     grid = profile(model, data, parameters, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
     scaled = grid.values / [np.ptp(x), np.ptp(y)]
-    chosen = _spread(scaled, (grid.t > chi_squared(levels[0], 2) / 4) & (grid.t < 0.8 * ceiling), points)
+    chosen = _far_apart(scaled, (grid.t > chi_squared(levels[0], 2) / 4) & (grid.t < 0.8 * ceiling), points)
     drawn = fill_orders(model, [_order(grid, parameters, i, toys, seed) for i in chosen], executor, "contour toys")
     critical = np.array([[each.critical(cl) for each in drawn] for cl in levels])
     everywhere = _interpolated(scaled[chosen], critical, scaled)
@@ -90,7 +90,7 @@ def _order(grid: Profile, parameters: Sequence[str], index: int, toys: int, seed
     )
 
 
-def _spread(places: Floats, allowed: np.ndarray, count: int) -> list[int]:
+def _far_apart(places: Floats, allowed: np.ndarray, count: int) -> list[int]:
     """Up to `count` of the allowed places, each as far as it can be from those before it."""
     if not allowed.any():
         raise InputError("The data do not constrain these two parameters within their bounds: there is no contour.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -172,7 +171,7 @@ def stream_key(value: float) -> int:
     return int(np.float64(value + 0.0).view(np.uint64))
 
 
-def _block(task: tuple[Model, Order]) -> dict[str, Any]:
+def _block(task: tuple[Model, Order]) -> dict[str, np.ndarray]:
     model, order = task
     statistic = Statistic(model, order.tested, order.truth, drawn_near=True)
     mean, rng = model.asimov(order.truth), generator(order.stream)
