@@ -13,15 +13,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import optimize, special
 from scipy.optimize import elementwise
 
 from hepuq.core import InputError, as_number
 from hepuq.frequentist._binomial import check_cl
 from hepuq.frequentist._neyman import BeltInterval
-
-Floats = NDArray[np.float64]
+from hepuq.frequentist._specification import Floats
 
 _LARGEST_COUNT = 1e10
 """Time and memory grow as the square root of the count."""
