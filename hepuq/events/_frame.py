@@ -10,10 +10,11 @@ from typing import Self
 import numpy as np
 
 from hepuq.core import InputError, Key, suggest
-from hepuq.events import _building, _python
 from hepuq.events._branches import Branches
+from hepuq.events._building import build
 from hepuq.events._images import branch_images
 from hepuq.events._maps import mapped
+from hepuq.events._python import call_hook
 from hepuq.events._vocabulary import Vocabulary, blamed
 from hepuq.expressions import (
     ABSENT,
@@ -147,14 +148,14 @@ class Frame:
 
     def _compute(self, name: str) -> Value:
         if name in self.vocabulary.objects:
-            return _building.build(self, name)
+            return build(self, name)
         definition = self.vocabulary.definitions[name]
         with blamed(definition.key):
             if isinstance(definition.value, str):
                 return self.value(definition.value)
             if not self.size:
                 raise NoEvents
-            return _python.call(name, definition.value, self._for_hook, self.size)
+            return call_hook(name, definition.value, self._for_hook, self.size)
 
     def _for_hook(self, text: str) -> Value:
         if isinstance(value := self.value(text), Column):

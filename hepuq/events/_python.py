@@ -61,7 +61,7 @@ def _four_vectors(objects: Objects, words: frozenset[str]) -> ak.Array:
 _COORDINATES = {*CARTESIAN, *"pt eta phi mass x y z t rho theta tau e E m M p rapidity".split()}  # noqa: SIM905
 
 
-def call(name: str, hook: Python, value: Callable[[str], Value], size: int) -> Value:
+def call_hook(name: str, hook: Python, value: Callable[[str], Value], size: int) -> Value:
     """Run a hook. It returns numbers, four-vectors, or a dict of those."""
     events = Events(value, size, hook.words)
     return _imported(name, hook.function(events), events)

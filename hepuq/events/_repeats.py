@@ -26,7 +26,7 @@ ROW = np.dtype(
 )
 # What an ID is worth: none, an event number alone, one with the run number 0 or 1 of simulation, one with a real
 # run number, and one that the config names.
-NO_ID, NUMBER, SIMULATED_RUN, REAL_RUN, STATED = range(5)
+NO_ID, EVENT_NUMBER, SIMULATED_RUN, REAL_RUN, STATED = range(5)
 # A key that more rows share is a placeholder, or a value such as the 0 of an empty list.
 MOST_COPIES = 200
 FALSE_ALARMS = 1e-4
@@ -141,7 +141,7 @@ class Collisions:
         rows, trust = self.rows, self.rows["trust"]
         all_equal = not (_starts(rows["content"]) & ~_starts(rows["key"])).any()
         proven = copies_are_no_accident(rows, cautious=not all_equal)
-        least = NUMBER if proven else SIMULATED_RUN if all_equal else REAL_RUN
+        least = EVENT_NUMBER if proven else SIMULATED_RUN if all_equal else REAL_RUN
         copies = np.zeros(len(rows), bool)
         named = np.flatnonzero((trust >= REAL_RUN) | (self._distance(self._between) < 0.1))
         copies[named] = later_copies(rows[named], ("key",), self._file[named])

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hepuq.core import Key, Table
+from hepuq.events._summary import EventsSummary
 from hepuq.parameters import Monomial, Parametrisation, Point
 from hepuq.symmetry import Feature, Layout, Map
 
@@ -125,7 +126,7 @@ class SelectedEvents:
     """The CP parity of each coefficient."""
     layouts: Mapping[str, Layout]
     """By observable."""
-    summary: Mapping[str, Any]
+    summary: EventsSummary
     """Cutflows, effective sizes and skipped files, as they go under `events` in results.json."""
 
     @property

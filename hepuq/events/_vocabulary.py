@@ -31,7 +31,7 @@ class Python:
 
 
 @dataclass(frozen=True)
-class Definition:
+class Meaning:
     value: str | Python
     key: Key = ()
 
@@ -39,7 +39,7 @@ class Definition:
 @dataclass(frozen=True)
 class Vocabulary:
     objects: Mapping[str, Declaration] = field(default_factory=dict)
-    definitions: Mapping[str, Definition] = field(default_factory=dict)
+    definitions: Mapping[str, Meaning] = field(default_factory=dict)
     functions: Mapping[str, Function] = field(default_factory=dict)
     units_per_gev: float = 1.0
     blind: bool = False

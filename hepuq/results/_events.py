@@ -1,5 +1,24 @@
 """What was read and selected."""
 
-from typing import Any, TypeAlias
+from dataclasses import dataclass, fields
+from typing import TypeAlias
 
-EventsRecord: TypeAlias = Any
+from hepuq.events import CutflowRow, EventsSummary, SampleDetails
+
+EventsRecord: TypeAlias = EventsSummary
+
+
+@dataclass(frozen=True)
+class CutflowRecord:
+    """The output of `hepuq cutflow --json`."""
+
+    format_version: int
+    samples: dict[str, list[CutflowRow]]
+    blind: list[str]
+    details: dict[str, SampleDetails]
+
+    @classmethod
+    def of(cls, events: EventsSummary) -> "CutflowRecord":
+        names, samples = [field.name for field in fields(SampleDetails)], events.samples.items()
+        details = {name: SampleDetails(*(getattr(sample, key) for key in names)) for name, sample in samples}
+        return cls(1, {name: sample.cutflow for name, sample in samples}, events.blind, details)

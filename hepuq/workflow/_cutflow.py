@@ -1,8 +1,6 @@
 """`hepuq cutflow`: reading and selecting, with nothing stored."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from rich.console import Group
@@ -10,43 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from hepuq.config import Config
-from hepuq.core import Executor, Serial
-from hepuq.events import (
-    Recipe,
-    Request,
-    blind_regions,
-    check_samples,
-    check_simulation,
-    check_units_agree,
-    read_samples,
-    simulated_apart,
-    summarise,
-)
-
-FORMAT_VERSION = 1
+from hepuq.core import Executor, Serial, jsonable
+from hepuq.workflow._reading import count_events
 
 
 def cutflow(config: Config, *, executor: Executor | None = None, unblind: bool = False) -> dict[str, Any]:
-    """The events and their weight after each cut, by sample. Numbers that would reveal a blind yield are None."""
-    check_samples(config)
-    recipes = [Recipe.of(config, name, Request(), unblind=unblind) for name in config.samples]
-    executor = executor or Serial()
-    # The jobs of a batch farm see the working folder, but each has a temporary folder of its own.
-    place = Path.cwd() if config.cluster else None
-    with TemporaryDirectory(prefix="hepuq-", dir=place, ignore_cleanup_errors=True) as scratch:
-        samples = {
-            each.nominal.recipe.name: each for each in read_samples(recipes, Path(scratch), executor, store=False)
-        }
-        details = {name: summarise(samples[name]) for name in config.samples}
-        check_units_agree(config, {name: summary["magnitudes"] for name, summary in details.items()})
-        pieces = {name: [piece for piece, _ in sample.nominal.pieces] for name, sample in samples.items()}
-        check_simulation(simulated_apart(config, details), pieces, Path(scratch), executor)
-    return {
-        "format_version": FORMAT_VERSION,
-        "samples": {name: summary.pop("cutflow") for name, summary in details.items()},
-        "blind": list(blind_regions(config, unblind=unblind)),
-        "details": details,
-    }
+    return jsonable(count_events(config, executor=executor or Serial(), unblind=unblind))
 
 
 def cutflow_table(result: Mapping[str, Any]) -> Group:

@@ -1,18 +1,12 @@
 """Reading is tested through configs, on files that the tests write."""
 
-import itertools
-
 import awkward as ak
 import numpy as np
 import pytest
 import uproot
 
 from hepuq.config import load_config
-from hepuq.core._parallel import Serial
-from hepuq.events._sample import Request, Wanted
-from hepuq.workflow._cutflow import cutflow
-from hepuq.workflow._reading import read
-from hepuq.workflow._run import Run
+from hepuq.events import cutflow, select
 
 
 @pytest.fixture
@@ -38,19 +32,17 @@ def rows():
 
     def count(sample, **config):
         result = cutflow(load_config({"samples": {"s": sample}, **config}))
-        return [(row["events"], row["weight"]) for row in result["samples"]["s"]]
+        return [(row.events, row.weight) for row in result.samples["s"].cutflow]
 
     return count
 
 
 @pytest.fixture
 def events(tmp_path):
-    """The reading stage, in a folder of its own unless one is named."""
-    fresh = itertools.count()
+    """The selected events, with their tables in the folder `tables`."""
 
-    def run(config, *values, inputs=None, folder=None, executor=None, unblind=False):
-        started = Run(load_config(config), tmp_path / f"run-{folder or next(fresh)}", executor or Serial(), unblind)
-        return read(started, Request(tuple(Wanted(text, ()) for text in values), inputs or {}))
+    def run(config, *values, **options):
+        return select(load_config(config), tmp_path / "tables", values, **options)
 
     return run
 

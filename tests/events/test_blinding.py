@@ -1,15 +1,14 @@
 """Blind collision events reach no table, and no number or difference of numbers gives their yield away."""
 
 import itertools
-import json
 import re
 
 import numpy as np
 import pytest
 
 from hepuq.config import load_config
-from hepuq.core._errors import InputError
-from hepuq.workflow._cutflow import cutflow
+from hepuq.core import InputError, dumps
+from hepuq.events import cutflow, select
 
 BLIND, CONTROL, SAME_SIGN = 317, 58, 1000
 KIND = np.repeat([0, 1, 2], [BLIND, CONTROL, SAME_SIGN])
@@ -33,7 +32,7 @@ def config(arrays=COLLISIONS, regions=REGIONS, **samples):
 
 
 def leaks(output, secret):
-    numbers = {0, *(float(text) for text in re.findall(r"\d+\.?\d*", json.dumps(output)))}
+    numbers = {0, *(float(text) for text in re.findall(r"\d+\.?\d*", dumps(output)))}
     return any(abs(a - b) == secret for a, b in itertools.product(numbers, repeat=2))
 
 
@@ -44,7 +43,9 @@ def test_cutflows_hide_the_yield_even_if_cuts_remove_nothing(rejected, regions):
     secret, analysis = BLIND if regions else BLIND + CONTROL, load_config(config(arrays, regions))
     result = cutflow(analysis)
     assert not leaks(result, secret)
-    assert [row["events"] is not None for row in result["samples"]["data"]] == [rejected == SAME_SIGN] * 2 + [False] * 2
+    assert [row.events is not None for row in result.samples["data"].cutflow] == [rejected == SAME_SIGN] * 2 + [
+        False
+    ] * 2
     assert leaks(cutflow(analysis, unblind=True), secret)
 
 
@@ -54,14 +55,24 @@ def test_without_inference_a_region_is_open_by_default():
 
 def test_blind_events_are_not_written_down(events, tmp_path):
     def written():
-        return b"".join(path.read_bytes() for path in (tmp_path / "run-blind").rglob("*") if path.is_file())
+        return b"".join(path.read_bytes() for path in (tmp_path / "tables").rglob("*") if path.is_file())
 
-    read = events(config(), "x", folder="blind")
+    read = events(config(), "x")
     assert (read.blind, len(read.samples["data"].nominal)) == (("signal",), CONTROL)
     assert np.float64(1234.5).tobytes() not in written()
     assert not leaks(read.summary, BLIND)
-    assert len(events(config(), "x", folder="blind", unblind=True).samples["data"].nominal) == BLIND + CONTROL
+    assert len(events(config(), "x", unblind=True).samples["data"].nominal) == BLIND + CONTROL
     assert np.float64(1234.5).tobytes() in written()
+
+
+def test_event_sections_alone_are_blind_where_a_region_says_so(tmp_path):
+    regions = {"signal": {"where": "x > 5", "blind": True}, "control": "x <= 5"}
+    sections = {key: config(regions=regions)[key] for key in ("samples", "selection", "regions")}
+    found = select(sections, tmp_path)
+    assert (len(found.samples["data"].nominal), found.summary) == (CONTROL, cutflow(sections))
+    assert not leaks(found.summary, BLIND)
+    with pytest.raises(InputError, match="Unknown key 'inference'"):
+        select(sections | {"inference": {"parameters": ["c"]}}, tmp_path)
 
 
 def test_a_background_from_reweighted_collisions(events):
@@ -76,7 +87,7 @@ def test_a_background_from_reweighted_collisions(events):
     sample = read.samples["fakes"]
     assert (sample.is_data, sample.nominal["terms"].sum(), sample.normalizations) == (False, SAME_SIGN / 4, {})
     # All events, minus the inverted ones, minus the control region, would be the blind yield.
-    shown = [row["events"] for name in ("data", "fakes") for row in read.summary["samples"][name]["cutflow"]]
+    shown = [row.events for name in ("data", "fakes") for row in read.summary.samples[name].cutflow]
     assert set(shown) == {None, SAME_SIGN}
     fakes["selection"]["sign"] = "true"
     with pytest.raises(InputError, match="the data would predict itself"):

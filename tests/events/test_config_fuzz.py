@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 from hepuq.config import load_config
 from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.core._files import jsonable
-from hepuq.workflow._cutflow import cutflow
+from hepuq.events import cutflow
 
 ARRAYS = {"Jet_pt": [[30.0, 50.0], []], "Jet_eta": [[0.0, 1.0], []], "Jet_phi": [[0.0, 1.0], []]}
 ARRAYS |= {"w": [1.0, 2.0], "r": [[1.0, 2.0, 3.0]] * 2, "event": [1, 2], "text": ["a", "b"]}
@@ -72,4 +72,4 @@ def test_any_value_anywhere(place, value):
         parent = parent[step]
     parent[place[-1]] = value
     with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore", category=HepuqWarning):
-        assert cutflow(load_config(config))["samples"]
+        assert cutflow(load_config(config)).samples

@@ -147,7 +147,7 @@ def test_starter_configs_find_the_reweighting(samples, tmp_path, events, name):
     read = events(tmp_path / "starter.yaml")
     if "lhe" in name:
         assert sorted(read.parities.values()) == ["even", "odd"]
-        assert read.summary["samples"]["sample"]["eft_misfit"] < 1e-6
+        assert read.summary.samples["sample"].eft_misfit < 1e-6
     else:
         assert {"electron", "muon", "jet", "met"} <= set(load_config(tmp_path / "starter.yaml").objects)
 

@@ -8,8 +8,8 @@ import pytest
 
 from hepuq.config import load_config
 from hepuq.core._errors import HepuqWarning, InputError
+from hepuq.events import cutflow
 from hepuq.events._inspect.description import describe
-from hepuq.workflow._cutflow import cutflow
 
 PAIR = "(mu[0] + mu[1]).mass"
 RUN2012 = "Run2012BC_DoubleMuParked_Muons_1000evts_rntuple_v1-0-0-0.root"
@@ -42,9 +42,9 @@ def dimuon(source="Muon"):
 )
 def test_dimuons(public_files, events, name, source, weight, entries, total, selected, selected_weight, mass):
     read = events({"samples": {"s": {"files": public_files / name, "weight": weight}}, **dimuon(source)}, PAIR)
-    first, *_, last = read.summary["samples"]["s"]["cutflow"]
-    assert (first["events"], first["weight"]) == (entries, close(total))
-    assert (last["events"], last["weight"]) == (selected, close(selected_weight))
+    first, *_, last = read.summary.samples["s"].cutflow
+    assert (first.events, first.weight) == (entries, close(total))
+    assert (last.events, last.weight) == (selected, close(selected_weight))
     assert read.samples["s"].nominal[f"value/{PAIR}"].mean() == close(mass)
 
 
@@ -95,8 +95,8 @@ def test_runs_with_a_trailing_underscore_and_sentinels(public_files):
     sample["sentinels"] = {"Jet_btag*": -10}
     config = {"luminosity": 3, "samples": {"s": sample}, "selection": {"none left": "!any(Jet_btagCSVV2 < -9)"}}
     result = cutflow(load_config(config))
-    assert result["samples"]["s"][0]["weight"] == close(6000 * 578762.4355 / 15166686735.86)
-    assert result["details"]["s"]["masked"]["Jet_btagCSVV2"] > 0
+    assert result.samples["s"].cutflow[0].weight == close(6000 * 578762.4355 / 15166686735.86)
+    assert result.samples["s"].masked["Jet_btagCSVV2"] > 0
 
 
 def test_flat_pairs_repeat_their_ids(public_files, events):

@@ -9,10 +9,9 @@ import pytest
 from hepuq.config import load_config
 from hepuq.core._errors import HepuqWarning, InputError
 from hepuq.core._parallel import Pool
+from hepuq.events import cutflow, read_file
 from hepuq.events._reading import repeats as reading_repeats
-from hepuq.events._reading.single_file import read_file
 from hepuq.events._sample import Request, Wanted
-from hepuq.workflow._cutflow import cutflow
 
 TWO_FLAVOURS = {
     "Electron_pt": [[30.0], [], [15.0, 70.0]],
@@ -73,8 +72,8 @@ def test_a_sample_can_have_its_own_names_and_cuts(rows):
 
 
 def test_negative_and_zero_weights_are_kept():
-    (row,) = cutflow(load_config({"samples": {"s": {"arrays": TWO_FLAVOURS, "weight": "w"}}}))["samples"]["s"]
-    assert (row["events"], row["weight"], row["n_eff"]) == (3, 1, 1 / 5)
+    (row,) = cutflow(load_config({"samples": {"s": {"arrays": TWO_FLAVOURS, "weight": "w"}}})).samples["s"].cutflow
+    assert (row.events, row.weight, row.n_eff) == (3, 1, 1 / 5)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +118,7 @@ def test_eft_forms_agree_and_coefficients_go_by_name(dileptons, events, points):
     assert read.parities == parity
     for sample in read.samples.values():
         for monomial, column in {(): weight, ("ctGIm",): columns["lin"], ("ctGIm", "ctGIm"): columns["quad"]}.items():
-            found = sample.nominal["terms"][:, sample.monomials.index(monomial)]
+            found = sample.nominal["terms"][:, sample.parametrisation.terms.index(monomial)]
             np.testing.assert_allclose(found, 1000 * column / weight.sum(), atol=1e-3)
 
 
@@ -141,7 +140,7 @@ def test_bad_values_are_refused_or_masked(write, rows):
     with pytest.raises(InputError, match=r"a\.root, the branch 'Jet_pt' has 2 NaN .* first in entry 2"):
         rows({"files": path}, **config)
     result = cutflow(load_config({"samples": {"s": {"files": path, "sentinels": {"*_pt": [-999.9, "nan"]}}}, **config}))
-    assert (result["samples"]["s"][1]["events"], result["details"]["s"]["masked"]) == (2, {"Jet_pt": 3})
+    assert (result.samples["s"].cutflow[1].events, result.samples["s"].masked) == (2, {"Jet_pt": 3})
     with pytest.raises(InputError, match=r"`sqrt\(x\) > 1` is NaN in 1 event.*entry 1"):
         rows({"files": path}, selection={"root": "sqrt(x) > 1"})
     assert rows({"files": path}, selection={"guard": "x > 0", "root": "sqrt(x) > 1"})[-1] == (1, 1)
@@ -244,7 +243,7 @@ def test_only_what_changed_is_read_again(dileptons, analysis, write, events):
     config = {"samples": {name: {"files": path, "allow_repeats": True} for name, path in paths.items()}, **analysis}
 
     def keys():
-        return [sample.key for sample in events(config, folder="same").samples.values()]
+        return [sample.key for sample in events(config).samples.values()]
 
     a, b = keys()
     config["samples"]["a"]["process"] = "A label"

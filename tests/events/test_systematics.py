@@ -3,6 +3,7 @@ import pytest
 import uproot
 
 from hepuq.core._errors import InputError
+from hepuq.events import YieldRatios
 
 JETS = {"Jet_pt": {"up": "Jet_pt * 1.1", "down": "Jet_pt * 0.9"}}
 
@@ -45,7 +46,7 @@ def test_other_trees_share_the_normalisation_and_other_files_have_their_own(writ
     read = events(config)
     yields = {key: table["terms"].sum() for key, table in read.samples["s"].shifted.items()}
     assert yields == {("tree", "up"): 1250, ("tree", "down"): 500, ("model", "up"): 750, ("model", "down"): 1250}
-    assert read.summary["samples"]["s"]["systematics"]["model"] == {"up": 0.75, "down": 1.25}
+    assert read.summary.samples["s"].systematics["model"] == YieldRatios(up=0.75, down=1.25)
     sample["sum_of_weights"] = 4
     with pytest.raises(InputError, match="give `sum_of_weights` for these files"):
         events(config)

@@ -64,6 +64,16 @@ class EventsConfig(Strict):
     systematics: dict[str, Systematic] = {}
     """Systematic uncertainties, by name."""
 
+    @property
+    def varied(self) -> set[str] | None:
+        """The coefficients that a fit moves away from 0, or None if nothing is fitted."""
+        return None
+
+    @property
+    def observed(self) -> tuple[str, ...]:
+        """What observables are computed from: expressions, and the objects of networks."""
+        return ()
+
     def process(self, sample: str) -> str:
         return self.samples[sample].process or sample
 

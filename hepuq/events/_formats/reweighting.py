@@ -17,7 +17,7 @@ _UNITS = (1.0, 1e3, 1e6, 1e12)
 
 
 @dataclass(frozen=True)
-class Reweighting:
+class ReweightCard:
     """What MadGraph's `set` lines say."""
 
     points: dict[str, Point]
@@ -26,7 +26,7 @@ class Reweighting:
     """The values at which the events were generated. A point keeps those that it does not set."""
 
     @classmethod
-    def of(cls, header: Header) -> "Reweighting":
+    def of(cls, header: Header) -> "ReweightCard":
         # Masses are labelled by their particles, as `c` and `a`, which are likely names for a coefficient too.
         generated = dict(entry for (block, _), entry in header.parameters.items() if block not in ("mass", "qnumbers"))
         spelling = {name.lower(): name for name in generated}

@@ -11,7 +11,7 @@ import numpy as np
 from hepuq.core import InputError
 from hepuq.events._eft import DEFAULT_TOLERANCE, EftBasis
 from hepuq.events._formats.lhe import Lhe
-from hepuq.events._formats.reweighting import Point, Reweighting
+from hepuq.events._formats.reweighting import Point, ReweightCard
 from hepuq.events._inspect.quoting import yaml_list, yaml_text
 from hepuq.events._inspect.survey import Survey, quoted
 from hepuq.expressions import Array
@@ -66,7 +66,7 @@ def _written(point: Point) -> str:
 def _form(survey: Survey, weights: Array) -> _Form:
     """At the point where the events were generated, a weight is the event's own and a ratio is 1."""
     if isinstance(survey.source, Lhe):
-        return _Form("weights", Reweighting.of(survey.source.header).generated)
+        return _Form("weights", ReweightCard.of(survey.source.header).generated)
     if survey.weight is None:
         return _Form("weights")
     nominal, points = survey.weight_values[:, None], list(survey.points.values())

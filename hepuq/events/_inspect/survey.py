@@ -15,7 +15,7 @@ from hepuq.events import _conventions as conventions
 from hepuq.events._branches import Chunk, Repairs
 from hepuq.events._formats.files import EventFile
 from hepuq.events._formats.lhe import Lhe
-from hepuq.events._formats.reweighting import Point, Reweighting, named_points
+from hepuq.events._formats.reweighting import Point, ReweightCard, named_points
 from hepuq.events._formats.root import RootFile, Tree
 from hepuq.events._formats.source import Share, Unreadable
 from hepuq.events._frame import Frame
@@ -179,7 +179,7 @@ class Survey:
     @cached_property
     def points(self) -> dict[str, Point]:
         """The reweighting points, by the branch that holds the weight at each."""
-        stated = Reweighting.of(self.source.header).listed if isinstance(self.source, Lhe) else {}
+        stated = ReweightCard.of(self.source.header).listed if isinstance(self.source, Lhe) else {}
         return stated or {name: point for name, point in named_points(self.source.names).items() if self.column(name)}
 
     @cached_property

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from hepuq.core import InputError, suggest
-from hepuq.events import _building
+from hepuq.events._building import Inside, candidates, is_stored, per_object
 from hepuq.events._conventions import event_id_branches
 from hepuq.events._frame import Frame, NoEvents
 from hepuq.events._hash import hash_of_ids, hash_of_magnitudes, hash_of_objects
@@ -29,8 +29,8 @@ def event_hashes(nominal: Frame, recipe: Recipe) -> Array:
         return hash_of_ids(
             (nominal.per_event(f"`{name}`", recipe.key("event_id")).numbers for name in ids), nominal.size
         )
-    if stored := [name for name in recipe.objects if _building.is_stored(name, nominal.vocabulary)]:
-        return hash_of_objects((_building.candidates(nominal, name) for name in stored), nominal.size)
+    if stored := [name for name in recipe.objects if is_stored(name, nominal.vocabulary)]:
+        return hash_of_objects((candidates(nominal, name) for name in stored), nominal.size)
     if features := sorted({each.name for inputs in recipe.request.inputs.values() for each in inputs.features}):
         return hash_of_magnitudes((nominal.per_event(text, ("observables",)).reals for text in features), nominal.size)
     return hash_of_ids([nominal.entries], nominal.size)
@@ -93,8 +93,8 @@ def _leading(frame: Frame, slots: Slots) -> Mapping[str, Array]:
     kinematics = ["px", "py", "pz", "mass"] + ["charge"] * ("charge" in found)
     fields = {name: padded(f"{slots.name}.{name}", found[name]) for name in kinematics}
     for extra in slots.extras:
-        values = column(evaluate(extra.name, _building.Inside(frame, slots.name, found)))
-        block = padded(extra.name, _building.per_object(values, found, extra.name))
+        values = column(evaluate(extra.name, Inside(frame, slots.name, found)))
+        block = padded(extra.name, per_object(values, found, extra.name))
         fields[extra.name] = block * _declared_sign(frame, extra, slots.name)
     return {**fields, "present": present}
 

@@ -14,13 +14,21 @@ from typing import Any
 import numpy as np
 
 from hepuq.core import Executor, InputError
-from hepuq.events import _repeats
 from hepuq.events._fingerprint import compared_branches
 from hepuq.events._formats.files import is_remote
 from hepuq.events._reading.identity import KEYED
 from hepuq.events._reading.piece import Piece
 from hepuq.events._reading.repeats import by_key, note_hashes, noted
 from hepuq.events._reading.suspects import Suspects, branch_names, describe
+from hepuq.events._repeats import (
+    NO_ID,
+    ROW,
+    Collisions,
+    beyond_chance,
+    copies_are_no_accident,
+    exact_copies,
+    suspicious,
+)
 from hepuq.expressions import Array
 
 _LOCATED = np.dtype([*KEYED.descr, ("piece", "i4")])
@@ -36,7 +44,7 @@ def dropped_collisions(
     """By piece, a file of the entries that repeat a collision. `entries` is the size of each piece's file."""
     dropped: dict[Any, Array] = {}
     for rows in _identified(pieces, entries, scratch, executor):
-        found = _repeats.Collisions(rows)
+        found = Collisions(rows)
         _refuse_unclear(pieces, found)
         for index, own in _by_piece(rows[found.copies]):
             note_hashes(dropped.setdefault(index, scratch / f"dropped-{index}"), own["entry"])
@@ -48,8 +56,8 @@ def dropped_collisions(
 def refuse_repeated_simulation(pieces: Sequence[Piece], scratch: Path, executor: Executor) -> None:
     pieces = [piece for piece in pieces if piece.keys.stat().st_size]
     for rows in _identified(pieces, [_FILE_APART] * len(pieces), scratch, executor):
-        if _repeats.copies_are_no_accident(rows, cautious=True):
-            raise _stored_twice(*_twins(pieces, rows, _repeats.exact_copies(rows)))
+        if copies_are_no_accident(rows, cautious=True):
+            raise _stored_twice(*_twins(pieces, rows, exact_copies(rows)))
     _refuse_copied_files(pieces)
 
 
@@ -66,19 +74,19 @@ def _identified(pieces: Sequence[Piece], entries: Sequence[int], scratch: Path, 
     sizes = np.array([piece.keys.stat().st_size // KEYED.itemsize for piece in pieces], float)
     expected, twins, example = _SAFETY * sizes * sizes.sum(), np.zeros(len(pieces)), {}
     expected[[task.labels[0] for task in tasks]] *= list(executor.map(describe, tasks, label=_LABEL))
-    for batch in by_key((block for task in tasks for block in noted(task.rows, _repeats.ROW)), scratch):
+    for batch in by_key((block for task in tasks for block in noted(task.rows, ROW)), scratch):
         batch = batch[np.lexsort([batch["position"], batch["key"]])]
-        nameless = batch["trust"] == _repeats.NO_ID
+        nameless = batch["trust"] == NO_ID
         if not nameless.all():
             yield batch[~nameless]
         rows = batch[nameless]
-        copies = _repeats.exact_copies(rows)
+        copies = exact_copies(rows)
         involved = np.isin(rows["content"], rows["content"][copies])
         for index, own in _by_piece(rows[involved]):
             twins[index] += len(np.unique(own["content"]))
             example[index] = _twins(pieces, rows, copies & (rows["content"] == own["content"][0]))
     for index, pair in example.items():
-        if _repeats.beyond_chance(max(twins[index] - _EXCUSED, 0), expected[index], trials=len(pieces)):
+        if beyond_chance(max(twins[index] - _EXCUSED, 0), expected[index], trials=len(pieces)):
             raise _stored_twice(*pair)
 
 
@@ -91,7 +99,7 @@ def _suspects(pieces: Sequence[Piece], entries: Sequence[int], scratch: Path) ->
         labels = (index, file, cuts.setdefault(piece.recipe.own_cuts, len(cuts)), start)
         tasks.append(Suspects(piece, scratch / str(index), labels))
     for rows in by_key(_located(pieces), scratch):
-        for index, own in _by_piece(_repeats.suspicious(rows)):
+        for index, own in _by_piece(suspicious(rows)):
             note_hashes(tasks[index].listed, own[["key", "content", "entry"]].astype(KEYED))
     return [task for task in tasks if task.listed.exists()]
 
@@ -137,7 +145,7 @@ def _stored_twice(first: Piece, second: Piece) -> InputError:
     )
 
 
-def _refuse_unclear(pieces: Sequence[Piece], found: _repeats.Collisions) -> None:
+def _refuse_unclear(pieces: Sequence[Piece], found: Collisions) -> None:
     if (rows := found.contradicted).any():
         first, second = _twins(pieces, found.rows, rows)
         raise InputError(

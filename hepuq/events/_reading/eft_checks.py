@@ -6,9 +6,17 @@ from typing import Any
 import numpy as np
 
 from hepuq.core import InputError
-from hepuq.events import _eft_checks
 from hepuq.events._comparison import Comparison
 from hepuq.events._declarations.sample import Eft
+from hepuq.events._eft_checks import (
+    ENOUGH_EVENTS,
+    changes_rate,
+    generated_point,
+    linear_sums,
+    negative_squares,
+    ratio_sums,
+    square_sums,
+)
 from hepuq.events._frame import Frame
 from hepuq.events._reading.normalisation import generator_weight
 from hepuq.events._reading.recipe import Recipe
@@ -29,16 +37,16 @@ def note_eft(whole: Frame, generated: Array, kept: Frame, terms: Array, weights:
     tally.add("eft scale", value=Comparison.of(weights.before_cuts(whole, generated, weights.origin), generated))
     if eft.terms is not None:
         return
-    stored = weights.at_points(kept, eft)
+    stored, parametrisation = weights.at_points(kept, eft), weights.recipe.parametrisation
     tally.add("misfit", value=eft.basis.misfit(stored))
     nominal = None if eft.ratios else generated if weights.text else generator_weight(whole)
     with_origin = np.column_stack([stored, stored @ eft.basis.shares(weights.origin)])
     nominal = np.ones(kept.size) if nominal is None else nominal[kept.rows]
-    tally.add("ratios", value=_eft_checks.ratio_sums(with_origin, nominal))
-    tally.add("squares", value=_eft_checks.square_sums(terms[:, 0], terms[:, _squares(eft)]))
+    tally.add("ratios", value=ratio_sums(with_origin, nominal))
+    tally.add("squares", value=square_sums(parametrisation.weight(terms), terms[:, _squares(eft)]))
     for name in _odd(eft):
-        linear = weights.before_cuts(whole, generated, np.array([float(each == (name,)) for each in eft.monomials]))
-        tally.add("linear", name, value=_eft_checks.linear_sums(linear))
+        linear = weights.before_cuts(whole, generated, parametrisation.slope(np.eye(terms.shape[1]), name))
+        tally.add("linear", name, value=linear_sums(linear))
 
 
 def _squares(eft: Eft) -> list[int]:
@@ -64,7 +72,7 @@ def check_eft(recipe: Recipe, total: Total) -> float | None:
         _check_origin(recipe, eft, total)
     _check_scale(recipe, eft, total("eft scale"))
     if eft.terms is None:
-        if misfit is None and total("regions")[:, 0].sum() >= _eft_checks.ENOUGH_EVENTS:
+        if misfit is None and total("regions")[:, 0].sum() >= ENOUGH_EVENTS:
             _check_squares(recipe, eft, total)
         _check_odd(recipe, eft, total)
     return misfit
@@ -89,7 +97,7 @@ def _check_origin(recipe: Recipe, eft: Eft, total: Total) -> None:
     origin, points = recipe.sample.generated_at, eft.points or []
     listed = [index for index, point in enumerate(points) if _named(point) == _named(origin)]
     claimed, noise = (listed[0], 0.0) if listed else (len(points), eft.tolerance)
-    found = _eft_checks.generated_point(total("ratios"), claimed, noise)
+    found = generated_point(total("ratios"), claimed, noise)
     if found is not None and found < len(points):
         sign = "The ratio that is always 1" if eft.ratios else "The weight that is always the generated one"
         raise InputError(
@@ -123,8 +131,8 @@ def _reach(eft: Eft) -> Array:
 
 
 def _check_squares(recipe: Recipe, eft: Eft, total: Total) -> None:
-    negligible = eft.tolerance * total("terms")[0] / _reach(eft)[_squares(eft)]
-    for index in np.flatnonzero(_eft_checks.negative_squares(total("squares"), negligible)):
+    negligible = eft.tolerance * recipe.parametrisation.weight(total("terms")) / _reach(eft)[_squares(eft)]
+    for index in np.flatnonzero(negative_squares(total("squares"), negligible)):
         size, negative = total("squares")[:, index]
         raise InputError(
             f"With these points, {negative / size:.0%} of the term {eft.coefficients[index]}^2 is negative, but it is "
@@ -136,8 +144,8 @@ def _check_squares(recipe: Recipe, eft: Eft, total: Total) -> None:
 
 def _check_odd(recipe: Recipe, eft: Eft, total: Total) -> None:
     for name in _odd(eft):
-        negligible = eft.tolerance * total("eft scale").size / _reach(eft)[eft.monomials.index((name,))]
-        if _eft_checks.changes_rate(total("linear", name), negligible):
+        negligible = eft.tolerance * total("eft scale").size / recipe.parametrisation.slope(_reach(eft), name)
+        if changes_rate(total("linear", name), negligible):
             raise InputError(
                 f"'{name}' is declared CP-odd, but its linear term changes the rate before any cut. Check the order "
                 "of the `points`, and this parity. If the files were skimmed with a cut that is not symmetric, give "
@@ -147,10 +155,9 @@ def _check_odd(recipe: Recipe, eft: Eft, total: Total) -> None:
 
 
 def idle_coefficients(recipe: Recipe, sizes: Array, noise: float) -> Iterator[str]:
-    eft = recipe.sample.eft
-    if eft is None or not sizes[0]:
+    if (eft := recipe.sample.eft) is None or not (nominal := recipe.parametrisation.weight(sizes)):
         return
     for name in eft.coefficients:
-        effect = (sizes * _reach(eft))[[name in monomial for monomial in recipe.monomials]].max() / sizes[0]
+        effect = (sizes * _reach(eft))[~recipe.parametrisation.kept(set(eft.coefficients) - {name})].max() / nominal
         if effect <= max(1e-7, 3 * noise):
             yield f"'{name}' has no effect on the weights of selected events, beyond their rounding."

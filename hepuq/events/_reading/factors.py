@@ -44,7 +44,7 @@ def _parses(text: str) -> bool:
     return False
 
 
-def is_stored(effect: Effect) -> bool:
+def is_from_file(effect: Effect) -> bool:
     """Whether the factors are numbers from the file, as opposed to a formula such as `1 + 0.02 * x`."""
     envelope = effect.systematic.envelope
     nodes = {text: parse(text) for text in expressions(effect)}
@@ -84,15 +84,15 @@ def read_factors(
     """The columns of every weight and envelope systematic. `generated` has the weights of `whole`, before any cut."""
     if not (effects := reweightings(recipe)):
         return {}
-    columns = {}
-    weights = _nominal_weights(kept, generated[np.searchsorted(whole.rows, kept.rows)], terms, recipe)
+    columns, nominal = {}, recipe.parametrisation.weight(terms)
+    weights = _nominal_weights(kept, generated[np.searchsorted(whole.rows, kept.rows)], nominal, recipe)
     sizes = np.abs(terms).sum(axis=1)
-    tally.add("sizes", value=np.array([sizes.sum(), np.abs(terms[:, 0]).sum()]))
+    tally.add("sizes", value=np.array([sizes.sum(), np.abs(nominal).sum()]))
     for effect in effects:
         _require_meaning(effect, recipe)
         factors, name = given_factors(kept, effect), effect.nuisance
         columns[f"given/{name}"] = factors[:, stored_entries(effect)]
-        tally.add("yield", name, value=terms[:, 0] @ factors)
+        tally.add("yield", name, value=nominal @ factors)
         tally.add("moments", name, value=np.array([sizes @ (factors - 1), sizes**2 @ (factors - 1) ** 2]))
         _tally_members(factors, effect, weights, tally)
         if effect.systematic.cross_section == "fixed":
@@ -116,7 +116,7 @@ def _require_meaning(effect: Effect, recipe: Recipe) -> None:
     if effect.systematic.cross_section or not isinstance(recipe.sample.cross_section, float):
         return
     names = {name for text in expressions(effect) for name in names_in(text)}
-    if names & {"LHEScaleWeight", "LHEPdfWeight"} or (effect.systematic.envelope and is_stored(effect)):
+    if names & {"LHEScaleWeight", "LHEPdfWeight"} or (effect.systematic.envelope and is_from_file(effect)):
         raise InputError(
             "The sample states its cross section, and these variations would change it. Add `cross_section: fixed` "
             "to this systematic to vary only the acceptance and the shapes, or `cross_section: varies`.",
@@ -124,14 +124,14 @@ def _require_meaning(effect: Effect, recipe: Recipe) -> None:
         )
 
 
-def _nominal_weights(kept: Frame, generated: Array, terms: Array, recipe: Recipe) -> dict[str, Array]:
+def _nominal_weights(kept: Frame, generated: Array, nominal: Array, recipe: Recipe) -> dict[str, Array]:
     """The weight and its parts, by how a config would name them: a variation of one may be taken for a factor."""
     sample, found = recipe.sample, {}
     names = sorted(names_in(sample.weight)) if sample.weight else []
     for text in (*names, *sample.scale_factors.values()):
         with suppress(InputError):
             found[text] = kept.numbers(text, ())
-    return {sample.weight or "the nominal weight": generated, "the whole weight": terms[:, 0]} | found
+    return {sample.weight or "the nominal weight": generated, "the whole weight": nominal} | found
 
 
 def _tally_members(factors: Array, effect: Effect, weights: dict[str, Array], tally: Tally) -> None:

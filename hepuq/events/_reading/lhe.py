@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hepuq.core import InputError
 from hepuq.events._formats.cross_section import common_cross_section
 from hepuq.events._formats.lhe import Lhe
-from hepuq.events._formats.reweighting import Reweighting
+from hepuq.events._formats.reweighting import ReweightCard
 from hepuq.events._formats.source import Source
 from hepuq.events._reading.recipe import Recipe
 from hepuq.events._reading.tally import Tally
@@ -27,7 +27,7 @@ def _check_points(source: Lhe, recipe: Recipe) -> None:
     eft = recipe.sample.eft
     if eft is None or eft.points is None:
         return
-    stated, given = Reweighting.of(source.header), eft.ratios or eft.weights or []
+    stated, given = ReweightCard.of(source.header), eft.ratios or eft.weights or []
     ids = [each for text in ([given] if isinstance(given, str) else given) for each in _weight_ids(source, text)]
     if len(ids) != len(eft.points):
         return

@@ -12,7 +12,7 @@ from hepuq.events._building import Inside, candidates
 from hepuq.events._dependence import Reach, expanded
 from hepuq.events._frame import Frame, NoEvents
 from hepuq.events._reading.recipe import Recipe
-from hepuq.events._reading.selection import select
+from hepuq.events._reading.selection import apply_cuts
 from hepuq.events._reading.tally import Tally
 from hepuq.events._thresholds import Comparison, Edge, comparisons
 from hepuq.expressions import Array, Scope
@@ -62,7 +62,7 @@ class Migration:
 
     def _select(self, frame: Frame) -> _Seen:
         frames, size = [frame.narrow(self._rows)], len(frame.branches.entries)
-        kept, region, _ = select(frames[0], self._recipe, frames.append)
+        kept, region, _ = apply_cuts(frames[0], self._recipe, frames.append)
         seen = _Seen(np.full(size, -1), {}, {})
         seen.region[kept.rows] = region
         for place, comparison, scope, rows in self._comparisons(frames):

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,19 +18,20 @@ from hepuq.events._formats.source import Arrays, Share, Source, Unreadable
 from hepuq.events._frame import Frame
 from hepuq.events._reading.columns import charged_inputs, event_hashes, id_branches, requested
 from hepuq.events._reading.eft_checks import note_eft
+from hepuq.events._reading.factors import read_factors
 from hepuq.events._reading.identity import Keys
 from hepuq.events._reading.lhe import check_header, note_header
 from hepuq.events._reading.normalisation import note_generated, recorded_sum
 from hepuq.events._reading.plausibility import notice_values
 from hepuq.events._reading.recipe import DIRECTIONS, Recipe
 from hepuq.events._reading.repeats import note_hashes
-from hepuq.events._reading.selection import select
+from hepuq.events._reading.selection import apply_cuts
+from hepuq.events._reading.shifts import read_shifts
 from hepuq.events._reading.tally import Tally
-from hepuq.events._reading.variations import note_file, read_factors, read_shifts
+from hepuq.events._reading.variations import note_file
 from hepuq.events._reading.weights import Weights
 from hepuq.events._vocabulary import blamed
 from hepuq.expressions import Array
-from hepuq.symmetry import Map
 
 # The probe is the first entries of a sample: this many, or more until enough of them are selected.
 PROBE = 20_000
@@ -205,19 +206,21 @@ class _TreeReader:
         tally, generated = self._tally, note_generated(whole, self._weights, self._tally)
         once = self._once(whole)
         passed = [once.rows]
-        kept, region, withheld = select(once, self._recipe, lambda left: passed.append(left.rows))
-        terms = self._weights.terms(kept)
-        weights = self._weights.before_cuts(whole, generated, np.eye(1, len(self._recipe.monomials))[0])
+        kept, region, withheld = apply_cuts(once, self._recipe, lambda left: passed.append(left.rows))
+        terms, parametrisation = self._weights.terms(kept), self._recipe.parametrisation
+        weights = self._weights.before_cuts(whole, generated, parametrisation.factors())
         varied = read_factors(whole, generated, kept, terms, self._recipe, tally)
         tally.add("cuts", value=np.array([_moments(weights[rows]) for rows in passed]))
-        by_region = [_moments(terms[region == index, 0]) for index in range(len(self._recipe.regions))]
+        by_region = [
+            _moments(parametrisation.weight(terms[region == index])) for index in range(len(self._recipe.regions))
+        ]
         tally.add("regions", value=np.array(by_region))
         tally.add("withheld", value=withheld)
         note_eft(whole, generated, kept, terms, self._weights, tally)
         if once is not whole:
             repeats = whole.narrow(np.setdiff1d(whole.rows, once.rows))
             tally.add("dropped", value=repeats.size)
-            tally.add("dropped selected", value=select(repeats, self._recipe)[0].size)
+            tally.add("dropped selected", value=apply_cuts(repeats, self._recipe)[0].size)
         if not self._variation:
             self._keys.note(whole, kept, self._piece.key_ids(whole))
         tally.ids = id_branches(whole, self._recipe)
@@ -230,7 +233,7 @@ class _TreeReader:
 
     def _reselect(self, whole: Frame, changed: Frame, *table: str) -> Array:
         """Select changed events anew. Each keeps the hash of its nominal self."""
-        kept, region, _ = select(self._once(changed), self._recipe)
+        kept, region, _ = apply_cuts(self._once(changed), self._recipe)
         terms = self._weights.terms(kept)
         if self._piece.store:
             hashes = event_hashes(whole.narrow(kept.rows), self._recipe)
@@ -248,11 +251,6 @@ class _TreeReader:
         probe = whole.narrow(np.arange(min(max(enough, PROBE - self._tally.probed), whole.size)))
         self._still_wanted -= kept.size
         self._tally.probed += probe.size
-        for map in probed_maps(self._recipe):
+        for map in self._recipe.probed_maps:
             with probe.image(map) as image:
                 self._reselect(whole, image, "image", map)
-
-
-def probed_maps(recipe: Recipe) -> list[Map]:
-    imposed = {map for inputs in recipe.request.inputs.values() for map in inputs.maps}
-    return [map for map in get_args(Map) if map != "beam_exchange" or map in imposed]

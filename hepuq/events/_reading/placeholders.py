@@ -11,10 +11,11 @@ from hepuq.core import InputError
 from hepuq.events._branches import Chunk, Replaced
 from hepuq.events._frame import Frame
 from hepuq.events._reading.columns import requested
+from hepuq.events._reading.factors import read_factors
 from hepuq.events._reading.recipe import Recipe
-from hepuq.events._reading.selection import select
+from hepuq.events._reading.selection import apply_cuts
+from hepuq.events._reading.shifts import read_shifts
 from hepuq.events._reading.tally import Tally
-from hepuq.events._reading.variations import read_factors, read_shifts
 from hepuq.events._reading.weights import Weights
 from hepuq.expressions import ABSENT, Array, Census, Column, flag, trial, worst
 
@@ -82,7 +83,7 @@ def _results(events: Frame, recipe: Recipe) -> list[Any]:
             results.append(None)
 
     def selected(frame: Frame, *_: str) -> Array:
-        kept, region, withheld = select(frame, recipe)
+        kept, region, withheld = apply_cuts(frame, recipe)
         results.extend([kept.rows, region, withheld])
         attempt(lambda: requested(kept, recipe).values())
         results.append(terms := weights.terms(kept))

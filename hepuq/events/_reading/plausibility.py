@@ -4,23 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from hepuq.core import InputError
-from hepuq.events import _building
+from hepuq.events._building import dropped_branch
 from hepuq.events._frame import Frame, NoEvents
 from hepuq.events._reading.columns import id_branches
 from hepuq.events._reading.placeholders import Placeholders, check_placeholders
 from hepuq.events._reading.recipe import Recipe
 from hepuq.events._reading.tally import Tally
-from hepuq.events._reading.units import (
-    FirstValues,
-    check_units,
-    check_units_agree,
-    magnitudes,
-    refuse_second_conversion,
-)
+from hepuq.events._reading.units import FirstValues, check_units, magnitudes, refuse_second_conversion
 from hepuq.events._uses import Uses
 from hepuq.expressions import names_in, objects
-
-__all__ = ["check_units_agree", "check_values", "notice_values"]
 
 
 def notice_values(whole: Frame, kept: Frame, recipe: Recipe, tally: Tally) -> None:
@@ -64,7 +56,7 @@ def _uses(whole: Frame, kept: Frame, recipe: Recipe) -> Uses:
 
 def _refuse_dropped_fields(frame: Frame, uses: Uses) -> None:
     for quantity, key in uses.named.items():
-        if quantity.owner and (branch := _building.dropped_branch(frame, quantity.owner, quantity.name)):
+        if quantity.owner and (branch := dropped_branch(frame, quantity.owner, quantity.name)):
             raise InputError(
                 f"'{quantity.owner}' is taken to be transverse, so `{quantity}` ignores the stored '{branch}'. Use "
                 f"that branch, or map eta or pz under the object's `fields`; `fields: {{eta: 0}}` keeps it transverse.",

@@ -1,31 +1,29 @@
 """Reading all samples, with each event once."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from hepuq.config import Config
-from hepuq.core import Executor, InputError, digest
-from hepuq.events._reading.duplicates import dropped_collisions, refuse_repeated_simulation
+from hepuq.core import Executor, InputError
+from hepuq.events._reading.duplicates import dropped_collisions
 from hepuq.events._reading.piece import Outcome, Piece, read_piece
 from hepuq.events._reading.recipe import Recipe
-from hepuq.events._reading.sample import Read, ReadSample, is_probed, planned_pieces
+from hepuq.events._reading.sample import Read, planned_pieces
 
 
-def in_reading_order(recipes: Sequence[Recipe]) -> list[Recipe]:
+def in_reading_order(recipes: Iterable[Recipe]) -> list[Recipe]:
     """Collisions come last, since none is complete before its repeats in the other samples are known."""
     return sorted(recipes, key=lambda recipe: recipe.rivals is not None)
 
 
-def read_samples(recipes: Sequence[Recipe], folder: Path, executor: Executor, *, store: bool) -> Iterator[ReadSample]:
+def read_samples(recipes: Iterable[Recipe], folder: Path, executor: Executor, *, store: bool) -> Iterator[Read]:
     """Read all samples in one parallel pass, and yield each as soon as it is complete."""
     recipes = in_reading_order(recipes)
     plans = [
         [
-            planned_pieces(each, folder / f"{i}-{j}", store=store, probe=store and j == 0 and is_probed(recipe))
+            planned_pieces(each, folder / f"{i}-{j}", store=store, probe=store and j == 0 and bool(each.probed_maps))
             for j, each in enumerate([recipe, *recipe.alternatives.values()])
         ]
         for i, recipe in enumerate(recipes)
@@ -52,8 +50,8 @@ def _read(pieces: Sequence[Piece], outcomes: Sequence[Outcome]) -> Read:
     return read
 
 
-def _sample(reads: Sequence[Read]) -> ReadSample:
-    return ReadSample(reads[0], dict(zip(reads[0].recipe.alternatives, reads[1:], strict=True)))
+def _sample(reads: Sequence[Read]) -> Read:
+    return replace(reads[0], alternatives=dict(zip(reads[0].recipe.alternatives, reads[1:], strict=True)))
 
 
 def _each_once(samples: Sequence[Sequence[Read]], folder: Path, executor: Executor) -> list[list[Read]]:
@@ -84,26 +82,3 @@ def _without_repeats(
     again = [replace(pieces[index], dropped=path) for index, path in sorted(dropped.items())]
     outcomes = list(executor.map(read_piece, again, label="Reading")) if again else []
     return {piece.folder: (piece, outcome) for piece, outcome in zip(again, outcomes, strict=True)}
-
-
-def simulated_apart(config: Config, summaries: Mapping[str, Any]) -> list[list[str]]:
-    """The groups of simulated samples that must have no selected event in common.
-
-    One simulation may serve several periods. A subtraction or an interference term adds to its own events. Where
-    nothing is fitted, the same events may be compared under different weights.
-    """
-    groups: dict[object, list[str]] = defaultdict(list)
-    for name, sample in config.samples.items():
-        if not (sample.is_collisions or sample.allow_repeats):
-            adds = sum(row["weight"] for row in summaries[name]["regions"].values()) > 0
-            weights = None if config.inference else digest([sample.weight, sample.scale_factors, sample.eft])
-            groups[(sample.period, sample.luminosity, weights) if adds else name].append(name)
-    return list(groups.values())
-
-
-def check_simulation(
-    groups: Sequence[Sequence[str]], pieces: Mapping[str, Sequence[Piece]], folder: Path, executor: Executor
-) -> None:
-    for index, names in enumerate(groups):
-        own = [piece for name in names for piece in pieces[name]]
-        refuse_repeated_simulation(own, folder / f"simulation-{index}", executor)

@@ -4,20 +4,21 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
-from hepuq.config import Config
 from hepuq.core import Key, digest, jsonable
 from hepuq.events._branches import Repairs
 from hepuq.events._corrections import correction
-from hepuq.events._declarations import objects as _objects
-from hepuq.events._declarations.dataset import Correction, Effect
+from hepuq.events._declarations.dataset import Correction, Effect, EventsConfig
+from hepuq.events._declarations.objects import Definition, Object
 from hepuq.events._declarations.sample import Sample
 from hepuq.events._formats.files import find_files, stamp
 from hepuq.events._hash import HASH_VERSION
 from hepuq.events._sample import Request
-from hepuq.events._vocabulary import Declaration, Definition, Python, Vocabulary, blamed
-from hepuq.parameters import Monomial
+from hepuq.events._vocabulary import Declaration, Meaning, Python, Vocabulary, blamed
+from hepuq.parameters import Parametrisation
+from hepuq.symmetry import MAP_NAMES, Map
 
 DIRECTIONS = ("up", "down")
 
@@ -29,8 +30,8 @@ class Recipe:
     name: str
     sample: Sample
     luminosity: float | None
-    objects: Mapping[str, _objects.Object]
-    define: Mapping[str, _objects.Definition]
+    objects: Mapping[str, Object]
+    define: Mapping[str, Definition]
     corrections: Mapping[str, Correction]
     selection: Mapping[str, str]
     regions: Mapping[str, str]
@@ -45,7 +46,7 @@ class Recipe:
     files_key: Key
 
     @classmethod
-    def of(cls, config: Config, name: str, request: Request, *, unblind: bool) -> "Recipe":
+    def of(cls, config: EventsConfig, name: str, request: Request, *, unblind: bool) -> "Recipe":
         sample = config.samples[name]
         values = [wanted for wanted in request.values if wanted.samples is None or name in wanted.samples]
         unique = {wanted.expression: wanted for wanted in sorted(values, key=lambda wanted: wanted.expression)}
@@ -62,7 +63,7 @@ class Recipe:
             inverted=sample.is_collisions and any(each.data_driven for each in config.samples.values()),
             effects=tuple(effect for effect in config.effects(name) if effect.systematic.normalization is None),
             request=Request(tuple(unique.values()), request.inputs),
-            observed=_observed(config),
+            observed=config.observed or _requested(request),
             files_key=("samples", name, "files"),
         )
 
@@ -94,8 +95,16 @@ class Recipe:
         return "data" if sample.data else digest([self.own_cuts, sample.weight, sample.scale_factors])
 
     @property
-    def monomials(self) -> tuple[Monomial, ...]:
-        return self.sample.eft.monomials if self.sample.eft else ((),)
+    def parametrisation(self) -> Parametrisation:
+        return Parametrisation(self.sample.eft.monomials) if self.sample.eft else Parametrisation()
+
+    @property
+    def probed_maps(self) -> list[Map]:
+        """Those under which the first simulated events are selected anew."""
+        if self.sample.is_collisions or not (self.objects or self.sample.objects):
+            return []
+        imposed = {map for inputs in self.request.inputs.values() for map in inputs.maps}
+        return [map for map in MAP_NAMES if map != "beam_exchange" or map in imposed]
 
     @property
     def repairs(self) -> Repairs:
@@ -107,7 +116,7 @@ class Recipe:
                 name: Declaration(tuple(entry.sources), entry.fields, entry.where, entry.conjugate, key)
                 for name, (entry, key) in self._overlaid("objects").items()
             },
-            {name: Definition(_meaning(entry), key) for name, (entry, key) in self._overlaid("define").items()},
+            {name: Meaning(_meaning(entry), key) for name, (entry, key) in self._overlaid("define").items()},
             {name: correction(entry.file, entry.name) for name, entry in self.corrections.items()},
             {"MeV": 1000.0, "TeV": 0.001}.get(self.sample.units or "GeV", 1.0),
             blind=bool(self.blind),
@@ -135,7 +144,7 @@ class Recipe:
                     recipes[effect.name, direction] = replace(self, sample=sample, effects=(), files_key=key)
         return recipes
 
-    def cache_inputs(self) -> dict[str, Any]:
+    def cache_inputs(self) -> object:
         settings = jsonable(self)
         del settings["sample"]["process"], settings["sample"]["period"]
         settings["request"]["values"] = [wanted.expression for wanted in self.request.values]
@@ -149,24 +158,23 @@ class Recipe:
         }
 
 
-def _meaning(definition: _objects.Definition) -> str | Python:
+def _meaning(definition: Definition) -> str | Python:
     if definition.hook is None:
         return str(definition.expression)
     return Python(definition.hook, frozenset(re.findall(r"\w+", definition.hook.source.decode(errors="replace"))))
 
 
-def blind_regions(config: Config, *, unblind: bool) -> tuple[str, ...]:
-    by_default = config.inference is not None
+def blind_regions(config: EventsConfig, *, unblind: bool) -> tuple[str, ...]:
+    by_default = config.varied is not None
     blind = [name for name, region in config.regions.items() if (by_default if region.blind is None else region.blind)]
     return () if unblind else tuple(blind)
 
 
-def _observed(config: Config) -> tuple[str, ...]:
-    texts: set[str | None] = set()
-    for each in config.observables.values():
-        texts |= {each.expression, *each.inputs, *each.event_features}
-        texts |= {text for declared in each.object_features.values() for text in declared}
-    return tuple(sorted(text for text in texts if text))
+def _requested(request: Request) -> tuple[str, ...]:
+    texts = {wanted.expression for wanted in request.values}
+    for inputs in request.inputs.values():
+        texts |= {*inputs.objects, *(feature.name for feature in chain(inputs.features, *inputs.extras.values()))}
+    return tuple(sorted(texts))
 
 
 def side(sides: Any, direction: str, strength: float) -> tuple[str, float]:

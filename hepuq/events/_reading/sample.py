@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import ceil
 from pathlib import Path
@@ -32,6 +32,8 @@ class Read:
 
     recipe: Recipe
     everything: Sequence[tuple[Piece, Outcome]]
+    alternatives: Mapping[tuple[str, str], "Read"] = field(default_factory=dict)
+    """The other files of systematics, by systematic and direction."""
 
     @cached_property
     def skipped(self) -> dict[str, str]:
@@ -120,17 +122,6 @@ def _part_read(piece: Piece, outcome: Outcome) -> float:
     return float(tally.sums["cuts",][0, 0] / tally.entries)
 
 
-@dataclass(frozen=True)
-class ReadSample:
-    nominal: Read
-    alternatives: Mapping[tuple[str, str], Read]
-    """The other files of systematics."""
-
-    @property
-    def reads(self) -> list[Read]:
-        return [self.nominal, *self.alternatives.values()]
-
-
 def planned_pieces(recipe: Recipe, folder: Path, *, store: bool, probe: bool) -> list[Piece]:
     pieces: list[Piece] = []
     for place, (path, (size, _)) in enumerate(recipe.files.items()):
@@ -141,7 +132,3 @@ def planned_pieces(recipe: Recipe, folder: Path, *, store: bool, probe: bool) ->
             early = index == 0 and (place < PROBED_FILES or recipe.sample.skip_unreadable)
             pieces.append(Piece(recipe, path, share, folder / str(len(pieces)), store, probe and early))
     return pieces
-
-
-def is_probed(recipe: Recipe) -> bool:
-    return bool(recipe.objects or recipe.sample.objects) and not recipe.sample.is_collisions

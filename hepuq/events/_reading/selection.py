@@ -10,7 +10,7 @@ from hepuq.events._reading.recipe import Recipe
 from hepuq.expressions import Array
 
 
-def select(frame: Frame, recipe: Recipe, passed: Callable[[Frame], object] = id) -> tuple[Frame, Array, int]:
+def apply_cuts(frame: Frame, recipe: Recipe, passed: Callable[[Frame], object] = id) -> tuple[Frame, Array, int]:
     """The events that are kept, the region of each, and how many were withheld as blind.
 
     `passed` is shown the events that are left after each cut.

@@ -45,7 +45,7 @@ def read_shifts(whole: Frame, recipe: Recipe, tally: Tally, reselect: Callable[.
                 with whole.on(Replaced(listed, recoil.followers())) as changed:
                     terms = reselect(changed, "shift", effect.nuisance, direction)
                     migration.compare(changed, effect.nuisance, direction)
-            tally.add("yield", "shift", effect.nuisance, direction, value=terms[:, 0].sum())
+            tally.add("yield", "shift", effect.nuisance, direction, value=recipe.parametrisation.weight(terms).sum())
             for branch, values in listed.used.items():
                 stored = whole.branch(branch).values
                 tally.add("shifted", effect.nuisance, value=np.count_nonzero(stored))

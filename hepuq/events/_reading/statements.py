@@ -3,17 +3,17 @@
 These are no validators: the configs of finished runs are validated again when they are applied.
 """
 
-from hepuq.config import Config
 from hepuq.core import InputError
+from hepuq.events._declarations.dataset import EventsConfig
 from hepuq.parameters import Monomial, monomial_name
 
 
-def check_samples(config: Config) -> None:
+def check_samples(config: EventsConfig) -> None:
     _check_luminosity(config)
     _check_processes(config)
 
 
-def _check_luminosity(config: Config) -> None:
+def _check_luminosity(config: EventsConfig) -> None:
     for name, sample in config.samples.items():
         luminosity = sample.luminosity or config.luminosity
         stated = sample.luminosity_in_weights or config.luminosity_in_weights
@@ -26,14 +26,9 @@ def _check_luminosity(config: Config) -> None:
             )
 
 
-def _varied(config: Config) -> set[str]:
-    """The coefficients that the inference moves away from 0."""
-    return {*config.inference.parameters, *config.inference.inject} if config.inference else set()
-
-
-def _check_processes(config: Config) -> None:
+def _check_processes(config: EventsConfig) -> None:
     """The samples that share the Standard Model yield of a process must all follow its coefficients."""
-    varied = _varied(config)
+    varied = config.varied or set()
     from_data = {config.process(name) for name, sample in config.samples.items() if sample.is_collisions}
     terms: dict[str, set[Monomial]] = {
         name: {term for term in (sample.eft.monomials if sample.eft else ()) if term and set(term) <= varied}
@@ -48,19 +43,4 @@ def _check_processes(config: Config) -> None:
                     f"so only a part of the process '{config.process(name)}' would depend on it. Give it the same "
                     "`eft`. If it does not depend on that coefficient, give it a `process` of its own.",
                     ("samples", name),
-                )
-
-
-def check_parities(config: Config) -> None:
-    """A coefficient's parity decides which of its templates are odd, and whether its network is."""
-    for name, observable in config.observables.items():
-        learnt = (observable.learn or []) if observable.symmetry != "none" else []
-        own = [observable.parity, observable.regress and observable.regress.parity, *map(config.parities.get, learnt)]
-        needed = {*learnt, *(_varied(config) if "odd" in own else ())} - set(config.parities)
-        for sample, declared in config.samples.items():
-            for unstated in sorted(needed.intersection(declared.eft.coefficients if declared.eft else ())):
-                raise InputError(
-                    f"The symmetry of '{name}' depends on the CP parity of '{unstated}', which no sample states. Add "
-                    f"`parity: {{{unstated}: odd}}`, or `even`.",
-                    ("samples", sample, "eft"),
                 )

@@ -1,57 +1,51 @@
 """The cutflow of a sample and what was noticed while reading it, with nothing that gives a blind yield away."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from hepuq.core import warn
+from hepuq.core import effective_size_of_sums, warn
 from hepuq.events._reading.eft_checks import check_eft, idle_coefficients
 from hepuq.events._reading.plausibility import check_values
 from hepuq.events._reading.repeats import count_repeats
-from hepuq.events._reading.sample import Read, ReadSample
+from hepuq.events._reading.sample import Read
 from hepuq.events._reading.varied_sample import yield_changes
+from hepuq.events._summary import CutflowRow, SampleSummary, Yield
 from hepuq.expressions import Array
 
 
-def summarise(sample: ReadSample) -> dict[str, Any]:
-    """Plain data about one sample. It issues the sample's warnings, and refuses weights that cannot be right."""
-    read, recipe = sample.nominal, sample.nominal.recipe
-    trees = [tally for each in sample.reads for _, outcome in each.pieces for tally in outcome.tallies.values()]
-    magnitudes = check_values(recipe, trees)
+def summarise(read: Read) -> SampleSummary:
+    """It issues the sample's warnings, and refuses values and weights that cannot be right."""
+    recipe, every = read.recipe, [read, *read.alternatives.values()]
+    magnitudes = check_values(
+        recipe, [t for each in every for _, outcome in each.pieces for t in outcome.tallies.values()]
+    )
     misfit, dropped = check_eft(recipe, read.total), read.total("dropped")
-    shown = _shown_rows(read)
-    rows = zip(["all events", *recipe.cuts], read.total("cuts"), shown, strict=True)
+    rows = zip(["all events", *recipe.cuts], read.total("cuts"), _shown_rows(read), strict=True)
+    regions = zip(recipe.regions, read.total("regions"), strict=True)
     withheld = recipe.blind if recipe.sample.data else ()
-    summary = {
-        "cutflow": [{"cut": cut, **_yield(moments, read.scale, show)} for cut, moments, show in rows],
-        "regions": {
-            name: _yield(moments, read.scale, name not in withheld)
-            for name, moments in zip(recipe.regions, read.total("regions"), strict=True)
-        },
-        "data": recipe.sample.data,
-        "files": len(recipe.files) - len(read.skipped),
-        "skipped_files": {
-            path: why for each in (read, *sample.alternatives.values()) for path, why in each.skipped.items()
-        },
-        "cross_section": read.cross_section,
-        "sum_of_weights": read.sum_of_weights if read.cross_section else None,
-        "event_id": list(read.tallies[0].ids),
-        "repeated_ids": count_repeats([piece.hashes for piece, _ in read.pieces]) + read.total("dropped selected"),
-        "repeats_dropped": None if dropped and recipe.blind else dropped,
-        "masked": {name: None if recipe.blind else count for name, count in read.masked.items()},
-        "magnitudes": magnitudes,
-        "eft_misfit": misfit,
-        "systematics": yield_changes(sample),
-    }
+    summary = SampleSummary(
+        process=recipe.sample.process or recipe.name,
+        cutflow=[CutflowRow(*_yield(moments, read.scale, shown), cut) for cut, moments, shown in rows],
+        regions={name: Yield(*_yield(moments, read.scale, name not in withheld)) for name, moments in regions},
+        data=recipe.sample.data,
+        files=len(recipe.files) - len(read.skipped),
+        skipped_files={path: why for each in every for path, why in each.skipped.items()},
+        cross_section=read.cross_section,
+        sum_of_weights=read.sum_of_weights if read.cross_section else None,
+        event_id=list(read.tallies[0].ids),
+        repeated_ids=count_repeats([piece.hashes for piece, _ in read.pieces]) + read.total("dropped selected"),
+        repeats_dropped=None if dropped and recipe.blind else dropped,
+        masked={name: None if recipe.blind else count for name, count in read.masked.items()},
+        magnitudes=magnitudes,
+        eft_misfit=misfit,
+        systematics=yield_changes(read),
+    )
     warn(*(f"Sample '{recipe.name}': {concern}" for concern in _concerns(read, summary)))
     return summary
 
 
-def _yield(moments: Array, scale: float, shown: bool) -> dict[str, Any]:
-    """With N_eff = (sum w)^2 / sum w^2."""
-    if not shown:
-        return {"events": None, "weight": None, "n_eff": None}
+def _yield(moments: Array, scale: float, shown: bool) -> tuple[int | None, float | None, float | None]:
     events, total, squares = map(float, moments)
-    return {"events": int(events), "weight": total * scale, "n_eff": total * total / squares if squares else 0.0}
+    return (int(events), total * scale, float(effective_size_of_sums(total, squares))) if shown else (None, None, None)
 
 
 def _shown_rows(read: Read) -> list[bool]:
@@ -71,17 +65,17 @@ def _shown_rows(read: Read) -> list[bool]:
     return [row >= last for row in range(len(counts))]
 
 
-def _concerns(read: Read, summary: dict[str, Any]) -> Iterator[str]:
-    for why in summary["skipped_files"].values():
+def _concerns(read: Read, summary: SampleSummary) -> Iterator[str]:
+    for why in summary.skipped_files.values():
         yield f"a file was skipped, and is not in the sum of weights. {why}"
-    ids = ", ".join(summary["event_id"])
-    if summary["repeats_dropped"] != 0:
-        yield f"{summary['repeats_dropped'] or 'some'} rows repeat a collision ({ids}), which counts only once."
-    if sharing := summary["repeated_ids"] - read.total("dropped selected"):
+    ids = ", ".join(summary.event_id)
+    if summary.repeats_dropped != 0:
+        yield f"{summary.repeats_dropped or 'some'} rows repeat a collision ({ids}), which counts only once."
+    if sharing := summary.repeated_ids - read.total("dropped selected"):
         yield (
             f"{sharing} selected rows repeat an earlier ({ids}). They stay in one fold, but count as separate events. "
             "If these are no IDs, set `event_id: []`."
         )
     if weightless := read.total("weightless"):
         yield f"{weightless} events that are not selected have no weight. They count as 0 in the cutflow."
-    yield from idle_coefficients(read.recipe, read.total("terms"), summary["eft_misfit"] or 0.0)
+    yield from idle_coefficients(read.recipe, read.total("terms"), summary.eft_misfit or 0.0)

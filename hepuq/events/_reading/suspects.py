@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from hepuq.events import _fingerprint, _repeats
 from hepuq.events._branches import Chunk
+from hepuq.events._fingerprint import chance_of_equality, row_hashes, row_sums, stored_columns
 from hepuq.events._formats.source import Source
 from hepuq.events._frame import Frame
 from hepuq.events._hash import hash_of_ids
 from hepuq.events._reading.identity import KEYED, id_values
 from hepuq.events._reading.piece import Piece, with_file
 from hepuq.events._reading.repeats import note_hashes
-from hepuq.events._reading.selection import select
+from hepuq.events._reading.selection import apply_cuts
+from hepuq.events._repeats import EVENT_NUMBER, NO_ID, REAL_RUN, ROW, SIMULATED_RUN, STATED
 from hepuq.expressions import Array
 
 
@@ -53,7 +54,7 @@ def _describe(suspects: Suspects, source: Source) -> float:
         own = listed[slice(*np.searchsorted(listed["entry"], [entries.start, entries.stop]))]
         if not len(own):
             continue
-        places, rows = own["entry"] - entries.start, np.zeros(len(own), _repeats.ROW)
+        places, rows = own["entry"] - entries.start, np.zeros(len(own), ROW)
         rows["key"], rows["entry"] = own["key"], own["entry"]
         rows["piece"], rows["file"], rows["cuts"], start = suspects.labels
         rows["position"] = start + own["entry"]
@@ -63,13 +64,13 @@ def _describe(suspects: Suspects, source: Source) -> float:
             rows["trust"], rows["selected"] = _trust(frame, suspects.piece, ids), _selected(frame, suspects.piece)
         reals = []
         compared = [name for name in suspects.branches if name not in ids]
-        for _, column in _fingerprint.stored_columns(source, compared, entries):
-            rows["content"] = hash_of_ids([rows["content"], _fingerprint.row_hashes(column)[places]], len(rows))
-            if (sums := _fingerprint.row_sums(column)) is not None:
+        for _, column in stored_columns(source, compared, entries):
+            rows["content"] = hash_of_ids([rows["content"], row_hashes(column)[places]], len(rows))
+            if (sums := row_sums(column)) is not None:
                 rows["size"] += np.arcsinh(sums[places])
                 reals += [] if ids else [sums]
         if not ids:
-            found, excepted = _fingerprint.chance_of_equality(reals)
+            found, excepted = chance_of_equality(reals)
             rows, chance = rows if excepted is None else rows[~excepted[places]], chance or found
         note_hashes(suspects.rows, rows)
     return chance
@@ -77,14 +78,14 @@ def _describe(suspects: Suspects, source: Source) -> float:
 
 def _trust(frame: Frame, piece: Piece, ids: tuple[str, ...]) -> Array | int:
     if ids and piece.recipe.sample.event_id == list(ids):
-        return _repeats.STATED
+        return STATED
     if len(ids) < 2:
-        return _repeats.NUMBER if ids else _repeats.NO_ID
-    return np.where(id_values(frame, piece.recipe, ids)[0] > 1, _repeats.REAL_RUN, _repeats.SIMULATED_RUN)
+        return EVENT_NUMBER if ids else NO_ID
+    return np.where(id_values(frame, piece.recipe, ids)[0] > 1, REAL_RUN, SIMULATED_RUN)
 
 
 def _selected(frame: Frame, piece: Piece) -> Array | bool:
     """Blind or not, so that unblinding keeps the same copies."""
     if not piece.recipe.sample.is_collisions:
         return True
-    return np.isin(frame.rows, select(frame, replace(piece.recipe, blind=()))[0].rows)
+    return np.isin(frame.rows, apply_cuts(frame, replace(piece.recipe, blind=()))[0].rows)

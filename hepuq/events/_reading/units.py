@@ -7,10 +7,10 @@ from itertools import permutations
 
 import numpy as np
 
-from hepuq.config import Config
 from hepuq.core import InputError, Key
-from hepuq.events import _building
+from hepuq.events._building import candidates, is_stored
 from hepuq.events._conventions import ENERGIES, MOMENTUM
+from hepuq.events._declarations.dataset import EventsConfig
 from hepuq.events._frame import Frame, NoEvents
 from hepuq.events._reading.recipe import Recipe
 from hepuq.events._units import POSSIBLE_PT, is_narrow, is_too_large, is_too_small, likely_unit, spectrum
@@ -41,7 +41,7 @@ class FirstValues:
 
     @classmethod
     def of(cls, frame: Frame, uses: Uses, ignored: set[str]) -> "FirstValues":
-        stored = [name for name in frame.vocabulary.objects if _building.is_stored(name, frame.vocabulary)]
+        stored = [name for name in frame.vocabulary.objects if is_stored(name, frame.vocabulary)]
 
         def wanted(quantity: Quantity) -> bool:
             return quantity.owner in stored if quantity.owner else quantity.name not in ignored
@@ -65,7 +65,7 @@ class FirstValues:
         name, owner = quantity
         with suppress(NoEvents, InputError):  # what the analysis needs of it has been evaluated already
             if owner:
-                found = _building.candidates(first, owner)[name]
+                found = candidates(first, owner)[name]
             else:
                 found = first.branch(name) if name in first.branches.names else column(first.value(name))
             reals = found.reals[found.passes]
@@ -187,7 +187,7 @@ def _other_unit(large: Mapping[str, float], small: Mapping[str, float]) -> str |
     return f"{name} is typically {large[found[0]]:g} in {{}}, but {small[found[0]]:g} in {{}}."
 
 
-def check_units_agree(config: Config, magnitudes: Mapping[str, Mapping[str, float]]) -> None:
+def check_units_agree(config: EventsConfig, magnitudes: Mapping[str, Mapping[str, float]]) -> None:
     """Compare the `magnitudes` of all samples."""
     for large, small in permutations(magnitudes, 2):
         believed = config.samples[large].units == config.samples[small].units == "GeV"

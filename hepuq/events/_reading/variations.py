@@ -3,12 +3,9 @@
 from hepuq.events._formats.files import EventFile
 from hepuq.events._formats.root import RootFile
 from hepuq.events._formats.source import Source
-from hepuq.events._reading.factors import note_factors, read_factors
+from hepuq.events._reading.factors import note_factors
 from hepuq.events._reading.recipe import Recipe
-from hepuq.events._reading.shifts import read_shifts
 from hepuq.events._reading.tally import Tally
-
-__all__ = ["note_file", "read_factors", "read_shifts"]
 
 
 def note_file(file: EventFile, source: Source, recipe: Recipe, tally: Tally) -> None:

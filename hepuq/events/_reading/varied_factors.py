@@ -10,7 +10,7 @@ from hepuq.events._declarations.dataset import Effect
 from hepuq.events._declarations.systematic import Envelope
 from hepuq.events._dependence import is_unconditional
 from hepuq.events._pdf_sets import Rule, pdf_rule, require_complete
-from hepuq.events._reading.factors import expressions, is_stored, key_of, stored_entries
+from hepuq.events._reading.factors import expressions, is_from_file, key_of, stored_entries
 from hepuq.events._reading.recipe import DIRECTIONS
 from hepuq.events._reading.sample import Read
 from hepuq.events._vocabulary import blamed
@@ -112,7 +112,7 @@ def _stated_rule(read: Read, effect: Effect, envelope: Envelope, ids: tuple[int,
     members = tuple(entry for entry in chosen if entry != central and entry not in alpha_s)
     common, own = read.total("spread", effect.nuisance)
     displaced = central is None and len(members) >= 10 and 0 < 9 * own < common * len(members)
-    if combine == "hessian" and displaced and is_stored(effect) and not effect.systematic.as_given:
+    if combine == "hessian" and displaced and is_from_file(effect) and not effect.systematic.as_given:
         raise InputError(
             f"In '{read.recipe.name}' these members differ from 1 far more than from each other, so they are no "
             "variations of the nominal weight. Name the set's central member, as in `central: 0`."
@@ -137,7 +137,7 @@ def _require_factor(read: Read, effect: Effect, rule: Rule | None) -> None:
     one_way = (
         len(members) > 1
         and (rule is None or (rule.combine == "envelope" and rule.central is None))
-        and is_stored(effect)
+        and is_from_file(effect)
         and abs(np.sign(changes).sum()) == len(members)
         and np.abs(changes).min() > max(np.ptp(changes), 0.25 if divided else 0.03)
         and (sums**2 > 25 * squares).all()
@@ -157,13 +157,13 @@ def _require_factor(read: Read, effect: Effect, rule: Rule | None) -> None:
 
 def _beyond_doubt(effect: Effect, changes: Array) -> bool:
     """A few events may have unusual factors, but not these."""
-    return bool(not is_stored(effect) or (np.abs(changes + 1) > 20).all() or (np.abs(changes + 1) < 0.05).all())
+    return bool(not is_from_file(effect) or (np.abs(changes + 1) > 20).all() or (np.abs(changes + 1) < 0.05).all())
 
 
 def _resembled(read: Read, effect: Effect, members: int) -> str | None:
     """The nominal weight, or the part of it, that the supposed factors are variations of."""
     texts = {key[2] for tally in read.tallies for key in tally.sums if key[:2] == ("likeness", effect.nuisance)}
-    plain = is_stored(effect) and all(parse(text).value != "/" for text in expressions(effect))
+    plain = is_from_file(effect) and all(parse(text).value != "/" for text in expressions(effect))
     for text in sorted(texts, key=lambda text: (text.startswith("the "), text)) if plain else ():
         (count, f, _), (_, ff, fw), (_, _, ww) = read.total("likeness", effect.nuisance, text)
         from_one, from_weight = ff - 2 * f + count, ff - 2 * fw + ww

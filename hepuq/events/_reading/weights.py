@@ -8,7 +8,7 @@ from hepuq.events._declarations.sample import Eft
 from hepuq.events._frame import Frame
 from hepuq.events._reading.recipe import Recipe
 from hepuq.expressions import ABSENT, Array, Column, constant, flag
-from hepuq.parameters import monomial_values, parse_monomial
+from hepuq.parameters import parse_monomial
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class Weights:
 
     @property
     def origin(self) -> Array:
-        """The value of each monomial at the point where the events were generated."""
-        return monomial_values(self.recipe.monomials, self.recipe.sample.generated_at or {})
+        """The factor on each term at the point where the events were generated."""
+        return self.recipe.parametrisation.factors(self.recipe.sample.generated_at)
 
     def generated(self, frame: Frame) -> Column:
         """The weight before any cut. It may be absent, but not for selected events."""
@@ -36,16 +36,16 @@ class Weights:
             return self._combined(frame, eft, self.origin)
         return constant(1.0, frame.size)
 
-    def before_cuts(self, frame: Frame, generated: Array, monomials: Array) -> Array:
-        """The sum of the terms times these values, without scale factors.
+    def before_cuts(self, frame: Frame, generated: Array, factors: Array) -> Array:
+        """The sum of the terms times these factors, without scale factors.
 
         Events that are not selected may lack their EFT weights, and then have the generated weight at every point.
         """
         if (eft := self.recipe.sample.eft) is None:
             return generated
-        found = self._combined(frame, eft, monomials)
+        found = self._combined(frame, eft, factors)
         weights = found.reals if eft.ratios is None else found.reals * generated
-        return np.where(found.marked(ABSENT), monomials[0] * generated, weights)
+        return np.where(found.marked(ABSENT), self.recipe.parametrisation.weight(factors) * generated, weights)
 
     def terms(self, frame: Frame) -> Array:
         """(events, monomials), with the scale factors."""
@@ -65,9 +65,9 @@ class Weights:
     def at_points(self, frame: Frame, eft: Eft) -> Array:
         return frame.matrix(getattr(eft, eft.form), len(eft.basis.design), self.recipe.key("eft", eft.form))
 
-    def _combined(self, frame: Frame, eft: Eft, monomials: Array) -> Column:
+    def _combined(self, frame: Frame, eft: Eft, factors: Array) -> Column:
         """One value of the polynomial. Only the stored weights that it needs are evaluated."""
-        shares = monomials if eft.terms is not None else eft.basis.shares(monomials)
+        shares = factors if eft.terms is not None else eft.basis.shares(factors)
         total, absent = np.zeros(frame.size), np.zeros(frame.size, bool)
         for share, (text, key) in zip(shares, _stored(frame, eft), strict=True):
             if share:

@@ -1,0 +1,88 @@
+"""The tables of a sample in its folder: normalised, and with the variations that its systematics need."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+from hepuq.core import Table, TableWriter, digest, write_json
+from hepuq.events._declarations.dataset import EventsConfig
+from hepuq.events._pdf_sets import Rule
+from hepuq.events._reading.factors import reweightings
+from hepuq.events._reading.recipe import Recipe
+from hepuq.events._reading.sample import Read
+from hepuq.events._reading.summary import summarise
+from hepuq.events._reading.varied_factors import Reweighting, reweighting
+from hepuq.events._reading.varied_sample import reselections, varied_source
+from hepuq.events._sample import EventSample
+from hepuq.events._summary import SampleSummary
+from hepuq.expressions import Array
+
+NOTES = "sample.json"
+
+
+@dataclass(frozen=True)
+class SampleNotes:
+    summary: SampleSummary
+    probed: int
+    charged: dict[str, bool]
+    """Whether each object that a network takes has a charge."""
+    rules: dict[str, Rule]
+    """Of each envelope systematic."""
+
+
+def save_sample(read: Read, folder: Path) -> None:
+    recipe, summary = read.recipe, summarise(read)
+    factors = [reweighting(read, effect) for effect in reweightings(recipe)]
+    charged = {name: flag for tally in read.tallies for name, flag in tally.charged.items()}
+    rules = {each.effect.nuisance: each.rule for each in factors if each.rule}
+    write_json(folder / NOTES, SampleNotes(summary, read.probe[1].tallies[()].probed, charged, rules))
+    for piece, _ in () if recipe.sample.is_collisions else read.pieces:
+        (folder / piece.folder.name).mkdir()
+        piece.keys.rename(folder / piece.folder.name / piece.keys.name)
+    _write(folder / "nominal", (_with_factors(chunk, factors) for chunk in read.chunks("tree")))
+    for effect, direction in reselections(recipe):
+        other, table, strength = varied_source(read, effect, direction)
+        chunks = other.chunks(*table, times=strength)
+        # Other events cannot be moved part of the way, so they are mixed with the nominal ones in that proportion.
+        mixed = chunks if strength == 1 else chain(chunks, read.chunks("tree", times=1 - strength))
+        _write(folder / digest([effect.nuisance, direction]), mixed)
+    for map in recipe.probed_maps:
+        _write(folder / map, read.chunks("image", map))
+
+
+def _with_factors(chunk: dict[str, Array], factors: Iterable[Reweighting]) -> dict[str, Array]:
+    for each in factors:
+        chunk |= each.columns(chunk.pop(f"given/{each.effect.nuisance}"))
+    return chunk
+
+
+def _write(folder: Path, chunks: Iterable[dict[str, Array]]) -> None:
+    with TableWriter(folder) as writer:
+        names = None
+        for chunk in chunks:
+            names = names or list(chunk)
+            writer.append({name: chunk[name] for name in names})
+
+
+def load_sample(config: EventsConfig, recipe: Recipe, folder: Path, notes: SampleNotes) -> EventSample:
+    odd = tuple(name for name, parity in config.parities.items() if parity == "odd")
+    return EventSample(
+        name=recipe.name,
+        process=config.process(recipe.name),
+        is_data=recipe.sample.data,
+        key=folder.name,
+        parametrisation=replace(recipe.parametrisation, odd=odd),
+        nominal=Table(folder / "nominal"),
+        shifted={(e.nuisance, way): Table(folder / digest([e.nuisance, way])) for e, way in reselections(recipe)},
+        reweighted=tuple(effect.nuisance for effect in recipe.effects if effect.systematic.weight),
+        envelopes={name: "envelope" if rule.combine == "envelope" else "hessian" for name, rule in notes.rules.items()},
+        pdf_sets={name: rule.pdf_set for name, rule in notes.rules.items()},
+        normalizations={
+            effect.nuisance: (factor.up**effect.strength, (factor.down or 1 / factor.up) ** effect.strength)
+            for effect in config.effects(recipe.name)
+            if (factor := effect.systematic.normalization)
+        },
+        images={map: Table(folder / map) for map in recipe.probed_maps},
+        probed=notes.probed,
+    )
