@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import awkward as ak
 
-from hepuq.events._branches import Chunk, Repairs
 from hepuq.events._formats.source import Arrays, as_records
-from hepuq.events._frame import Frame
-from hepuq.events._vocabulary import Declaration, Vocabulary
+from hepuq.events._objects.branches import Chunk, Repairs
+from hepuq.events._objects.building import AnalysisFrame
+from hepuq.events._objects.vocabulary import Declaration, Vocabulary
 from hepuq.expressions import column, to_awkward
 
 
@@ -21,5 +21,5 @@ def evaluate(expression: str, arrays: object, objects: Mapping[str, str] | None 
     """
     source = Arrays(as_records(arrays))
     vocabulary = Vocabulary({name: Declaration((collection,)) for name, collection in (objects or {}).items()})
-    frame = Frame(Chunk(source, range(source.entries), Repairs()), vocabulary)
+    frame = AnalysisFrame(Chunk(source, range(source.entries), Repairs()), vocabulary)
     return to_awkward(column(frame.value(expression)))

@@ -1,7 +1,5 @@
 """How experiments and programs name their branches."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Mapping
 
@@ -22,6 +20,8 @@ _MISSING_SPELLINGS = {"pt": "met et", "px": "mpx metx x", "py": "mpy mety y"}
 _MISSING = re.compile(r"(?<![a-z])met|MET|Met(?![a-z])|[Mm]iss(?!ion)")
 _FOUR_VECTOR = r"(p4|tlv|lv)"
 
+NINES = (99, 999, 9999, 99999)
+"""The usual placeholders for "no value", of either sign."""
 MOMENTUM = ("pt", "eta", "phi", "mass", "energy", "px", "py", "pz")
 ENERGIES = re.compile(
     r"((true|truth|gen|mc|raw|reco|calo|track|trk)_?)?(p[txyze]?|p_[exyz]|e|et|energy|m|mm|mt|mass|sumet|sumpt)"

@@ -59,8 +59,8 @@ class EventSample:
     - `hash` (uint64): decides the fold. Shifts, CP and the mirror leave it unchanged.
     - `entry` (int64): the position among all entries of the sample, counted through its files.
     - `region` (int64): an index into `SelectedEvents.regions`.
-    - `terms` (events, monomials): the weight that multiplies each monomial, normalised to the luminosity.
-      `terms[:, 0]` is the Standard Model weight, which is 1 for collision data.
+    - `terms` (events, terms): the weight that each factor of the `parametrisation` multiplies, normalised to the
+      luminosity. `weight` combines them, and is 1 for collision data.
 
     `nominal` also has `factor/<systematic>/<up|down>`, the factor on `terms`, for each of `reweighted`.
     """
@@ -78,7 +78,7 @@ class EventSample:
     reweighted: tuple[str, ...] = ()
     envelopes: Mapping[str, Literal["envelope", "hessian"]] = field(default_factory=dict)
     """Systematics with the column `factors/<systematic>` (events, members). The members bound the variation, or are
-    independent ones of one standard deviation. `with_components` makes nuisances of them."""
+    independent ones of one standard deviation. `templates.envelope_factors` makes nuisances of them."""
     pdf_sets: Mapping[str, int] = field(default_factory=dict)
     """The LHAPDF ID behind each of `envelopes`, or 0."""
     normalizations: Mapping[str, tuple[float, float]] = field(default_factory=dict)

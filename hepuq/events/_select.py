@@ -9,29 +9,24 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Protocol
 
-from hepuq.core import PARTIAL, Executor, InputError, Serial, digest, from_json, read_json, warn
-from hepuq.events._branches import Chunk
+from hepuq.core import PARTIAL, Executor, Serial, digest, from_json, read_json
+from hepuq.events._checks.layout import find_layout
+from hepuq.events._checks.samples import check_samples, common_charges, require_events
+from hepuq.events._checks.units import check_units_agree
+from hepuq.events._checks.values import check_values, notice_values
 from hepuq.events._declarations.dataset import EventsConfig
 from hepuq.events._formats.files import open_events
 from hepuq.events._formats.source import Share
-from hepuq.events._frame import Frame
 from hepuq.events._hash import HASH_VERSION
-from hepuq.events._reading.columns import event_hashes, requested
-from hepuq.events._reading.duplicates import refuse_repeated_simulation
-from hepuq.events._reading.layout import find_layout
-from hepuq.events._reading.piece import Piece
-from hepuq.events._reading.plausibility import check_values, notice_values
-from hepuq.events._reading.read import in_reading_order, read_samples
-from hepuq.events._reading.recipe import Recipe, blind_regions
-from hepuq.events._reading.sample import planned_pieces
-from hepuq.events._reading.selection import apply_cuts
-from hepuq.events._reading.statements import check_samples
-from hepuq.events._reading.stored import NOTES, SampleNotes, load_sample, save_sample
-from hepuq.events._reading.summary import summarise
-from hepuq.events._reading.tally import Tally
-from hepuq.events._reading.units import check_units_agree
-from hepuq.events._sample import EventSample, Inputs, Request, SelectedEvents, Wanted
-from hepuq.events._summary import CutflowRow, EventsSummary, SampleSummary
+from hepuq.events._repeats.search import refuse_repeated_simulation
+from hepuq.events._sample import Inputs, Request, SelectedEvents, Wanted
+from hepuq.events._selection.cuts import apply_cuts, event_hashes, requested
+from hepuq.events._selection.parts import FilePart, Logbook, planned_parts
+from hepuq.events._selection.plan import SamplePlan, blind_regions
+from hepuq.events._summary import EventsSummary, SampleSummary
+from hepuq.events._tables.samples import in_reading_order, read_samples
+from hepuq.events._tables.stored import NOTES, SampleNotes, load_sample, save_sample
+from hepuq.events._tables.summary import summarise
 from hepuq.expressions import Array
 
 
@@ -72,12 +67,12 @@ def cutflow(
 ) -> EventsSummary:
     """The `summary` of `select`, with no event stored. Workers must see `scratch`, by default the temporary folder."""
     config, executor = _checked(config), executor or Serial()
-    recipes = _recipes(config, Request(), unblind)
+    plans = _plans(config, Request(), unblind)
     with TemporaryDirectory(prefix="hepuq-", dir=scratch, ignore_cleanup_errors=True) as folder:
-        found = {each.recipe.name: each for each in read_samples(recipes.values(), Path(folder), executor, store=False)}
-        summary = _summary(config, {name: summarise(found[name]) for name in recipes}, unblind)
-        pieces = {name: [piece for piece, _ in read.pieces] for name, read in found.items()}
-        _refuse_repeats(_simulated_apart(config, summary), pieces, executor, Path(folder))
+        found = {each.plan.name: each for each in read_samples(plans.values(), Path(folder), executor, store=False)}
+        summary = _summary(config, {name: summarise(found[name]) for name in plans}, unblind)
+        parts = {name: [part for part, _ in fileset.parts] for name, fileset in found.items()}
+        _refuse_repeats(_simulated_apart(config, summary), parts, executor, Path(folder))
     return summary
 
 
@@ -88,18 +83,18 @@ def read_file(
 
     Yields each range of entries with the `hash`, `entry`, `region` and requested columns of its selected events.
     """
-    recipe = Recipe.of(config, sample, request, unblind=True)
-    vocabulary, tally = recipe.vocabulary(), Tally()
+    plan = SamplePlan.of(config, sample, request, unblind=True)
+    log = Logbook()
     with open_events(path) as file:
-        source = file.source(recipe.sample.tree)
+        source = file.source(plan.sample.tree)
         for entries in source.ranges(Share()):
-            with Frame(Chunk(source, entries, recipe.repairs), vocabulary) as whole:
-                kept, region, _ = apply_cuts(whole, recipe)
-                standard = {"hash": event_hashes(kept, recipe), "entry": kept.entries, "region": region}
-                columns = standard | requested(kept, recipe)
-                notice_values(whole, kept, recipe, tally)
+            with plan.frame(source, entries) as whole:
+                kept, region, _ = apply_cuts(whole, plan)
+                standard = {"hash": event_hashes(kept, plan), "entry": kept.entries, "region": region}
+                columns = standard | requested(kept, plan)
+                notice_values(whole, kept, plan, log)
                 yield entries, columns
-    check_values(recipe, [tally])
+    check_values(plan, [log])
 
 
 class Store(Protocol):
@@ -130,18 +125,18 @@ def select_into(
     store: Store, config: EventsConfig, request: Request, executor: Executor, *, unblind: bool
 ) -> SelectedEvents:
     """Select the events of the samples that the store does not hold yet."""
-    recipes = _recipes(config, request, unblind)
-    folders = _stored(store, recipes, executor)
+    plans = _plans(config, request, unblind)
+    folders = _stored(store, plans, executor)
     notes = {name: from_json(SampleNotes, read_json(folder / NOTES)) for name, folder in folders.items()}
-    samples = {name: load_sample(config, recipes[name], folders[name], notes[name]) for name in recipes}
+    samples = {name: load_sample(config, plans[name], folders[name], notes[name]) for name in plans}
     summary = _summary(config, {name: note.summary for name, note in notes.items()}, unblind)
-    _require_events(config, samples, summary)
+    require_events(config, samples, summary)
     groups = _simulated_apart(config, summary)
-    planned = {name: planned_pieces(recipes[name], folders[name], store=True, probe=False) for name in recipes}
-    pieces = {name: [piece for piece in own if piece.keys.exists()] for name, own in planned.items()}
+    planned = {name: planned_parts(plans[name], folders[name], store=True, probe=False) for name in plans}
+    parts = {name: [part for part in own if part.keys.exists()] for name, own in planned.items()}
     keys = [[folders[name].name for name in group] for group in groups]
-    store.folder("repeats", keys, partial(_refuse_repeats, groups, pieces, executor))
-    charged = _charged({name: note.charged for name, note in notes.items()})
+    store.folder("repeats", keys, partial(_refuse_repeats, groups, parts, executor))
+    charged = common_charges({name: note.charged for name, note in notes.items()})
     conjugates = {name: declared.conjugate for name, declared in config.objects.items() if declared.conjugate}
     layouts = {
         name: find_layout(name, inputs, list(samples.values()), charged, conjugates)
@@ -156,9 +151,9 @@ def _checked(config: EventsConfig | Mapping[str, object]) -> EventsConfig:
     return config if isinstance(config, EventsConfig) else EventsConfig.checked(dict(config), {"base": Path.cwd()})
 
 
-def _recipes(config: EventsConfig, request: Request, unblind: bool) -> dict[str, Recipe]:
+def _plans(config: EventsConfig, request: Request, unblind: bool) -> dict[str, SamplePlan]:
     check_samples(config)
-    return {name: Recipe.of(config, name, request, unblind=unblind) for name in config.samples}
+    return {name: SamplePlan.of(config, name, request, unblind=unblind) for name in config.samples}
 
 
 def _summary(config: EventsConfig, samples: Mapping[str, SampleSummary], unblind: bool) -> EventsSummary:
@@ -168,10 +163,10 @@ def _summary(config: EventsConfig, samples: Mapping[str, SampleSummary], unblind
     return EventsSummary(HASH_VERSION, list(blind_regions(config, unblind=unblind)), named)
 
 
-def _stored(store: Store, recipes: Mapping[str, Recipe], executor: Executor) -> dict[str, Path]:
+def _stored(store: Store, plans: Mapping[str, SamplePlan], executor: Executor) -> dict[str, Path]:
     """Which copy of a collision counts depends on all samples of collisions, so they are read with the first one."""
-    own = {name: recipe.cache_inputs() for name, recipe in recipes.items()}
-    together = [name for name, recipe in recipes.items() if recipe.rivals]
+    own = {name: plan.cache_inputs() for name, plan in plans.items()}
+    together = [name for name, plan in plans.items() if plan.rivals]
 
     def inputs(name: str) -> object:
         if name not in together:
@@ -180,17 +175,17 @@ def _stored(store: Store, recipes: Mapping[str, Recipe], executor: Executor) -> 
         return first if name == together[0] else [name, store.path("events", first).name]
 
     def save(name: str, folder: Path) -> None:
-        save_sample(next(read for read in fresh if read.recipe.name == name), folder)
+        save_sample(next(fileset for fileset in fresh if fileset.plan.name == name), folder)
 
-    absent = {name for name in recipes if not store.path("events", inputs(name)).exists()}
+    absent = {name for name in plans if not store.path("events", inputs(name)).exists()}
     absent.update(together if absent.intersection(together) else ())
     store.root.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=PARTIAL, dir=store.root, ignore_cleanup_errors=True) as scratch:
-        fresh = read_samples([recipes[name] for name in recipes if name in absent], Path(scratch), executor, store=True)
-        names = [recipe.name for recipe in in_reading_order(recipes.values())]
+        fresh = read_samples([plans[name] for name in plans if name in absent], Path(scratch), executor, store=True)
+        names = [plan.name for plan in in_reading_order(plans.values())]
         folders = {name: store.folder("events", inputs(name), partial(save, name)) for name in names}
         list(fresh)
-    return {name: folders[name] for name in recipes}
+    return {name: folders[name] for name in plans}
 
 
 def _simulated_apart(config: EventsConfig, summary: EventsSummary) -> list[list[str]]:
@@ -209,49 +204,8 @@ def _simulated_apart(config: EventsConfig, summary: EventsSummary) -> list[list[
 
 
 def _refuse_repeats(
-    groups: list[list[str]], pieces: Mapping[str, list[Piece]], executor: Executor, folder: Path
+    groups: list[list[str]], parts: Mapping[str, list[FilePart]], executor: Executor, folder: Path
 ) -> None:
     for names in groups:
         with TemporaryDirectory(dir=folder) as scratch:
-            refuse_repeated_simulation([piece for name in names for piece in pieces[name]], Path(scratch), executor)
-
-
-def _require_events(config: EventsConfig, samples: Mapping[str, EventSample], summary: EventsSummary) -> None:
-    """Something must be left of the samples that the analysis rests on: the EFT ones, or the predicted ones, or any."""
-    predicted = [name for name, sample in samples.items() if not sample.is_data]
-    essential = [name for name in predicted if config.samples[name].eft] or predicted or list(samples)
-    if not any(len(samples[name].nominal) for name in essential):
-        raise _nothing_left(config, essential[0], summary.samples[essential[0]].cutflow)
-    for name in predicted:
-        if not len(samples[name].nominal):
-            warn(f"Sample '{name}': no event is selected.")
-    for region in config.regions if predicted else ():
-        if not any(summary.samples[name].regions[region].events for name in predicted):
-            raise InputError("No simulated event is in this region. Loosen its cut, or remove it.", ("regions", region))
-
-
-def _nothing_left(config: EventsConfig, name: str, rows: list[CutflowRow]) -> InputError:
-    empty = next((index for index, row in enumerate(rows) if row.events == 0), None)
-    if empty is None:
-        return InputError(f"No selected event of '{name}' is in a region that is not blind.", ("regions",))
-    if empty == 0:
-        return InputError("These files hold no events.", ("samples", name, "files"))
-    cut = rows[empty].cut
-    return InputError(
-        f"The selection keeps no event of '{name}': this cut removes the last {rows[empty - 1]['events']}. Check it "
-        "and the sample's `units`; `hepuq cutflow` shows every step.",
-        ("samples", name, "selection", cut) if cut in config.samples[name].selection else ("selection", cut),
-    )
-
-
-def _charged(by_sample: Mapping[str, Mapping[str, bool]]) -> dict[str, bool]:
-    charged: dict[str, bool] = {}
-    for sample, objects in by_sample.items():
-        for name, flag in objects.items():
-            if charged.setdefault(name, flag) != flag:
-                raise InputError(
-                    f"These objects have {'a' if flag else 'no'} charge in '{sample}', unlike in other samples, and a "
-                    "network would learn the difference. Set it for all, as in `fields: {charge: 0}`.",
-                    ("objects", name),
-                )
-    return charged
+            refuse_repeated_simulation([part for name in names for part in parts[name]], Path(scratch), executor)

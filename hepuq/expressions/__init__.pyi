@@ -34,6 +34,5 @@ from ._objects import (
     merge as merge,
     sort_by_pt as sort_by_pt,
 )
-from ._operators import column as column, integers as integers, logic as logic, objects as objects
-from ._placeholders import NINES as NINES, Census as Census, trial as trial
+from ._operators import column as column, integers as integers, logic as logic, objects as objects, trial as trial
 from ._syntax import Node as Node, parse as parse

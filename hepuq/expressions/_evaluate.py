@@ -1,7 +1,5 @@
 """Evaluation of an expression tree on arrays."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import Protocol
 

@@ -1,8 +1,8 @@
 """Arithmetic, comparisons and three-valued logic on columns."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache, partial
 
@@ -24,7 +24,6 @@ from hepuq.expressions._column import (
     worst,
 )
 from hepuq.expressions._objects import Group, Objects, Value, add, scale
-from hepuq.expressions._placeholders import ON_TRIAL, guarded
 
 _COMPARISONS = {
     "==": np.equal,
@@ -38,6 +37,7 @@ _EXACT = {"+": np.add, "-": np.subtract, "*": np.multiply}
 _REAL = {"/": np.divide, "**": np.power, "^": np.power}
 _DIVISIONS = {"//": np.floor_divide, "%": np.mod}
 _BITS = {"&": np.bitwise_and, "|": np.bitwise_or, "<<": np.left_shift, ">>": np.right_shift}
+_ON_TRIAL: ContextVar[bool] = ContextVar("_ON_TRIAL", default=False)
 
 
 def column(value: Value) -> Column:
@@ -109,7 +109,35 @@ def compare(sign: str, first: Column, second: Column) -> Column:
     if left.values.dtype.kind == right.values.dtype.kind == "U":
         return derived(_COMPARISONS[sign](left.values, right.values), operands)
     result = derived(_COMPARISONS[sign](left.numbers, right.numbers), operands)
-    return guarded(sign, left, right, result) if ON_TRIAL.get() else result
+    return _guarded(sign, left, right, result) if _ON_TRIAL.get() else result
+
+
+@contextmanager
+def trial() -> Iterator[None]:
+    """Evaluate with suspected placeholders masked, except in comparisons that test for them."""
+    token = _ON_TRIAL.set(True)
+    try:
+        yield
+    finally:
+        _ON_TRIAL.reset(token)
+
+
+def _guarded(sign: str, left: Column, right: Column, result: Column) -> Column:
+    """A comparison's result, known for masked values if it singles them out, as `x > -900` and `x == 5` do."""
+    quantity, limit = (left, right) if right.flaws is None else (right, left)
+    masked = result.marked(ABSENT)
+    if limit.flaws is not None or not masked.any():
+        return result
+    value, threshold = quantity.reals[masked], limit.reals[masked]
+    if sign in ("==", "!="):
+        known = (value == threshold) | (sign == "==") if np.ptp(limit.reals) == 0 else np.zeros(len(value), bool)
+    else:
+        real = result.truth[quantity.marked(np.uint8(0))]
+        apart = np.where(result.truth[masked], not real.any(), real.all())
+        known = apart & np.where(value < 0, threshold <= 0, threshold >= value / 20)
+    flaws = np.array(result.flaws)
+    flaws[np.flatnonzero(masked)[known]] = 0
+    return Column(result.values, result.lists, flaws)
 
 
 def logic(sign: str, columns: Sequence[Column]) -> Column:

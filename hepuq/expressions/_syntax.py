@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
@@ -106,10 +106,6 @@ def _node(kind: str, value: Any, *operands: Node) -> Node:
     return Node(kind, value, operands, depth=depth)
 
 
-def _bracket(node: Node) -> Node:
-    return Node(node.kind, node.value, node.operands, bracketed=True, depth=node.depth)
-
-
 def _is_bare_bitwise(node: Node) -> bool:
     return node.kind == "binary" and node.value in ("&", "|") and not node.bracketed
 
@@ -118,7 +114,9 @@ def _refuse_ambiguous(comparison: Node) -> None:
     """C binds `&` more loosely than `==` and Python more tightly, so a mix without parentheses has two readings."""
     if not any(map(_is_bare_bitwise, comparison.operands)):
         return
-    as_bits = [_bracket(operand) if _is_bare_bitwise(operand) else operand for operand in comparison.operands]
+    as_bits = [
+        replace(operand, bracketed=True) if _is_bare_bitwise(operand) else operand for operand in comparison.operands
+    ]
     pieces = re.split(r" ([&|]) ", str(comparison))
     as_cuts = " ".join(p if p in ("&", "|") or (p[0], p[-1]) == ("(", ")") else f"({p})" for p in pieces)
     raise InputError(
@@ -149,7 +147,7 @@ class _Builder(Transformer[Token, Node]):
         return Node("name", items[0][1:-1])
 
     def group(self, items: list[Node]) -> Node:
-        return _bracket(items[0])
+        return replace(items[0], bracketed=True)
 
     def call(self, items: list[Any]) -> Node:
         return _node("call", str(items[0]), *(item for item in items[1:] if item is not None))
@@ -167,7 +165,7 @@ class _Builder(Transformer[Token, Node]):
         return _node("prefix", str(items[0]), items[1])
 
     def word_not(self, items: list[Node]) -> Node:
-        return _node("prefix", "!", _bracket(items[0]))
+        return _node("prefix", "!", replace(items[0], bracketed=True))
 
     def binary(self, items: list[Any]) -> Node:
         return _node("binary", str(items[1]), items[0], items[2])

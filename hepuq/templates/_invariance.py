@@ -11,7 +11,7 @@ from hepuq.core import Executor, InputError
 from hepuq.events import (
     Image,
     Mismatch,
-    Recipe,
+    SamplePlan,
     Scores,
     SelectedEvents,
     first_events,
@@ -43,7 +43,7 @@ class ScoredSelection:
     """The selected events, how each sample's were selected, and the observables on them."""
 
     events: SelectedEvents
-    recipes: Mapping[str, Recipe]
+    plans: Mapping[str, SamplePlan]
     scores: Scores
     expressions: Mapping[str, str]
     """The observables that are not learnt."""
@@ -54,7 +54,7 @@ class ScoredSelection:
 
     def symmetry_checks(self, odd: Mapping[str, list[Image]], executor: Executor) -> SymmetryChecks:
         """`odd` has the odd observables, with the images in which each changes sign where those are known."""
-        events, has_objects = self.events, any(recipe.objects for recipe in self.recipes.values())
+        events, has_objects = self.events, any(plan.objects for plan in self.plans.values())
         tasks = list(product([name for name in self.imposed if name in odd and events.simulation], MIRRORS))
         inputs = list(executor.map(partial(_input_check, events), tasks, label="Checking the symmetry"))
         checks, mismatches = SymmetryChecks({}, [], inputs), cache(partial(self._mismatches, executor))
@@ -71,7 +71,7 @@ class ScoredSelection:
                         name, sample, image.map, image.negated, found.events, found.changed, not found.changed
                     )
                     for sample, found in mismatches(image).items()
-                    if not self.recipes[sample].sample.is_collisions  # their numbers count blind events
+                    if not self.plans[sample].sample.is_collisions  # their numbers count blind events
                 )
                 causes.append([everywhere or _unequal(events, mismatches(image), image, r) for r in events.regions])
             checks.broken[name] = {}
@@ -83,22 +83,22 @@ class ScoredSelection:
         return checks
 
     def _mismatches(self, executor: Executor, image: Image) -> dict[str, Mismatch]:
-        recipes = list(self.recipes.values()) if image.map or image.negated else []
-        found = zip(recipes, executor.map(partial(_mismatch, image), recipes), strict=True)
-        return {recipe.name: result for recipe, result in found if result}
+        plans = list(self.plans.values()) if image.map or image.negated else []
+        found = zip(plans, executor.map(partial(_mismatch, image), plans), strict=True)
+        return {plan.name: result for plan, result in found if result}
 
     def _not_even(self, name: str) -> set[str]:
         """The stored branches in cuts and scale factors that know the sign of an observable in the simulation."""
         stored: set[str] = set()
         found: set[str] = set()
-        for recipe in sorted(self.recipes.values(), key=lambda recipe: not recipe.sample.is_collisions):
-            with first_events(recipe) as frame:
+        for plan in sorted(self.plans.values(), key=lambda plan: not plan.sample.is_collisions):
+            with first_events(plan) as frame:
                 if frame is None:
                     continue
-                stored |= set(stored_in_selection(frame, recipe))
-                if recipe.sample.is_collisions:
+                stored |= set(stored_in_selection(frame, plan))
+                if plan.sample.is_collisions:
                     continue
-                sample, odd = self.events.samples[recipe.name], self.scores.column(name, recipe.name)
+                sample, odd = self.events.samples[plan.name], self.scores.column(name, plan.name)
                 probed = sample.nominal["entry"] < frame.size
                 for branch in (branch for branch in stored - found if branch in frame.branches.names):
                     quantity = per_event(frame, branch)[sample.nominal["entry"][probed]]
@@ -126,9 +126,9 @@ def _under(image: Image) -> str:
     return " with ".join([MAP_NAMES[image.map], *signs] if image.map else signs)
 
 
-def _mismatch(image: Image, recipe: Recipe) -> Mismatch | None:
-    with first_events(recipe) as frame:
-        return None if frame is None else mismatch(frame, recipe, image)
+def _mismatch(image: Image, plan: SamplePlan) -> Mismatch | None:
+    with first_events(plan) as frame:
+        return None if frame is None else mismatch(frame, plan, image)
 
 
 def _unequal(events: SelectedEvents, found: Mapping[str, Mismatch], image: Image, name: str) -> _Cause | None:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from hepuq.core import InputError, Key
-from hepuq.events import Image, Recipe, SelectedEvents, first_events, reversing
+from hepuq.events import Image, SamplePlan, SelectedEvents, first_events, reversing
 from hepuq.symmetry import Map, unequal_share
 
 MIRRORS: tuple[Map, ...] = ("cp", "mirror")
@@ -14,16 +14,16 @@ MIRRORS: tuple[Map, ...] = ("cp", "mirror")
 
 
 def check_parity(
-    events: SelectedEvents, recipes: Mapping[str, Recipe], expression: str, parity: Literal["odd", "even"], key: Key
+    events: SelectedEvents, plans: Mapping[str, SamplePlan], expression: str, parity: Literal["odd", "even"], key: Key
 ) -> list[Image]:
     """The images in which an odd expression is known to change sign. A wrong parity is refused."""
     images: list[Image] = []
     if parity == "even":
         right = any(has_sign(events, expression, map, 1) for map in MIRRORS)
     else:
-        recipe = recipes[max(events.simulation or events.data, key=lambda sample: len(sample.nominal)).name]
-        with first_events(recipe) as frame:
-            found, stored = ([], []) if frame is None else reversing(frame, recipe, expression)
+        plan = plans[max(events.simulation or events.data, key=lambda sample: len(sample.nominal)).name]
+        with first_events(plan) as frame:
+            found, stored = ([], []) if frame is None else reversing(frame, plan, expression)
         images = [i for i in found if i.negated or not i.map or has_sign(events, expression, i.map, -1)]
         right = bool(images or stored)
         _require_both_signs(events, expression, key)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hepuq.core._errors import InputError
+from hepuq.core import InputError
 from hepuq.events._formats import lhe as _lhe
 from hepuq.events._formats.cross_section import WeightSums, common_cross_section, file_cross_section
 from hepuq.events._formats.files import open_events

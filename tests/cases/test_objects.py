@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hepuq.core._errors import InputError
+from hepuq.core import InputError
 from hepuq.events import evaluate
 from hepuq.events._conventions import event_id_branches, run_branch
 

@@ -4,8 +4,8 @@ import awkward as ak
 import numpy as np
 import pytest
 
-from hepuq.events._reading import sample
-from hepuq.expressions._placeholders import Census
+from hepuq.events._checks.placeholders import Census
+from hepuq.events._selection import parts
 
 EFT = {"terms": {"sm": 1, "c": "0.1*sin(angle)", "c^2": 0.001}, "parity": {"c": "odd"}}
 
@@ -64,7 +64,7 @@ def test_a_network_is_not_trained_on_placeholders(write, leptons, run):
     ("value", "written"), [(-1, "-1"), (-10, "-10"), (-99, "-99"), (-999.9, "-999.9"), (9999, "9999"), (1e30, "1e+30")]
 )
 def test_a_single_one_in_a_later_chunk_is_found_and_the_remedy_works(write, rng, cutflow, monkeypatch, value, written):
-    monkeypatch.setattr(sample, "CHUNK", 100)
+    monkeypatch.setattr(parts, "CHUNK", 100)
     write("a.root", Events={"x": rng.exponential(1, 300).astype("f4")})
     write("b.root", Events={"x": np.append(rng.exponential(1, 200), value).astype("f4")})
     config = "{samples: {s: {files: '*.root', %s}}, selection: {cut: 'x < 5 || x > 6'}}"

@@ -5,7 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from hepuq.events._reading import repeats, sample
+from hepuq.events._repeats import keys
+from hepuq.events._selection import parts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*repeat (a collision|an earlier)")
 
@@ -69,9 +70,9 @@ def test_repeats_within_a_file_in_any_chunks_and_memory(write, cutflow, rng, mon
     config = {"samples": {"d": data("a.root")}, "selection": {"high": "x > 0"}}
     expected = [(300, (stored["x"] > 0).sum(), 90)]
     assert counts(cutflow(config)) == expected
-    monkeypatch.setattr(repeats, "IN_MEMORY", 120)
-    monkeypatch.setattr(sample, "CHUNK", 70)
-    monkeypatch.setattr(sample, "PIECE_BYTES", 8000)
+    monkeypatch.setattr(keys, "IN_MEMORY", 120)
+    monkeypatch.setattr(parts, "CHUNK", 70)
+    monkeypatch.setattr(parts, "PART_BYTES", 8000)
     assert counts(cutflow(config)) == expected
 
 

@@ -207,7 +207,7 @@ def test_the_side_below_a_stored_threshold_is_taken_from_the_other(shift, write,
 
 
 def test_a_threshold_is_found_in_many_pieces_and_beside_an_empty_file(shift, write, rng, monkeypatch):
-    monkeypatch.setattr("hepuq.events._reading.sample.PIECE_BYTES", 100_000)
+    monkeypatch.setattr("hepuq.events._selection.parts.PART_BYTES", 100_000)
     write("a.root", Events={"pt": 30 + rng.exponential(20, 60_000)})
     write("b.root", Events={"pt": np.empty(0)})
     up, down = shift(scaled("pt"), "pt > 30", sample={"files": "*.root"}).changes

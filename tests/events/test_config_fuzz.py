@@ -7,8 +7,7 @@ import warnings
 from hypothesis import given, settings, strategies as st
 
 from hepuq.config import load_config
-from hepuq.core._errors import HepuqWarning, InputError
-from hepuq.core._files import jsonable
+from hepuq.core import HepuqWarning, InputError, jsonable
 from hepuq.events import cutflow
 
 ARRAYS = {"Jet_pt": [[30.0, 50.0], []], "Jet_eta": [[0.0, 1.0], []], "Jet_phi": [[0.0, 1.0], []]}

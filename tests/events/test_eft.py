@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hepuq.core._errors import InputError
+from hepuq.core import InputError
 from hepuq.events import EftBasis
 from hepuq.events._hash import hash_of_ids
 

@@ -9,7 +9,7 @@ import pytest
 import vector
 from hypothesis import given, settings, strategies as st
 
-from hepuq.core._errors import InputError
+from hepuq.core import InputError
 from hepuq.events import evaluate
 from hepuq.events._formats.source import as_records
 from hepuq.expressions._functions import FUNCTIONS

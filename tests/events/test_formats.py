@@ -14,12 +14,11 @@ import pytest
 import uproot
 
 from hepuq.config import load_config
-from hepuq.core._errors import HepuqWarning, InputError
+from hepuq.core import HepuqWarning, InputError
+from hepuq.events import Inputs, starter_config
 from hepuq.events._formats import lhe as _lhe
 from hepuq.events._formats.root import _dotted
-from hepuq.events._inspect.description import starter_config
-from hepuq.events._reading import piece as reading_piece, sample as reading_sample
-from hepuq.events._sample import Inputs
+from hepuq.events._selection import parts
 
 INPUTS = {"net": Inputs({"lep": 2, "jet": 3, "met": 1})}
 LHE_IDS = [f"rw000{index}" for index in range(7)]
@@ -59,7 +58,7 @@ def test_every_form_gives_the_same_tables(form, dileptons, analysis, write, even
         return {name: table[name] for name in table.names}
 
     expected = tables(files=write("plain.root", Events=dileptons))
-    monkeypatch.setattr(reading_sample, "RUN_CHUNK", 170)
+    monkeypatch.setattr(parts, "RUN_CHUNK", 170)
     columns = nested(dileptons) if "nested" in form else dileptons
     if "rntuple" in form:
         with uproot.recreate(tmp_path / "other.root") as file:
@@ -70,7 +69,7 @@ def test_every_form_gives_the_same_tables(form, dileptons, analysis, write, even
         ak.to_parquet(ak.Array(columns), tmp_path / "other", row_group_size=250)
         found = tables(files=tmp_path / "other")
     elif form == "pieces":
-        monkeypatch.setattr(reading_sample, "PIECE_BYTES", 15_000)
+        monkeypatch.setattr(parts, "PART_BYTES", 15_000)
         for name, part in {"a.root": slice(450), "b.root": slice(0), "c.root": slice(450, None)}.items():
             write(name, basket=200, Events={branch: values[part] for branch, values in columns.items()})
         found = tables(files=tmp_path / "?.root")
@@ -265,7 +264,7 @@ class Ranges(http.server.SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading_piece, "RETRY_AFTER", (0, 0))
+    monkeypatch.setattr("hepuq.events._formats.files.RETRY_AFTER", (0, 0))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Ranges, directory=tmp_path)) as running:
         running.failures, running.stall, running.release = 0, False, threading.Event()
         running.url = f"http://127.0.0.1:{running.server_port}"

@@ -4,9 +4,9 @@ import awkward as ak
 import numpy as np
 import pytest
 
-from hepuq.core._errors import InputError
-from hepuq.events._sample import Inputs
-from hepuq.symmetry._layout import Feature
+from hepuq.core import InputError
+from hepuq.events import Inputs
+from hepuq.symmetry import Feature
 
 MAPS = ("cp", "mirror", "beam_exchange")
 TRIPLE = "(Lepton_eta[0] - Lepton_eta[1]) * sin(lep[0].phi - lep[1].phi)"
@@ -123,9 +123,9 @@ def test_an_object_may_be_named_like_its_branch(events):
 
 
 def test_the_probe_reaches_the_first_selected_events(dileptons, analysis, write, events, monkeypatch):
-    monkeypatch.setattr("hepuq.events._reading.sample.RUN_CHUNK", 100)
-    monkeypatch.setattr("hepuq.events._reading.piece.PROBE", 10)
-    monkeypatch.setattr("hepuq.events._reading.piece.PROBE_SELECTED", 60)
+    monkeypatch.setattr("hepuq.events._selection.parts.RUN_CHUNK", 100)
+    monkeypatch.setattr("hepuq.events._tables.worker.PROBE", 10)
+    monkeypatch.setattr("hepuq.events._tables.worker.PROBE_SELECTED", 60)
     columns = {**dileptons, "place": np.arange(600)}
     files = [write("empty.root", Events={n: v[:0] for n, v in columns.items()}), write("a.root", Events=columns)]
     config = {"samples": {"s": {"files": files}}, "objects": analysis["objects"] | BY_CHARGE}

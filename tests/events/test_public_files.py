@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from hepuq.config import load_config
-from hepuq.core._errors import HepuqWarning, InputError
-from hepuq.events import cutflow
-from hepuq.events._inspect.description import describe
+from hepuq.core import HepuqWarning, InputError
+from hepuq.events import cutflow, describe
 
 PAIR = "(mu[0] + mu[1]).mass"
 RUN2012 = "Run2012BC_DoubleMuParked_Muons_1000evts_rntuple_v1-0-0-0.root"

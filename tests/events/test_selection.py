@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 
 from hepuq.config import load_config
-from hepuq.core._errors import HepuqWarning, InputError
-from hepuq.core._parallel import Pool
-from hepuq.events import cutflow, read_file
-from hepuq.events._reading import repeats as reading_repeats
-from hepuq.events._sample import Request, Wanted
+from hepuq.core import HepuqWarning, InputError, Pool
+from hepuq.events import Request, Wanted, cutflow, read_file
+from hepuq.events._repeats import keys as repeated
 
 TWO_FLAVOURS = {
     "Electron_pt": [[30.0], [], [15.0, 70.0]],
@@ -231,11 +229,11 @@ def test_scale_factors_from_correctionlib(events, tmp_path):
 
 @pytest.mark.parametrize("limit", [10, 1000])
 def test_repeats_are_counted_in_any_amount_of_memory(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(reading_repeats, "IN_MEMORY", limit)
+    monkeypatch.setattr(repeated, "IN_MEMORY", limit)
     hashes = np.random.default_rng(1).integers(0, 2**64, 40, np.uint64)
     for name, part in {"a": hashes, "b": hashes[:7], "c": hashes[:1].repeat(12)}.items():
-        reading_repeats.note_hashes(tmp_path / name, part)
-    assert reading_repeats.count_repeats([tmp_path / name for name in "abcd"]) == 19
+        repeated.note_rows(tmp_path / name, part)
+    assert repeated.count_repeats([tmp_path / name for name in "abcd"]) == 19
 
 
 def test_only_what_changed_is_read_again(dileptons, analysis, write, events):

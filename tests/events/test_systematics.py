@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import uproot
 
-from hepuq.core._errors import InputError
+from hepuq.core import InputError
 from hepuq.events import YieldRatios
 
 JETS = {"Jet_pt": {"up": "Jet_pt * 1.1", "down": "Jet_pt * 0.9"}}

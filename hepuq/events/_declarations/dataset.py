@@ -1,17 +1,17 @@
 """The part of the config that says which events to read."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from hepuq.core import InputError, Strict, shorthand
-from hepuq.events._declarations.names import named_samples
+from hepuq.core import InputError, Key, Strict, shorthand, suggest
 from hepuq.events._declarations.objects import Definitions, Expression, Objects, usable_names
 from hepuq.events._declarations.sample import File, Positive, Sample
 from hepuq.events._declarations.systematic import Systematic
-from hepuq.events._vocabulary import blamed
+from hepuq.events._objects.vocabulary import blamed
 
 
 class Region(Strict):
@@ -161,3 +161,14 @@ class EventsConfig(Strict):
                     raise InputError(f"'{name}' states its sum of weights, so give `sum_of_weights` for these files.")
         if systematic.files and len(samples) != 1:
             raise InputError("Other `files` stand for one sample. Name it under `samples`.")
+
+
+def named_samples(names: Sequence[str], processes: Mapping[str, str], key: Key = ()) -> list[str]:
+    """The samples that have one of these names, or belong to a process that has. `processes` is by sample."""
+    samples = []
+    for name in names:
+        if not (found := [sample for sample, process in processes.items() if name in (sample, process)]):
+            hint = suggest(name, [*processes, *processes.values()])
+            raise InputError(f"There is no sample or process '{name}'.{hint}", key)
+        samples += found
+    return list(dict.fromkeys(samples))

@@ -24,8 +24,8 @@ from hepuq.core import InputError, Names, Strict, base_folder, listed, suggest
 from hepuq.events._declarations.objects import Definitions, Expression, Objects, Word
 from hepuq.events._eft import DEFAULT_TOLERANCE, EftBasis
 from hepuq.events._formats.source import as_records
-from hepuq.events._frame import LARGEST
-from hepuq.events._vocabulary import blamed
+from hepuq.events._objects.frame import LARGEST
+from hepuq.events._objects.vocabulary import blamed
 from hepuq.expressions import parse
 from hepuq.parameters import Monomial, in_order, parse_monomial
 

@@ -1,7 +1,5 @@
 """The cross section of Les Houches files, from their weights and their `<init>`, which must bear each other out."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field

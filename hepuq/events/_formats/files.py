@@ -1,57 +1,54 @@
 """Finding event files, and opening them by their content."""
 
-from __future__ import annotations
-
 import glob
-import gzip
+import os
+import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
-from typing import IO, Any, Protocol, cast
+from typing import Any
+from urllib.parse import unquote
 
 import fsspec
 import uproot
 
-from hepuq.core import InputError, require, suggest
+from hepuq.core import InputError, Result, require, suggest
 from hepuq.events._formats.lhe import Lhe
-from hepuq.events._formats.listing import REMOTE_MAGIC, local_matches, remote_matches
 from hepuq.events._formats.parquet import Parquet
 from hepuq.events._formats.root import RootFile
 from hepuq.events._formats.source import Source, Unreadable, reading
 
+FORMATS = (Parquet, Lhe)
+"""The readers besides that of ROOT files. The first that recognises a file gets it."""
+DIVISIBLE = (".root", *(ending for reader in FORMATS for ending in reader.DIVISIBLE))
+EventFile = RootFile | Source
+
 TIMEOUT = 60
-# The seconds to wait before each further try, since servers fail and recover.
+# The seconds to wait before each further try.
 RETRY_AFTER = (0.5, 2.0)
 # Plain reads: a memory map would count the whole file as resident, and fsspec hands each basket to a thread.
 _LOCAL = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
 _CLIENTS = {"http": ("aiohttp", "http"), "https": ("aiohttp", "http"), "root": ("fsspec_xrootd", "xrootd")}
-
-
-class EventFile(Protocol):
-    def source(self, tree: str | None) -> Source: ...
-
-    def generated_weight(self) -> float | None: ...
-
-
-@dataclass(frozen=True)
-class OneTable:
-    """A format without trees."""
-
-    table: Source
-
-    def source(self, tree: str | None) -> Source:
-        return self.table
-
-    def generated_weight(self) -> None:
-        return None
+# In a URL, a question mark begins the query.
+REMOTE_MAGIC = re.compile(r"[*[]")
 
 
 def is_remote(path: str) -> bool:
     return "://" in path
+
+
+def retried(path: str, use: Callable[[], Result]) -> Result:
+    """Remote files get further tries, since servers fail and recover."""
+    for pause in RETRY_AFTER if is_remote(path) else ():
+        with suppress(Unreadable):
+            return use()
+        time.sleep(pause)
+    return use()
 
 
 def _options(path: str) -> dict[str, Any]:
@@ -84,7 +81,7 @@ def _whole_copy(url: str, stack: ExitStack) -> str | None:
 
 @contextmanager
 def open_events(path: str) -> Iterator[EventFile]:
-    """A ROOT, Parquet or Les Houches file, local or remote."""
+    """A file of any known format, local or remote."""
     with ExitStack() as stack:
         with reading(path):
             copy = _whole_copy(path, stack) if path.startswith(("http://", "https://")) else None
@@ -96,14 +93,11 @@ def open_events(path: str) -> Iterator[EventFile]:
                 file.seek(0)
         if start.startswith(b"root"):
             yield stack.enter_context(closing(RootFile(path, _options(path) if system else _LOCAL, copy)))
-        elif start.startswith(b"PAR1"):
-            yield OneTable(Parquet(path, file))
-        elif start.startswith(b"\x1f\x8b"):
-            yield OneTable(Lhe(path, cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=file)))))
-        elif b"<LesHouchesEvents" in start:
-            yield OneTable(Lhe(path, file))
+        elif reader := next((reader for reader in FORMATS if reader.recognises(start)), None):
+            yield reader(path, file)
         else:
-            raise Unreadable(f"{path} is not a ROOT, Parquet or Les Houches file.")
+            *others, last = ("ROOT", *(reader.FORMAT for reader in FORMATS))
+            raise Unreadable(f"{path} is not a {', '.join(others)} or {last} file.")
 
 
 def _matches(pattern: str) -> list[str]:
@@ -112,11 +106,7 @@ def _matches(pattern: str) -> list[str]:
     url, mark, query = pattern.partition("?")
     if not REMOTE_MAGIC.search(url.rpartition("://")[2].partition("/")[2]):
         return [pattern]
-    for pause in RETRY_AFTER:
-        with suppress(Unreadable):
-            return [match + mark + query for match in _listed(url)]
-        time.sleep(pause)
-    return [match + mark + query for match in _listed(url)]
+    return [match + mark + query for match in retried(url, partial(_listed, url))]
 
 
 def _listed(url: str) -> list[str]:
@@ -162,3 +152,51 @@ def stamp(path: str) -> tuple[int, str]:
         return 0, "unreachable"
     marks = ("ETag", "Last-Modified", "Content-MD5", "Digest", "mtime", "LastModified")
     return int(info.get("size") or 0), " ".join(str(info[mark]) for mark in marks if mark in info)
+
+
+def _unlisted(folder: object, error: Exception) -> Unreadable:
+    cause = " ".join(f"{type(error).__name__} {error}".split())[:160]
+    return Unreadable(f"Cannot list the folder {folder} ({cause}), so files may be missing. Try again, or name them.")
+
+
+def local_matches(pattern: str) -> list[str]:
+    parts = Path(pattern).parts
+    first = next(index for index, part in enumerate(parts) if glob.has_magic(part))
+    for index in range(first, len(parts)):
+        # `glob` passes over the folders that it cannot enter.
+        searched = Path(*parts[: index + (parts[index] == "**")])
+        for folder in glob.glob(os.path.join(searched, ""), recursive=True):  # noqa: PTH118, PTH207
+            try:
+                os.scandir(folder).close() if glob.has_magic(parts[index]) else os.stat(f"{folder}.")  # noqa: PTH116
+            except OSError as error:
+                raise _unlisted(folder, error) from error
+    return sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
+
+
+def remote_matches(system: Any, pattern: str) -> list[str]:
+    """On an fsspec file system, whose own `glob` takes a listing that fails for an empty one."""
+    parts = pattern.split("/")
+    # The brackets of an IPv6 address are no pattern.
+    first = next(i for i, part in enumerate(parts) if REMOTE_MAGIC.search(part) and not (i == 2 and "://" in pattern))
+    return sorted(set(_below(system, "/".join(parts[:first]), parts[first:])))
+
+
+def _below(system: Any, folder: str, parts: Sequence[str]) -> Iterator[str]:
+    part, *rest = parts
+    if part == "**":
+        yield from _below(system, folder, rest or ["*"])
+    try:
+        entries = system.ls(f"{folder}/", detail=True)
+    except Exception as error:
+        raise _unlisted(folder, error) from error
+    for entry in entries:
+        name = entry["name"].removeprefix(folder).strip("/").removeprefix("./")
+        # A web server's index also links to its parent and to other orders of itself.
+        if not name or name.startswith(".") > part.startswith(".") or re.search("[/?#]", name):
+            continue
+        if not fnmatchcase(unquote(name), unquote(part)):
+            continue
+        if entry["type"] == "directory" and (rest or part == "**"):
+            yield from _below(system, f"{folder}/{name}", parts if part == "**" else rest)
+        elif entry["type"] != "directory" and not rest:
+            yield f"{folder}/{name}"

@@ -4,8 +4,7 @@ The text is scanned and not parsed as XML: generators paste cards into the heade
 that is cut short must be an error.
 """
 
-from __future__ import annotations
-
+import gzip
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
@@ -27,6 +26,7 @@ MAX_HEADER = 64_000_000
 MAX_EVENT = 16_000_000
 _CHUNK_BYTES = 64_000_000
 _BLOCK = 1 << 20
+_GZIP = b"\x1f\x8b"
 
 _EVENT_START = re.compile(rb"<event(\s[^<>]*)?>")
 _FIRST_EVENT = re.compile(rb"<event(?:group)?[\s>]|</LesHouchesEvents>")
@@ -113,16 +113,18 @@ def _batches(events: Iterator[_Event]) -> Iterator[list[_Event]]:
 class Lhe(Source):
     """Besides `Particle`, the final state is sorted into leptons, jets (quarks and gluons), photons and `MET`."""
 
+    FORMAT = "Les Houches"
     default_weight = "genWeight"
 
     def __init__(self, path: str, file: IO[bytes]) -> None:
         super().__init__(path)
-        self._file = file
         self._chunk = _Events([])
         self._by_id: list[dict[bytes, bytes]] | None = None
         self._total: int | None = None
         self.sums = WeightSums()
         with reading(path):
+            self._file = gzip.GzipFile(fileobj=file) if file.read(2) == _GZIP else file
+            file.seek(0)
             self.header = self._read_header()
             self._grouped = self._opening.startswith(b"<eventgroup")
             first = b"".join(event.text for event in islice(self._scan(), 1))
@@ -130,6 +132,10 @@ class Lhe(Source):
             name.decode(errors="replace") for name, _ in _WEIGHT.findall(first)
         ]
         """Those that the header lists, or else those of the first event."""
+
+    @staticmethod
+    def recognises(start: bytes) -> bool:
+        return start.startswith(_GZIP) or b"<LesHouchesEvents" in start
 
     def _read_header(self) -> Header:
         text, end = bytearray(), -1
@@ -172,7 +178,7 @@ class Lhe(Source):
 
     def ranges(self, share: Share) -> Iterator[range]:
         events = self._scan()
-        if not share.pieces == share.fraction == 1:
+        if not share.parts == share.fraction == 1:
             span = share.of(self.entries)
             events = takewhile(lambda e: e.leader < span.stop, dropwhile(lambda e: e.leader < span.start, events))
         with reading(self.path):

@@ -1,7 +1,5 @@
 """What precedes the events of a Les Houches file: `<init>`, the names of weights, and MadGraph's cards."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Parquet files, with flat, list or nested columns."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -14,6 +12,8 @@ from hepuq.events._formats.source import BlockSource, reading
 
 
 class Parquet(BlockSource):
+    FORMAT, DIVISIBLE = "Parquet", (".parquet",)
+
     def __init__(self, path: str, file: IO[bytes]) -> None:
         super().__init__(path)
         parquet = require("pyarrow.parquet", "parquet")
@@ -22,6 +22,10 @@ class Parquet(BlockSource):
             self._file = parquet.ParquetFile(file)
             groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
             self._starts = list(accumulate((group.num_rows for group in groups), initial=0))
+
+    @staticmethod
+    def recognises(start: bytes) -> bool:
+        return start.startswith(b"PAR1")
 
     @property
     def entries(self) -> int:

@@ -1,7 +1,5 @@
 """ROOT files: TTree and RNTuple."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -48,6 +46,8 @@ _VECTOR_CLASSES: dict[str, dict[str, tuple[str, ...]]] = {
 
 
 class Tree(BlockSource):
+    FORMAT = "ROOT TTree"
+
     def __init__(self, path: str, tree: Any) -> None:
         super().__init__(path)
         self._tree = tree
@@ -107,6 +107,8 @@ def _components(branch: Any) -> dict[str, tuple[str, ...]]:
 
 
 class NTuple(BlockSource):
+    FORMAT = "ROOT RNTuple"
+
     def __init__(self, path: str, ntuple: Any) -> None:
         super().__init__(path)
         self._ntuple = ntuple

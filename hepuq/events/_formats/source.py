@@ -42,26 +42,45 @@ def reading(path: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Share:
-    """Piece `index` of `pieces` equal ranges, which together cover the first `fraction` of a file."""
+    """Part `index` of `parts` equal ranges, which together cover the first `fraction` of a file."""
 
     index: int = 0
-    pieces: int = 1
+    parts: int = 1
     fraction: float = 1.0
     chunk: int = CHUNK
     """The most entries to hold at once."""
 
     def of(self, entries: int) -> range:
         used = ceil(entries * Fraction(str(self.fraction)))
-        return range(used * self.index // self.pieces, used * (self.index + 1) // self.pieces)
+        return range(used * self.index // self.parts, used * (self.index + 1) // self.parts)
 
 
 class Source(ABC):
-    """A table of events. A branch holds a number or text, or a list of them, for each event."""
+    """A table of events. A branch holds a number or text, or a list of them, for each event.
 
+    A format without trees is one of these, with a constructor that takes its path and the open file.
+    """
+
+    FORMAT: str
+    """Its name in messages."""
+    DIVISIBLE: tuple[str, ...] = ()
+    """The endings of files that need not be read from their start, so that workers can share one."""
     default_weight: str | None = None
 
     def __init__(self, path: str) -> None:
         self.path = path
+
+    @staticmethod
+    def recognises(start: bytes) -> bool:
+        """Whether a file that begins like this has this format."""
+        return False
+
+    def source(self, tree: str | None) -> Source:
+        """Without trees, the file is its only table."""
+        return self
+
+    def generated_weight(self) -> float | None:
+        return None
 
     @property
     @abstractmethod

@@ -5,11 +5,9 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from hepuq.core import InputError
 from hepuq.events._conventions import MOMENTUM, collection_fields
 from hepuq.events._formats.files import is_remote, open_events
 from hepuq.events._formats.lhe import Lhe
-from hepuq.events._formats.source import Unreadable
 from hepuq.events._inspect.starter import starter_lines
 from hepuq.events._inspect.survey import Survey
 
@@ -53,21 +51,13 @@ def _weights(survey: Survey) -> Iterator[tuple[str, str]]:
     if (generated := survey.file.generated_weight()) is not None:
         yield "Sum of weights", f"{generated:.12g} according to Runs, which may describe more events than are here"
     if isinstance(survey.source, Lhe):
-        yield "Cross section", _cross_section(survey.source)
+        found = survey.cross_section
+        yield "Cross section", found if isinstance(found, str) else f"{found:.6g} pb, from the first events"
     lists = {name: survey.length(name) for name in survey.source.names if "weight" in name.lower().split(".")[-1]}
     if any(lists.values()):
         yield "Weight lists", ", ".join(f"{name} ({length})" for name, length in lists.items() if length)
     if survey.points:
         yield "EFT points", ", ".join(f"{name} {point}" for name, point in survey.points.items())
-
-
-def _cross_section(source: Lhe) -> str:
-    try:
-        return f"{source.cross_section().value:.6g} pb, from the first events"
-    except Unreadable:
-        raise
-    except InputError as error:
-        return error.message
 
 
 def _contents(survey: Survey) -> Iterator[tuple[str, str]]:

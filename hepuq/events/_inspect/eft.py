@@ -12,8 +12,7 @@ from hepuq.core import InputError
 from hepuq.events._eft import DEFAULT_TOLERANCE, EftBasis
 from hepuq.events._formats.lhe import Lhe
 from hepuq.events._formats.reweighting import Point, ReweightCard
-from hepuq.events._inspect.quoting import yaml_list, yaml_text
-from hepuq.events._inspect.survey import Survey, quoted
+from hepuq.events._inspect.survey import Survey, quoted, yaml_list, yaml_text
 from hepuq.expressions import Array
 
 _CP_ODD = re.compile(r"[tT]il|(im|Im|I)$")

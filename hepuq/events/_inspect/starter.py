@@ -1,17 +1,18 @@
 """`hepuq inspect --config`: a starter config. What the file cannot tell is left as a comment, and never guessed."""
 
+import re
 from collections.abc import Iterator
 
-from hepuq.core import InputError
 from hepuq.events._formats.lhe import Lhe
-from hepuq.events._formats.source import Unreadable
 from hepuq.events._inspect.eft import eft_lines
-from hepuq.events._inspect.quoting import yaml_list, yaml_text
-from hepuq.events._inspect.survey import Found, Survey, quoted
-from hepuq.events._inspect.systematics import systematics_lines
+from hepuq.events._inspect.survey import Found, Survey, quoted, yaml_list, yaml_text
+from hepuq.events._pdf_sets import pdf_ids, pdf_rule
 
 _MOST_NAMES = 12
 _SOFTEST_MEV = 200
+# Without the variations in opposite directions. Some samples do not store the nominal weight.
+_SEVEN_POINT = {9: [0, 1, 3, 5, 7, 8], 8: [0, 1, 3, 4, 6, 7]}
+_TOTAL = "cross_section: varies}  # or fixed, for the acceptance alone"
 
 
 def starter_lines(survey: Survey) -> Iterator[str]:
@@ -23,7 +24,7 @@ def starter_lines(survey: Survey) -> Iterator[str]:
     yield from (f"    {line}" for line in _sample(survey))
     yield from _objects(survey)
     yield from _selection(survey)
-    yield from systematics_lines(survey)
+    yield from _systematics(survey)
 
 
 def _sample(survey: Survey) -> Iterator[str]:
@@ -46,7 +47,7 @@ def _sample(survey: Survey) -> Iterator[str]:
         yield f"weight: {yaml_text(survey.weight)}"
     if others := survey.other_weights:
         yield f"# Not used, but named like weights: {_some(others)}. Factors go under `scale_factors`."
-    yield from _lhe_cross_section(survey.source) if isinstance(survey.source, Lhe) else _cross_section(survey)
+    yield from _lhe_cross_section(survey, survey.source) if isinstance(survey.source, Lhe) else _cross_section(survey)
     yield from eft_lines(survey)
 
 
@@ -64,14 +65,12 @@ def _cross_section(survey: Survey) -> Iterator[str]:
         yield "# sum_of_weights: events  # right if nothing was cut before; otherwise give the number"
 
 
-def _lhe_cross_section(source: Lhe) -> Iterator[str]:
-    try:
-        yield f"# cross_section: file  # about {source.cross_section().value:.4g} pb; normalises to the luminosity"
-    except Unreadable:
-        raise
-    except InputError:
+def _lhe_cross_section(survey: Survey, source: Lhe) -> Iterator[str]:
+    if isinstance(found := survey.cross_section, str):
         why = "after jet merging" if source.header.merging else "the file has none that can be trusted"
         yield from (f"# cross_section: 1.0  # pb; {why}", "# sum_of_weights: events")
+    else:
+        yield f"# cross_section: file  # about {found:.4g} pb; normalises to the luminosity"
 
 
 def _objects(survey: Survey) -> Iterator[str]:
@@ -95,9 +94,8 @@ def _object(name: str, found: Found) -> Iterator[str]:
     sources = found.declaration.sources
     if sources:
         origin = yaml_text(sources[0]) if len(sources) == 1 else yaml_list(sources)
-        yield f"  {yaml_text(name)}: {{from: {origin}}}" + (
-            "" if found.single else f"  # {found.per_event:.2g} per event"
-        )
+        note = "" if found.single else f"  # {found.per_event:.2g} per event"
+        yield f"  {yaml_text(name)}: {{from: {origin}}}{note}"
     else:
         yield from (f"  {yaml_text(name)}:", "    fields:")
         yield from (f"      {field}: {yaml_list(branches)}" for field, branches in found.declaration.fields.items())
@@ -112,3 +110,28 @@ def _selection(survey: Survey) -> Iterator[str]:
     name = max(common, key=lambda name: min(survey.objects[name].per_event, 1.0))
     yield from ("", "selection:  # named cuts, in order", f"  at least one {name}: count({name}) >= 1")
     yield from ("", "observables:", f"  leading_{name}_pt:", f"    expression: {name}[0].pt")
+
+
+def _systematics(survey: Survey) -> Iterator[str]:
+    if survey.is_data:
+        return
+    yield from ("", "# systematics:", "#   lumi: {normalization: 1.016}")
+    if members := _SEVEN_POINT.get(length := survey.length("LHEScaleWeight")):
+        yield f"#   scale: {{envelope: {{factors: LHEScaleWeight, length: {length}, members: {members}}}, {_TOTAL}"
+    if (length := survey.length("LHEPdfWeight")) > 1:
+        rule = pdf_rule(pdf_ids(survey.source, "LHEPdfWeight"))
+        if rule is None:
+            yield "#   # The PDF set is not known. Add `combine: hessian`, `paired` or `replicas`, as its authors say."
+        combine = f", combine: {rule.combine}" if rule else ""
+        yield f"#   pdf: {{envelope: {{factors: LHEPdfWeight, length: {length}{combine}}}, {_TOTAL}"
+    if isinstance(survey.source, Lhe) and (scales := _scale_weights(survey.source)):
+        yield f"#   scale: {{envelope: {{factors: {yaml_list(scales)}, divide_by: genWeight}}}}"
+
+
+def _scale_weights(source: Lhe) -> list[str]:
+    """Those that vary the two scales alone, and not in opposite directions."""
+    factor = re.compile(r"mu[rf]=\s*(\d+\.?\d*(?:e[-+]?\d+)?)", re.I)
+    scales = {
+        name: factor.findall(text) for name, text in source.header.weights.items() if "dyn_scale_choice" not in text
+    }
+    return [name for name, found in scales.items() if found and {*map(float, found)} not in ({1.0}, {0.5, 2.0})]

@@ -1,9 +1,9 @@
 """What a file holds, recognised from its branches and first events and never from its name."""
 
-from __future__ import annotations
-
+import json
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,15 +12,15 @@ import numpy as np
 
 from hepuq.core import InputError
 from hepuq.events import _conventions as conventions
-from hepuq.events._branches import Chunk, Repairs
+from hepuq.events._checks.units import likely_unit, spectrum
 from hepuq.events._formats.files import EventFile
 from hepuq.events._formats.lhe import Lhe
 from hepuq.events._formats.reweighting import Point, ReweightCard, named_points
-from hepuq.events._formats.root import RootFile, Tree
+from hepuq.events._formats.root import RootFile
 from hepuq.events._formats.source import Share, Unreadable
-from hepuq.events._frame import Frame
-from hepuq.events._units import likely_unit, spectrum
-from hepuq.events._vocabulary import Declaration, Vocabulary
+from hepuq.events._objects.branches import Chunk, Repairs
+from hepuq.events._objects.building import AnalysisFrame
+from hepuq.events._objects.vocabulary import Declaration, Vocabulary
 from hepuq.expressions import Array, Column, objects
 
 FIRST_EVENTS = 2000
@@ -52,7 +52,6 @@ class Found:
     """Objects that were built from the first events."""
 
     declaration: Declaration
-    fields: list[str]
     per_event: float
     single: bool
     median_pt: float
@@ -88,10 +87,9 @@ class Survey:
 
     @property
     def kind(self) -> str:
-        names = self.source.names
+        names, container = self.source.names, self.source.FORMAT
         if isinstance(self.source, Lhe):
             return "Les Houches events"
-        container = "ROOT TTree" if isinstance(self.source, Tree) else "ROOT RNTuple" if self.trees else "Parquet"
         if "luminosityBlock" in names or {"nMuon", "Muon_pt"} <= set(names):
             return f"{container}, NanoAOD style"
         if any(name.endswith(".PT") for name in names):
@@ -154,12 +152,21 @@ class Survey:
     @property
     def recorded_weight(self) -> float | None:
         """The sum of weights before any cut, where an ATLAS ntuple records it."""
-        if (
-            "sumWeights" not in self.trees
-            or "totalEventsWeighted" not in (tree := self.file.source("sumWeights")).names
-        ):
+        tree = self.file.source("sumWeights") if "sumWeights" in self.trees else None
+        if tree is None or "totalEventsWeighted" not in tree.names:
             return None
         return float(np.sum(np.asarray(tree.read("totalEventsWeighted", range(tree.entries)), float)))
+
+    @property
+    def cross_section(self) -> float | str:
+        """In pb, from the first events of an LHE file, or why there is none."""
+        assert isinstance(self.source, Lhe)
+        try:
+            return self.source.cross_section().value
+        except Unreadable:
+            raise
+        except InputError as error:
+            return error.message
 
     @cached_property
     def is_data(self) -> bool:
@@ -209,7 +216,7 @@ class Survey:
 
     def _build(self, name: str, declaration: Declaration) -> Found | None:
         try:
-            built = objects(Frame(self._chunk, Vocabulary({name: declaration})).named(name))
+            built = objects(AnalysisFrame(self._chunk, Vocabulary({name: declaration})).named(name))
             pt, momentum = (built[f].reals[built[f].passes] for f in ("pt", "p" if "eta" in built else "pt"))
         except Unreadable:
             raise
@@ -217,7 +224,7 @@ class Survey:
             return None
         per_event = len(pt) / max(len(self._chunk.entries), 1)
         median = float(np.median(positive)) if len(positive := spectrum(pt)) else 0.0
-        return Found(declaration, list(built.stored), per_event, built.lists is None, median, likely_unit(pt, momentum))
+        return Found(declaration, per_event, built.lists is None, median, likely_unit(pt, momentum))
 
     @property
     def units(self) -> str:
@@ -244,3 +251,12 @@ def _numbered_fields(names: list[str]) -> dict[str, Declaration]:
             complete = [f for f in (*system, "mass", "energy", "charge", "pdgId") if set(numbers) <= set(fields[f])]
             declarations[stem] = Declaration(fields={f: [fields[f][n] for n in numbers] for f in complete})
     return declarations
+
+
+def yaml_text(value: str) -> str:
+    plain = re.fullmatch(r"[A-Za-z_][\w.]*", value) and value.lower() not in ("null", "true", "false")
+    return value if plain else json.dumps(value, ensure_ascii=False)
+
+
+def yaml_list(values: Iterable[str]) -> str:
+    return f"[{', '.join(map(yaml_text, values))}]"

@@ -1,0 +1,1 @@
+"""Inputs that would give a plausible wrong number: units, placeholders, EFT points and parities."""

@@ -1,0 +1,89 @@
+"""What a config must say before its samples are read, and what they must hold afterwards."""
+
+from collections.abc import Mapping
+
+from hepuq.core import InputError, warn
+from hepuq.events._declarations.dataset import EventsConfig
+from hepuq.events._sample import EventSample
+from hepuq.events._summary import CutflowRow, EventsSummary
+from hepuq.parameters import Monomial, monomial_name
+
+
+def check_samples(config: EventsConfig) -> None:
+    """These are no validators: the configs of finished runs are validated again when they are applied."""
+    _check_luminosity(config)
+    _check_processes(config)
+
+
+def _check_luminosity(config: EventsConfig) -> None:
+    for name, sample in config.samples.items():
+        luminosity = sample.luminosity or config.luminosity
+        stated = sample.luminosity_in_weights or config.luminosity_in_weights
+        if luminosity and not (sample.is_collisions or sample.cross_section or stated):
+            raise InputError(
+                f"This sample has no `cross_section`, so the `luminosity` of {luminosity:g} fb^-1 does not scale it. "
+                "Give one in pb, or `cross_section: file` for LHE files. If its weights are expected events at that "
+                "luminosity already, add `luminosity_in_weights: true`, here or at the top of the config.",
+                ("samples", name),
+            )
+
+
+def _check_processes(config: EventsConfig) -> None:
+    """The samples that share the Standard Model yield of a process must all follow its coefficients."""
+    varied = config.varied or set()
+    from_data = {config.process(name) for name, sample in config.samples.items() if sample.is_collisions}
+    terms: dict[str, set[Monomial]] = {
+        name: {term for term in (sample.eft.monomials if sample.eft else ()) if term and set(term) <= varied}
+        for name, sample in config.samples.items()
+        if config.process(name) not in from_data and not (sample.eft and sample.eft.lacks_sm)
+    }
+    for name, own in terms.items():
+        for other, theirs in terms.items():
+            if config.process(name) == config.process(other) and theirs - own:
+                raise InputError(
+                    f"'{other}' has the term {monomial_name(min(theirs - own))} under `eft` and this sample does not, "
+                    f"so only a part of the process '{config.process(name)}' would depend on it. Give it the same "
+                    "`eft`. If it does not depend on that coefficient, give it a `process` of its own.",
+                    ("samples", name),
+                )
+
+
+def require_events(config: EventsConfig, samples: Mapping[str, EventSample], summary: EventsSummary) -> None:
+    """Something must be left of the samples that the analysis rests on: the EFT ones, or the predicted ones, or any."""
+    predicted = [name for name, sample in samples.items() if not sample.is_data]
+    essential = [name for name in predicted if config.samples[name].eft] or predicted or list(samples)
+    if not any(len(samples[name].nominal) for name in essential):
+        raise _nothing_left(config, essential[0], summary.samples[essential[0]].cutflow)
+    for name in predicted:
+        if not len(samples[name].nominal):
+            warn(f"Sample '{name}': no event is selected.")
+    for region in config.regions if predicted else ():
+        if not any(summary.samples[name].regions[region].events for name in predicted):
+            raise InputError("No simulated event is in this region. Loosen its cut, or remove it.", ("regions", region))
+
+
+def _nothing_left(config: EventsConfig, name: str, rows: list[CutflowRow]) -> InputError:
+    empty = next((index for index, row in enumerate(rows) if row.events == 0), None)
+    if empty is None:
+        return InputError(f"No selected event of '{name}' is in a region that is not blind.", ("regions",))
+    if empty == 0:
+        return InputError("These files hold no events.", ("samples", name, "files"))
+    cut = rows[empty].cut
+    return InputError(
+        f"The selection keeps no event of '{name}': this cut removes the last {rows[empty - 1]['events']}. Check it "
+        "and the sample's `units`; `hepuq cutflow` shows every step.",
+        ("samples", name, "selection", cut) if cut in config.samples[name].selection else ("selection", cut),
+    )
+
+
+def common_charges(by_sample: Mapping[str, Mapping[str, bool]]) -> dict[str, bool]:
+    charged: dict[str, bool] = {}
+    for sample, objects in by_sample.items():
+        for name, flag in objects.items():
+            if charged.setdefault(name, flag) != flag:
+                raise InputError(
+                    f"These objects have {'a' if flag else 'no'} charge in '{sample}', unlike in other samples, and a "
+                    "network would learn the difference. Set it for all, as in `fields: {charge: 0}`.",
+                    ("objects", name),
+                )
+    return charged

@@ -1,0 +1,1 @@
+"""From branches to objects and definitions, and their images under the maps."""

@@ -1,1 +1,0 @@
-"""From event files to tables of selected events."""

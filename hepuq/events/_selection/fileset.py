@@ -1,0 +1,122 @@
+"""From the parts of a sample to its normalised whole."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from hepuq.core import InputError, Table
+from hepuq.events._formats.cross_section import common_cross_section
+from hepuq.events._objects.vocabulary import blamed
+from hepuq.events._selection.normalisation import matched_sum, summed_events
+from hepuq.events._selection.parts import FilePart, Logbook, Outcome
+from hepuq.events._selection.plan import SamplePlan
+from hepuq.expressions import Array
+
+INVERSE_PB_PER_INVERSE_FB = 1000.0
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """The parts of one set of files, with what they held."""
+
+    plan: SamplePlan
+    everything: Sequence[tuple[FilePart, Outcome]]
+    alternatives: Mapping[tuple[str, str], "FileSet"] = field(default_factory=dict)
+    """The other files of systematics, by systematic and direction."""
+
+    @cached_property
+    def skipped(self) -> dict[str, str]:
+        return {part.path: outcome.failure for part, outcome in self.everything if outcome.failure}
+
+    @cached_property
+    def parts(self) -> list[tuple[FilePart, Outcome]]:
+        usable = [(part, outcome) for part, outcome in self.everything if part.path not in self.skipped]
+        if not usable:
+            raise InputError(f"No file can be read. {next(iter(self.skipped.values()))}", self.plan.files_key)
+        if all(outcome.blank for _, outcome in usable):
+            message = f"No file of this sample has events, so it adds nothing: remove it. {usable[0][1].blank}"
+            raise InputError(message, self.plan.files_key)
+        return [(part, outcome) for part, outcome in usable if not outcome.blank]
+
+    @cached_property
+    def logs(self) -> list[Logbook]:
+        return [outcome.logs[()] for _, outcome in self.parts]
+
+    @property
+    def probe(self) -> tuple[FilePart, Outcome]:
+        """The part that holds the first entries."""
+        return next((pair for pair in self.parts if pair[0].probe and pair[1].logs[()].entries), self.parts[0])
+
+    def total(self, *name: str, tree: tuple[str, ...] = ()) -> Any:
+        return sum(outcome.logs[tree].sums.get(name, 0) for _, outcome in self.parts)
+
+    @property
+    def selected(self) -> int:
+        return int(self.total("regions")[:, 0].sum())
+
+    def selected_weight(self, tree: tuple[str, ...] = ()) -> float:
+        """The nominal one, before it is normalised."""
+        return self.total("regions", tree=tree)[:, 1].sum()
+
+    @property
+    def masked(self) -> Counter[str]:
+        return sum((log.masked for log in self.logs), Counter())
+
+    @property
+    def entries(self) -> int:
+        return sum(outcome.logs[()].entries for part, outcome in self.parts if part.share.index == 0)
+
+    @cached_property
+    def cross_section(self) -> float | None:
+        """In pb. If the files state it, that of all of them together."""
+        if (stated := self.plan.sample.cross_section) != "file":
+            return stated
+        with blamed(self.plan.key("cross_section")):
+            return common_cross_section([log.cross_section for log in self.logs if log.cross_section])
+
+    @cached_property
+    def sum_of_weights(self) -> float:
+        """Of the generated events behind those that were read."""
+        stated = self.plan.sample.sum_of_weights
+        if stated == "runs":
+            usable = [(part, outcome) for part, outcome in self.everything if part.path not in self.skipped]
+            recorded = sum(outcome.generated_weight * _share_read(part, outcome) for part, outcome in usable)
+            return matched_sum(self.plan, recorded, self.total)
+        if isinstance(stated, float):
+            return matched_sum(self.plan, stated * self._share_read, self.total)
+        return summed_events(self.plan, self.total)
+
+    @property
+    def _share_read(self) -> float:
+        return float((self.total("cuts")[0, 0] + self.total("dropped")) / self.entries) if self.entries else 1.0
+
+    @cached_property
+    def scale(self) -> float:
+        """The factor that turns stored weights into expected events."""
+        if self.cross_section is None or self.plan.luminosity is None:
+            return 1 / self._share_read
+        if not self.entries:
+            return 0.0
+        if not self.sum_of_weights > 0:
+            message = f"The sum of weights is {self.sum_of_weights:g}, which normalises nothing."
+            raise InputError(message, self.plan.key("sum_of_weights"))
+        return self.plan.luminosity * INVERSE_PB_PER_INVERSE_FB * self.cross_section / self.sum_of_weights
+
+    def chunks(self, *table: str, times: float = 1.0) -> Iterator[dict[str, Array]]:
+        """One of the parts' tables, normalised, with its entries counted through the files."""
+        tree = table[1:] if table[0] == "tree" else ()
+        before = 0
+        for part, outcome in [self.probe] if table[0] == "image" else self.parts:
+            stored = Table(part.table(*table))
+            for rows in stored.chunks():
+                chunk = {name: stored[name][rows] for name in stored.names}
+                yield chunk | {"entry": chunk["entry"] + before, "terms": chunk["terms"] * (self.scale * times)}
+            before += outcome.logs[tree].entries if part.share.index == part.share.parts - 1 else 0
+
+
+def _share_read(part: FilePart, outcome: Outcome) -> float:
+    if outcome.blank or not (log := outcome.logs[()]).entries:
+        return part.share.fraction / part.share.parts
+    return float(log.sums["cuts",][0, 0] / log.entries)

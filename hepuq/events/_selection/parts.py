@@ -1,0 +1,116 @@
+"""The parts of a sample that workers read, and what they log."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+from hepuq.core import InputError, Result, digest
+from hepuq.events._formats.cross_section import CrossSection
+from hepuq.events._formats.files import DIVISIBLE, EventFile, open_events, retried
+from hepuq.events._formats.source import CHUNK, Arrays, Share
+from hepuq.events._objects.frame import Frame
+from hepuq.events._objects.vocabulary import blamed
+from hepuq.events._selection.cuts import id_branches
+from hepuq.events._selection.plan import SamplePlan
+
+# Parts follow from the size of a file alone, so no file is opened to plan, and results do not depend on the workers.
+PART_BYTES = 200_000_000
+# Larger chunks are about a fifth faster. A run can afford their memory, which training exceeds anyway.
+RUN_CHUNK = 200_000
+# Only the first file with events is needed for the probe, but no file is known to have any before it is read.
+PROBED_FILES = 3
+
+
+@dataclass
+class Logbook:
+    """What was seen in one tree, before normalisation. `sums` add up over chunks, parts and files."""
+
+    entries: int = 0
+    """In the whole tree."""
+    probed: int = 0
+    sums: dict[tuple[str, ...], Any] = field(default_factory=dict)
+    masked: Counter[str] = field(default_factory=Counter)
+    ids: tuple[str, ...] = ()
+    charged: dict[str, bool] = field(default_factory=dict)
+    tree: str | None = None
+    cross_section: CrossSection | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+    """What a check keeps for itself until all parts are read, under its own name."""
+
+    def add(self, *name: str, value: Any) -> None:
+        self.sums[name] = self.sums.get(name, 0) + value
+
+
+@dataclass(frozen=True)
+class FilePart:
+    plan: SamplePlan
+    path: str
+    share: Share
+    folder: Path
+    store: bool
+    """Whether the selected events are written down, or only counted."""
+    probe: bool
+    """Whether the images of its first events are selected too."""
+    dropped: Path | None = None
+    """A file of the entries that repeat a collision."""
+    shared_ids: tuple[str, ...] | None = None
+    """Where files have different ID branches, those by which their collisions are matched."""
+
+    @property
+    def keys(self) -> Path:
+        return self.folder / "keys"
+
+    def key_ids(self, frame: Frame) -> tuple[str, ...]:
+        return id_branches(frame, self.plan) if self.shared_ids is None else self.shared_ids
+
+    @property
+    def hashes(self) -> Path:
+        return self.folder / "hashes"
+
+    def table(self, *name: str) -> Path:
+        return self.folder / digest(name)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The logs of a part by systematic and direction, with the nominal one under `()`; or why there are none."""
+
+    logs: dict[tuple[str, ...], Logbook] = field(default_factory=dict)
+    generated_weight: float = 0.0
+    failure: str | None = None
+    blank: str | None = None
+    """What a file without events lacks besides."""
+
+
+@contextmanager
+def opened(plan: SamplePlan, path: str) -> Iterator[EventFile]:
+    if path:
+        with open_events(path) as file:
+            yield file
+    elif plan.sample.arrays is None or plan.sample.arrays.events is None:
+        raise InputError("Arrays are not stored with a run. Give them again.", plan.key("arrays"))
+    else:
+        yield Arrays(plan.sample.arrays.events)
+
+
+def with_file(part: FilePart, use: Callable[[EventFile], Result]) -> Result:
+    def attempt() -> Result:
+        with blamed(part.plan.key()), opened(part.plan, part.path) as file:
+            return use(file)
+
+    return retried(part.path, attempt)
+
+
+def planned_parts(plan: SamplePlan, folder: Path, *, store: bool, probe: bool) -> list[FilePart]:
+    parts: list[FilePart] = []
+    for place, (path, (size, _)) in enumerate(plan.files.items()):
+        count = max(ceil(size * plan.sample.fraction / PART_BYTES), 1) if path.endswith(DIVISIBLE) else 1
+        for index in range(count):
+            share = Share(index, count, plan.sample.fraction, RUN_CHUNK if store else CHUNK)
+            early = index == 0 and (place < PROBED_FILES or plan.sample.skip_unreadable)
+            parts.append(FilePart(plan, path, share, folder / str(len(parts)), store, probe and early))
+    return parts

@@ -1,0 +1,1 @@
+"""The passes over the files, and the tables and summaries that they leave."""

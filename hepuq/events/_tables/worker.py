@@ -1,0 +1,183 @@
+"""The task of a worker: one file, or a part of a large one, read once for all systematics."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from hepuq.core import InputError, TableWriter, remove
+from hepuq.events._checks.eft import note_eft
+from hepuq.events._checks.lhe import check_header, note_header
+from hepuq.events._checks.values import notice_values
+from hepuq.events._formats.files import EventFile
+from hepuq.events._formats.root import RootFile
+from hepuq.events._formats.source import Source, Unreadable
+from hepuq.events._objects.branches import Chunk
+from hepuq.events._objects.frame import Frame
+from hepuq.events._objects.vocabulary import blamed
+from hepuq.events._repeats.keys import Keys, note_rows
+from hepuq.events._selection.cuts import apply_cuts, charged_inputs, event_hashes, id_branches, requested
+from hepuq.events._selection.normalisation import note_generated, recorded_sum
+from hepuq.events._selection.parts import FilePart, Logbook, Outcome, with_file
+from hepuq.events._selection.plan import DIRECTIONS, SamplePlan
+from hepuq.events._selection.weights import Weights
+from hepuq.events._systematics.factors import note_factors, read_factors
+from hepuq.events._systematics.shifts import read_shifts
+from hepuq.expressions import Array
+
+# The probe is the first entries of a sample: this many, or more until enough of them are selected.
+PROBE = 20_000
+PROBE_SELECTED = 1000
+
+
+def read_part(part: FilePart) -> Outcome:
+    plan = part.plan
+    try:
+        return with_file(part, partial(_read_file, part))
+    except Unreadable as error:
+        if plan.sample.skip_unreadable:
+            return Outcome(failure=error.message)
+        raise InputError(error.message, plan.files_key) from error
+    except InputError as error:
+        if error.key[:1] == ("samples",) or part.path in error.message:
+            raise
+        raise InputError(f"{error.message} (Sample '{plan.name}'.)", error.key) from error
+
+
+def _read_file(part: FilePart, file: EventFile) -> Outcome:
+    remove(part.folder)
+    generated = recorded_sum(part.plan, file, part.path)
+    try:
+        return Outcome(_read_trees(part, file), generated)
+    except InputError as error:
+        if isinstance(error, Unreadable) or not _is_empty(part.plan, file):
+            raise
+        return Outcome(generated_weight=generated, blank=error.message)
+
+
+def _is_empty(plan: SamplePlan, file: EventFile) -> bool:
+    """A job that kept no event may leave out branches, or write only its bookkeeping.
+
+    A ROOT file with no tree at all is what a crashed job leaves.
+    """
+    if not isinstance(file, RootFile):
+        return not file.source(None).entries
+    varied = {getattr(effect.systematic.tree, way, None) for effect in plan.effects for way in DIRECTIONS}
+    nominal = [plan.sample.tree] if plan.sample.tree in file.trees else file.event_trees()
+    return bool(file.trees) and not any(file.source(tree).entries for tree in {*nominal, *varied} & set(file.trees))
+
+
+def _read_trees(part: FilePart, file: EventFile) -> dict[tuple[str, ...], Logbook]:
+    plan = part.plan
+    with blamed(plan.key("tree")):
+        source = file.source(plan.sample.tree)
+    check_header(source, plan)
+    logs: dict[tuple[str, ...], Logbook] = {(): _TreeReader(part, source, ()).read()}
+    note_factors(file, source, plan, logs[()])
+    logs[()].tree = plan.sample.tree or (file.main_tree() if isinstance(file, RootFile) else None)
+    plain = replace(part, plan=replace(plan, effects=()), probe=False)
+    for name, trees in {effect.name: effect.systematic.tree for effect in plan.effects}.items():
+        for direction in DIRECTIONS:
+            if tree := getattr(trees, direction, None):
+                key = ("systematics", name, "tree")
+                if not isinstance(file, RootFile):
+                    raise InputError(f"{source.path} has no trees.", key)
+                if part.dropped:
+                    message = "repeats collisions, which cannot be taken out of other trees. Use `files`."
+                    raise InputError(f"{source.path} {message}", key)
+                with blamed((*key, direction)):
+                    logs[name, direction] = _TreeReader(plain, file.source(tree), (name, direction)).read()
+    note_header(source, plan, logs[()])
+    return logs
+
+
+def _moments(weights: Array) -> Array:
+    return np.array([len(weights), weights.sum(), np.einsum("i,i", weights, weights)])
+
+
+class _TreeReader:
+    """Selects the events of one tree chunk by chunk, so that memory does not grow with its size."""
+
+    def __init__(self, part: FilePart, source: Source, variation: tuple[str, ...]) -> None:
+        self._part, self._plan, self._source, self._variation = part, part.plan, source, variation
+        self._weights = Weights(part.plan, source.default_weight)
+        self._log = Logbook()
+        self._keys = Keys(part.keys, source, part.plan)
+        self._dropped = np.fromfile(part.dropped, np.int64) if part.dropped else np.zeros(0, np.int64)
+        self._still_wanted = PROBE_SELECTED
+        self._writers: dict[Path, TableWriter] = {}
+        self._open = ExitStack()
+
+    def read(self) -> Logbook:
+        with self._open:
+            for entries in self._source.ranges(self._part.share):
+                with self._plan.frame(self._source, entries) as whole:
+                    kept = self._nominal(whole)
+                    read_shifts(whole, self._plan, self._log, partial(self._reselect, whole))
+                    notice_values(whole, kept, self._plan, self._log)
+                    if self._part.probe and self._still_wanted > 0:
+                        self._probe(whole, kept)
+                    self._log.charged = self._log.charged or charged_inputs(kept, self._plan)
+                    self._log.masked += cast(Chunk, whole.branches).masked
+        self._log.entries = self._source.entries
+        self._log.notes.pop("bodies", None)  # only the chunks needed them
+        return self._log
+
+    def _once(self, frame: Frame) -> Frame:
+        return frame.narrow(np.flatnonzero(~np.isin(frame.entries, self._dropped))) if len(self._dropped) else frame
+
+    def _nominal(self, whole: Frame) -> Frame:
+        log, generated = self._log, note_generated(whole, self._weights, self._log)
+        once = self._once(whole)
+        passed = [once.rows]
+        kept, region, withheld = apply_cuts(once, self._plan, lambda left: passed.append(left.rows))
+        terms, parametrisation = self._weights.terms(kept), self._plan.parametrisation
+        weights = self._weights.before_cuts(whole, generated, parametrisation.factors())
+        varied = read_factors(whole, generated, kept, terms, self._plan, log)
+        log.add("cuts", value=np.array([_moments(weights[rows]) for rows in passed]))
+        by_region = [
+            _moments(parametrisation.weight(terms[region == index])) for index in range(len(self._plan.regions))
+        ]
+        log.add("regions", value=np.array(by_region))
+        log.add("withheld", value=withheld)
+        note_eft(whole, generated, kept, terms, self._weights, log)
+        if once is not whole:
+            repeats = whole.narrow(np.setdiff1d(whole.rows, once.rows))
+            log.add("dropped", value=repeats.size)
+            log.add("dropped selected", value=apply_cuts(repeats, self._plan)[0].size)
+        if not self._variation:
+            self._keys.note(whole, kept, self._part.key_ids(whole))
+        log.ids = id_branches(whole, self._plan)
+        hashes = event_hashes(kept, self._plan) if log.ids or self._part.store else None
+        if hashes is not None and log.ids and not self._variation:
+            note_rows(self._part.hashes, hashes)
+        if self._part.store:
+            self._write(self._part.table("tree", *self._variation), kept, region, hashes, terms, **varied)
+        return kept
+
+    def _reselect(self, whole: Frame, changed: Frame, *table: str) -> Array:
+        """Select changed events anew. Each keeps the hash of its nominal self."""
+        kept, region, _ = apply_cuts(self._once(changed), self._plan)
+        terms = self._weights.terms(kept)
+        if self._part.store:
+            hashes = event_hashes(whole.narrow(kept.rows), self._plan)
+            self._write(self._part.table(*table), kept, region, hashes, terms)
+        return terms
+
+    def _write(self, folder: Path, kept: Frame, region: Array, hashes: Any, terms: Array, **more: Array) -> None:
+        if folder not in self._writers:
+            self._writers[folder] = self._open.enter_context(TableWriter(folder))
+        standard = {"hash": hashes, "entry": kept.entries, "region": region, "terms": terms}
+        self._writers[folder].append({**standard, **requested(kept, self._plan), **more})
+
+    def _probe(self, whole: Frame, kept: Frame) -> None:
+        enough = kept.rows[self._still_wanted - 1] + 1 if kept.size >= self._still_wanted else whole.size
+        probe = whole.narrow(np.arange(min(max(enough, PROBE - self._log.probed), whole.size)))
+        self._still_wanted -= kept.size
+        self._log.probed += probe.size
+        for map in self._plan.probed_maps:
+            with probe.image(map) as image:
+                self._reselect(whole, image, "image", map)
