@@ -57,12 +57,13 @@ def cutflow(
     """Read and select, and count the events after each cut."""
     import rich
 
+    from hepuq.commands._cutflow import cutflow_table
     from hepuq.config import opened_config
     from hepuq.core import dumps
-    from hepuq.workflow import cutflow, cutflow_table, opened_executor
+    from hepuq.workflow import count_events, opened_executor
 
     with opened_config(config) as analysis, opened_executor(workers, scheduler, analysis.cluster) as executor:
-        result = cutflow(analysis, executor=executor, unblind=unblind)
+        result = count_events(analysis, executor=executor, unblind=unblind)
     if json:
         print(dumps(result))
     else:

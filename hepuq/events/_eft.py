@@ -1,10 +1,9 @@
 """Event weights as polynomials in the coefficients of an effective field theory."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -35,7 +34,7 @@ class EftBasis:
     _leftover: NDArray[np.float64]
 
     @classmethod
-    def from_points(cls, points: Sequence[Mapping[str, float]]) -> EftBasis:
+    def from_points(cls, points: Sequence[Mapping[str, float]]) -> Self:
         """Coefficients that a point leaves out are 0. Points that do not determine every term are refused."""
         names = sorted({name for point in points for name in point})
         if not 1 <= len(names) <= MAX_COEFFICIENTS:
@@ -58,7 +57,8 @@ class EftBasis:
 
     def terms(self, weights: ArrayLike) -> NDArray[np.float64]:
         """(events, monomials), from the weights (events, points)."""
-        return _each_row(self._solution, weights)
+        # Not a matrix product, whose rounding depends on where an event lies in its chunk.
+        return np.einsum("ep,mp->em", np.ascontiguousarray(weights, dtype=np.float64), self._solution)
 
     def shares(self, monomials: ArrayLike) -> NDArray[np.float64]:
         """What the weight at each point contributes to the sum of the terms times these values."""
@@ -73,11 +73,6 @@ class EftBasis:
         weights = np.asarray(weights, dtype=np.float64)
         size = np.maximum(np.abs(weights).mean(axis=1, keepdims=True), np.finfo(float).tiny)
         return np.asarray((np.abs(weights @ self._leftover) / size).sum(axis=0))
-
-
-def _each_row(matrix: NDArray[np.float64], weights: ArrayLike) -> NDArray[np.float64]:
-    # Not a matrix product, whose rounding depends on where an event lies in its chunk.
-    return np.einsum("ep,mp->em", np.ascontiguousarray(weights, dtype=np.float64), matrix)
 
 
 def _prefer_exact(design: NDArray[np.float64], fit: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -13,7 +13,7 @@ from hepuq.core import PARTIAL, Executor, Serial, digest, from_json, read_json
 from hepuq.events._checks.layout import find_layout
 from hepuq.events._checks.samples import check_samples, common_charges, require_events
 from hepuq.events._checks.units import check_units_agree
-from hepuq.events._checks.values import check_values, notice_values
+from hepuq.events._checks.values import ValuesLogbook, check_values
 from hepuq.events._declarations.dataset import EventsConfig
 from hepuq.events._formats.files import open_events
 from hepuq.events._formats.source import Share
@@ -21,10 +21,10 @@ from hepuq.events._hash import HASH_VERSION
 from hepuq.events._repeats.search import refuse_repeated_simulation
 from hepuq.events._sample import Inputs, Request, SelectedEvents, Wanted
 from hepuq.events._selection.cuts import apply_cuts, event_hashes, requested
-from hepuq.events._selection.parts import FilePart, Logbook, planned_parts
+from hepuq.events._selection.parts import FilePart, planned_parts
 from hepuq.events._selection.plan import SamplePlan, blind_regions
 from hepuq.events._summary import EventsSummary, SampleSummary
-from hepuq.events._tables.samples import in_reading_order, read_samples
+from hepuq.events._tables.passes import in_reading_order, read_samples
 from hepuq.events._tables.stored import NOTES, SampleNotes, load_sample, save_sample
 from hepuq.events._tables.summary import summarise
 from hepuq.expressions import Array
@@ -83,8 +83,7 @@ def read_file(
 
     Yields each range of entries with the `hash`, `entry`, `region` and requested columns of its selected events.
     """
-    plan = SamplePlan.of(config, sample, request, unblind=True)
-    log = Logbook()
+    plan, log = SamplePlan.of(config, sample, request, unblind=True), ValuesLogbook()
     with open_events(path) as file:
         source = file.source(plan.sample.tree)
         for entries in source.ranges(Share()):
@@ -92,7 +91,7 @@ def read_file(
                 kept, region, _ = apply_cuts(whole, plan)
                 standard = {"hash": event_hashes(kept, plan), "entry": kept.entries, "region": region}
                 columns = standard | requested(kept, plan)
-                notice_values(whole, kept, plan, log)
+                log.notice(whole, kept, plan)
                 yield entries, columns
     check_values(plan, [log])
 

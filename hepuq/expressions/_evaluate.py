@@ -22,7 +22,6 @@ class Scope(Protocol):
 
     def lookup(self, path: tuple[str, ...]) -> tuple[Value, int]:
         """The value that a dotted name begins with, and how many of its parts that takes: `Jet.PT` is one branch."""
-        ...
 
     def function(self, name: str) -> Function: ...
 

@@ -126,10 +126,6 @@ def _exists(value: Value) -> Column:
     return Column(~operand.marked(ABSENT), operand.lists)
 
 
-def _default(value: Value, fallback: Value) -> Value:
-    return choose(_exists(value), value, fallback)
-
-
 def _take(value: Value, index: Value) -> Value:
     return pick(value if isinstance(value, Objects) else column(value), column(index))
 
@@ -210,7 +206,7 @@ FUNCTIONS: dict[str, Function] = {
     "isin": Function(_among, 2, _MANY),
     "take": Function(_take, 2, 2),
     "exists": Function(_exists),
-    "default": Function(_default, 2, 2),
+    "default": Function(lambda value, fallback: choose(_exists(value), value, fallback), 2, 2),
     "count": Function(_count),
     "len": Function(_length),
     "sum": Function(_sum),

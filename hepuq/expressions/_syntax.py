@@ -114,9 +114,7 @@ def _refuse_ambiguous(comparison: Node) -> None:
     """C binds `&` more loosely than `==` and Python more tightly, so a mix without parentheses has two readings."""
     if not any(map(_is_bare_bitwise, comparison.operands)):
         return
-    as_bits = [
-        replace(operand, bracketed=True) if _is_bare_bitwise(operand) else operand for operand in comparison.operands
-    ]
+    as_bits = [replace(each, bracketed=each.bracketed or _is_bare_bitwise(each)) for each in comparison.operands]
     pieces = re.split(r" ([&|]) ", str(comparison))
     as_cuts = " ".join(p if p in ("&", "|") or (p[0], p[-1]) == ("(", ")") else f"({p})" for p in pieces)
     raise InputError(

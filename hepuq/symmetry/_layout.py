@@ -120,8 +120,7 @@ class Layout:
         defaults = {"present": 1.0, "pz": 0.0, "mass": 0.0, "charge": 0.0}
         event_level, blocks = {} if features is None else features, []
         for slots in self.objects:
-            given = {**defaults, **objects[slots.name]}
-            block = _block(slots, given)
+            block = _block(slots, {**defaults, **objects[slots.name]})
             blocks.append(block.reshape(len(block), slots.count * len(slots.fields)))
         blocks += [as_vector(as_floats(event_level[f.name], f.name))[:, None] for f in self.features]
         return np.concatenate(blocks, axis=1)
@@ -138,12 +137,14 @@ class Layout:
         return cls(tuple(objects), tuple(Feature(**feature) for feature in stored["features"]))
 
 
-def _block(slots: Slots, given: Mapping[str, Any]) -> NDArray[np.float64]:
+def _block(slots: Slots, given: Mapping[str, ArrayLike]) -> NDArray[np.float64]:
     """(events, count, fields), with zeros for absent objects."""
     columns = {field.name: given[field.name] for field in slots.fields}
-    filled = (as_floats(v.filled(0) if np.ma.isMA(v) else v, f"{slots.name}.{name}") for name, v in columns.items())
-    block = np.stack(np.broadcast_arrays(*filled), axis=-1)
-    present = (block[..., 0] > 0) & np.logical_not(np.ma.isMA(columns["px"]) and columns["px"].mask)
-    for name in (name for name, values in columns.items() if np.ma.isMA(values) and (values.mask & present).any()):
+    masked = {name: values for name, values in columns.items() if isinstance(values, np.ma.MaskedArray)}
+    columns |= {name: values.filled(0) for name, values in masked.items()}
+    floats = (as_floats(values, f"{slots.name}.{name}") for name, values in columns.items())
+    block = np.stack(np.broadcast_arrays(*floats), axis=-1)
+    present = (block[..., 0] > 0) & np.logical_not("px" in masked and masked["px"].mask)
+    for name in (name for name, values in masked.items() if (values.mask & present).any()):
         raise InputError(f"{slots.name}.{name} is masked for objects that are present; fill those values.")
     return np.where(present[..., None], block, 0.0)

@@ -124,8 +124,8 @@ def test_an_object_may_be_named_like_its_branch(events):
 
 def test_the_probe_reaches_the_first_selected_events(dileptons, analysis, write, events, monkeypatch):
     monkeypatch.setattr("hepuq.events._selection.parts.RUN_CHUNK", 100)
-    monkeypatch.setattr("hepuq.events._tables.worker.PROBE", 10)
-    monkeypatch.setattr("hepuq.events._tables.worker.PROBE_SELECTED", 60)
+    monkeypatch.setattr("hepuq.events._tables.passes.PROBE", 10)
+    monkeypatch.setattr("hepuq.events._tables.passes.PROBE_SELECTED", 60)
     columns = {**dileptons, "place": np.arange(600)}
     files = [write("empty.root", Events={n: v[:0] for n, v in columns.items()}), write("a.root", Events=columns)]
     config = {"samples": {"s": {"files": files}}, "objects": analysis["objects"] | BY_CHARGE}

@@ -8,9 +8,8 @@ from hepuq.core import InputError
 from hepuq.events._declarations.sample import Eft
 from hepuq.events._objects.frame import LARGEST, Frame
 from hepuq.events._selection.fileset import FileSet
-from hepuq.events._selection.normalisation import WeightScale, generator_weight
 from hepuq.events._selection.parts import Logbook
-from hepuq.events._selection.weights import Weights
+from hepuq.events._selection.weights import Weights, WeightScale, generator_weight
 from hepuq.expressions import Array
 
 ROUNDING = 1e-3

@@ -4,7 +4,7 @@ import re
 
 from hepuq.core import InputError
 from hepuq.events._formats.lhe import Lhe
-from hepuq.events._formats.reweighting import ReweightCard
+from hepuq.events._formats.lhe_header import ReweightCard
 from hepuq.events._formats.source import Source
 from hepuq.events._objects.vocabulary import blamed
 from hepuq.events._selection.parts import Logbook
@@ -15,15 +15,9 @@ _SHOWN_POINTS = 12
 
 def check_header(source: Source, plan: SamplePlan) -> None:
     """Before a file's events are read."""
-    if isinstance(source, Lhe):
-        _check_points(source, plan)
-    elif plan.sample.cross_section == "file":
+    if not isinstance(source, Lhe) and plan.sample.cross_section == "file":
         raise InputError(f"Only LHE files state one. Give it in pb for {source.path}.", plan.key("cross_section"))
-
-
-def _check_points(source: Lhe, plan: SamplePlan) -> None:
-    eft = plan.sample.eft
-    if eft is None or eft.points is None:
+    if not isinstance(source, Lhe) or (eft := plan.sample.eft) is None or eft.points is None:
         return
     stated, given = ReweightCard.of(source.header), eft.ratios or eft.weights or []
     ids = [each for text in ([given] if isinstance(given, str) else given) for each in _weight_ids(source, text)]
@@ -62,7 +56,7 @@ def note_header(source: Source, plan: SamplePlan, log: Logbook) -> None:
         return
     with blamed(plan.key("cross_section")):
         stated = log.cross_section = source.cross_section()
-    name, total = (plan.sample.weight or "").strip("` "), log.sums["generated",][0]
+    name, total = (plan.sample.weight or "").strip("` "), log.total("generated")[0]
     if name in source.weight_ids and abs(total - source.sums.total) > 1e-3 * source.sums.sizes:
         raise InputError(
             f"{source.path} states {stated.value:.6g} pb for its event weights, which add up to "

@@ -21,7 +21,7 @@ from hepuq.events._selection.parts import Logbook
 from hepuq.events._selection.plan import SamplePlan
 from hepuq.events._selection.weights import Weights
 from hepuq.events._systematics.factors import read_factors
-from hepuq.events._systematics.shifts import read_shifts
+from hepuq.events._systematics.shifts import read_shifts, shifted_bodies
 from hepuq.expressions import ABSENT, Array, Column, flag, trial, worst
 
 _INTEGER_LIMITS = (2**31 - 1, 2**31, 2**32 - 1, 2**63)
@@ -220,7 +220,7 @@ def _results(events: Frame, plan: SamplePlan) -> list[Any]:
         results.append(terms := weights.terms(kept))
         if frame is events:
             results.extend(read_factors(events, np.ones(events.size), kept, terms, plan, Logbook()).values())
-            read_shifts(events, plan, Logbook(), selected)
+            read_shifts(events, plan, Logbook(), shifted_bodies(events, plan), selected)
         return terms
 
     attempt(lambda: [weights.generated(events).passes])

@@ -11,11 +11,6 @@ from hepuq.parameters import Monomial, monomial_name
 
 def check_samples(config: EventsConfig) -> None:
     """These are no validators: the configs of finished runs are validated again when they are applied."""
-    _check_luminosity(config)
-    _check_processes(config)
-
-
-def _check_luminosity(config: EventsConfig) -> None:
     for name, sample in config.samples.items():
         luminosity = sample.luminosity or config.luminosity
         stated = sample.luminosity_in_weights or config.luminosity_in_weights
@@ -26,6 +21,7 @@ def _check_luminosity(config: EventsConfig) -> None:
                 "luminosity already, add `luminosity_in_weights: true`, here or at the top of the config.",
                 ("samples", name),
             )
+    _check_processes(config)
 
 
 def _check_processes(config: EventsConfig) -> None:
@@ -70,7 +66,7 @@ def _nothing_left(config: EventsConfig, name: str, rows: list[CutflowRow]) -> In
         return InputError("These files hold no events.", ("samples", name, "files"))
     cut = rows[empty].cut
     return InputError(
-        f"The selection keeps no event of '{name}': this cut removes the last {rows[empty - 1]['events']}. Check it "
+        f"The selection keeps no event of '{name}': this cut removes the last {rows[empty - 1].events}. Check it "
         "and the sample's `units`; `hepuq cutflow` shows every step.",
         ("samples", name, "selection", cut) if cut in config.samples[name].selection else ("selection", cut),
     )

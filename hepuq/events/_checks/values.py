@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from hepuq.core import InputError
 from hepuq.events._checks.placeholders import Placeholders, check_placeholders
@@ -15,20 +16,26 @@ from hepuq.events._selection.plan import SamplePlan
 from hepuq.expressions import names_in, objects
 
 
-def notice_values(whole: Frame, kept: Frame, plan: SamplePlan, log: Logbook) -> None:
-    """Look at a chunk, after all that the analysis reads of it. Every declared object is built, used or not."""
-    notes = log.notes
-    if "placeholders" not in notes:
-        uses = _uses(whole, kept, plan)
-        _refuse_dropped_fields(whole, uses)
-        refuse_second_conversion(plan, uses)
-        ignored = {*id_branches(whole, plan), *names_in(plan.sample.weight or "1")}
-        notes["placeholders"] = Placeholders(whole.branches.path)
-        notes["first"], notes["first visible"] = (FirstValues.of(whole, uses, ignored) for _ in range(2))
-    notes["placeholders"].add(whole, plan)
-    notes["first"].add(whole)
-    if plan.blind:
-        notes["first visible"].add(kept)
+@dataclass
+class ValuesLogbook(Logbook):
+    """With a record of the stored values of a tree, which are judged when all parts of the sample are read."""
+
+    placeholders: Placeholders | None = None
+    first: list[FirstValues] = field(default_factory=list)
+    """Of all events, and then of the selected ones if some are blind."""
+
+    def notice(self, whole: Frame, kept: Frame, plan: SamplePlan) -> None:
+        """Look at a chunk, after all that the analysis reads of it. Every declared object is built, used or not."""
+        if self.placeholders is None:
+            uses = _uses(whole, kept, plan)
+            _refuse_dropped_fields(whole, uses)
+            refuse_second_conversion(plan, uses)
+            ignored = {*id_branches(whole, plan), *names_in(plan.sample.weight or "1")}
+            self.placeholders = Placeholders(whole.branches.path)
+            self.first = [FirstValues.of(whole, uses, ignored) for _ in range(2 if plan.blind else 1)]
+        self.placeholders.add(whole, plan)
+        for first, frame in zip(self.first, (whole, kept), strict=False):
+            first.add(frame)
 
 
 def _uses(whole: Frame, kept: Frame, plan: SamplePlan) -> Uses:
@@ -66,7 +73,7 @@ def _refuse_dropped_fields(frame: Frame, uses: Uses) -> None:
 
 def check_values(plan: SamplePlan, logs: Sequence[Logbook]) -> dict[str, float]:
     """Judge what was noticed in all parts of a sample. Returns the typical sizes to compare with other samples."""
-    notes = [log.notes for log in logs if "placeholders" in log.notes]
-    check_placeholders(plan, [note["placeholders"] for note in notes])
-    check_units(plan, [note["first"] for note in notes])
-    return magnitudes([note["first visible" if plan.blind else "first"] for note in notes])
+    seen = [log for log in logs if isinstance(log, ValuesLogbook) and log.first]
+    check_placeholders(plan, [log.placeholders for log in seen if log.placeholders])
+    check_units(plan, [log.first[0] for log in seen])
+    return magnitudes([log.first[-1] for log in seen])

@@ -1,7 +1,8 @@
 """The names that expressions can use: objects and definitions."""
 
 import re
-from typing import Annotated, Any, Self
+from collections.abc import Iterable
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -22,9 +23,10 @@ def _spelt(given: Any) -> Any:
 Word = Annotated[str, BeforeValidator(_spelt, json_schema_input_type=str | float | bool)]
 """Text that YAML may have read as a number or a truth value."""
 Expression = Annotated[Word, AfterValidator(_parsed)]
+Named = TypeVar("Named", bound=Iterable[str])
 
 
-def usable_names(named: dict[str, Any]) -> dict[str, Any]:
+def usable_names(named: Named) -> Named:
     for name in named:
         if not re.fullmatch(r"[^\W\d]\w*", name) or name.lower() in ("true", "false", "and", "or", "not", "in", "if"):
             raise InputError("Expressions cannot use this name. Use letters, digits and underscores.", (name,))

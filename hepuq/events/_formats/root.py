@@ -51,7 +51,7 @@ class Tree(BlockSource):
     def __init__(self, path: str, tree: Any) -> None:
         super().__init__(path)
         self._tree = tree
-        self._branches: dict[str, Any] = {}
+        self._branches: dict[str, uproot.TBranch] = {}
 
     @property
     def entries(self) -> int:

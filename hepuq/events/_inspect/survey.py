@@ -15,7 +15,7 @@ from hepuq.events import _conventions as conventions
 from hepuq.events._checks.units import likely_unit, spectrum
 from hepuq.events._formats.files import EventFile
 from hepuq.events._formats.lhe import Lhe
-from hepuq.events._formats.reweighting import Point, ReweightCard, named_points
+from hepuq.events._formats.lhe_header import Point, ReweightCard, named_points
 from hepuq.events._formats.root import RootFile
 from hepuq.events._formats.source import Share, Unreadable
 from hepuq.events._objects.branches import Chunk, Repairs

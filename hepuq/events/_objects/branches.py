@@ -4,26 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 
 from hepuq.core import InputError
 from hepuq.events._formats.source import Source
 from hepuq.expressions import ABSENT, STORED, Array, Column, Lists, constant, flag, from_awkward, worst
-
-
-class Branches(Protocol):
-    @property
-    def path(self) -> str: ...
-
-    @property
-    def names(self) -> Collection[str]: ...
-
-    @property
-    def entries(self) -> range: ...
-
-    def __getitem__(self, name: str) -> Column: ...
 
 
 @dataclass(frozen=True)
@@ -111,8 +98,10 @@ class Chunk:
 class Replaced:
     """Branches of which some are computed, when they are first needed. `used` names those."""
 
-    def __init__(self, base: Branches, replacements: Mapping[str, Callable[[], Column]]) -> None:
-        self.path, self.names, self.entries = base.path, base.names, base.entries
+    def __init__(self, base: "Branches", replacements: Mapping[str, Callable[[], Column]]) -> None:
+        self.path: str = base.path
+        self.names: Collection[str] = base.names
+        self.entries: range = base.entries
         self.used: dict[str, Column] = {}
         self._base = base
         self._replacements = replacements
@@ -123,3 +112,6 @@ class Replaced:
         if name not in self.used:
             self.used[name] = self._replacements[name]()
         return self.used[name]
+
+
+Branches = Chunk | Replaced

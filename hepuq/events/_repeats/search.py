@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -31,14 +30,17 @@ from hepuq.events._repeats.copies import (
     exact_copies,
     suspicious,
 )
-from hepuq.events._repeats.fingerprint import (
+from hepuq.events._repeats.keys import (
+    KEYED,
+    by_key,
     chance_of_equality,
     compared_branches,
+    note_rows,
+    noted,
     row_hashes,
     row_sums,
     stored_columns,
 )
-from hepuq.events._repeats.keys import KEYED, by_key, note_rows, noted
 from hepuq.events._selection.cuts import apply_cuts, id_values
 from hepuq.events._selection.parts import FilePart, with_file
 from hepuq.expressions import Array
@@ -126,7 +128,7 @@ def dropped_collisions(
     parts: Sequence[FilePart], entries: Sequence[int], scratch: Path, executor: Executor
 ) -> dict[int, Path]:
     """By part, a file of the entries that repeat a collision. `entries` is the size of each part's file."""
-    dropped: dict[Any, Array] = {}
+    dropped: dict[int, Path] = {}
     for rows in _identified(parts, entries, scratch, executor):
         found = Collisions(rows)
         _refuse_unclear(parts, found)

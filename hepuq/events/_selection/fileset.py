@@ -9,9 +9,9 @@ from typing import Any
 from hepuq.core import InputError, Table
 from hepuq.events._formats.cross_section import common_cross_section
 from hepuq.events._objects.vocabulary import blamed
-from hepuq.events._selection.normalisation import matched_sum, summed_events
 from hepuq.events._selection.parts import FilePart, Logbook, Outcome
 from hepuq.events._selection.plan import SamplePlan
+from hepuq.events._selection.weights import matched_sum, summed_events
 from hepuq.expressions import Array
 
 INVERSE_PB_PER_INVERSE_FB = 1000.0
@@ -31,9 +31,12 @@ class FileSet:
         return {part.path: outcome.failure for part, outcome in self.everything if outcome.failure}
 
     @cached_property
+    def _usable(self) -> list[tuple[FilePart, Outcome]]:
+        return [(part, outcome) for part, outcome in self.everything if part.path not in self.skipped]
+
+    @cached_property
     def parts(self) -> list[tuple[FilePart, Outcome]]:
-        usable = [(part, outcome) for part, outcome in self.everything if part.path not in self.skipped]
-        if not usable:
+        if not (usable := self._usable):
             raise InputError(f"No file can be read. {next(iter(self.skipped.values()))}", self.plan.files_key)
         if all(outcome.blank for _, outcome in usable):
             message = f"No file of this sample has events, so it adds nothing: remove it. {usable[0][1].blank}"
@@ -50,7 +53,7 @@ class FileSet:
         return next((pair for pair in self.parts if pair[0].probe and pair[1].logs[()].entries), self.parts[0])
 
     def total(self, *name: str, tree: tuple[str, ...] = ()) -> Any:
-        return sum(outcome.logs[tree].sums.get(name, 0) for _, outcome in self.parts)
+        return sum(outcome.logs[tree].total(*name) for _, outcome in self.parts)
 
     @property
     def selected(self) -> int:
@@ -81,8 +84,7 @@ class FileSet:
         """Of the generated events behind those that were read."""
         stated = self.plan.sample.sum_of_weights
         if stated == "runs":
-            usable = [(part, outcome) for part, outcome in self.everything if part.path not in self.skipped]
-            recorded = sum(outcome.generated_weight * _share_read(part, outcome) for part, outcome in usable)
+            recorded = sum(outcome.generated_weight * _share_of_file(part, outcome) for part, outcome in self._usable)
             return matched_sum(self.plan, recorded, self.total)
         if isinstance(stated, float):
             return matched_sum(self.plan, stated * self._share_read, self.total)
@@ -116,7 +118,7 @@ class FileSet:
             before += outcome.logs[tree].entries if part.share.index == part.share.parts - 1 else 0
 
 
-def _share_read(part: FilePart, outcome: Outcome) -> float:
+def _share_of_file(part: FilePart, outcome: Outcome) -> float:
     if outcome.blank or not (log := outcome.logs[()]).entries:
         return part.share.fraction / part.share.parts
-    return float(log.sums["cuts",][0, 0] / log.entries)
+    return float(log.total("cuts")[0, 0] / log.entries)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from hepuq.core import InputError, Result, digest
 from hepuq.events._formats.cross_section import CrossSection
@@ -16,6 +16,7 @@ from hepuq.events._objects.frame import Frame
 from hepuq.events._objects.vocabulary import blamed
 from hepuq.events._selection.cuts import id_branches
 from hepuq.events._selection.plan import SamplePlan
+from hepuq.expressions import Array
 
 # Parts follow from the size of a file alone, so no file is opened to plan, and results do not depend on the workers.
 PART_BYTES = 200_000_000
@@ -25,6 +26,12 @@ RUN_CHUNK = 200_000
 PROBED_FILES = 3
 
 
+class Additive(Protocol):
+    """A number, an array, or a summary of events that can be added to another of its kind and to 0."""
+
+    def __radd__(self, other: Any, /) -> Any: ...
+
+
 @dataclass
 class Logbook:
     """What was seen in one tree, before normalisation. `sums` add up over chunks, parts and files."""
@@ -32,17 +39,21 @@ class Logbook:
     entries: int = 0
     """In the whole tree."""
     probed: int = 0
-    sums: dict[tuple[str, ...], Any] = field(default_factory=dict)
+    sums: dict[tuple[str, ...], Additive] = field(default_factory=dict)
     masked: Counter[str] = field(default_factory=Counter)
     ids: tuple[str, ...] = ()
     charged: dict[str, bool] = field(default_factory=dict)
     tree: str | None = None
     cross_section: CrossSection | None = None
-    notes: dict[str, Any] = field(default_factory=dict)
-    """What a check keeps for itself until all parts are read, under its own name."""
+    pdf_ids: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    generated_sums: dict[str, tuple[float, Array] | None] = field(default_factory=dict)
+    """By systematic, what the file records of the weights of all generated events: nominal, and varied."""
 
-    def add(self, *name: str, value: Any) -> None:
-        self.sums[name] = self.sums.get(name, 0) + value
+    def add(self, *name: str, value: Additive) -> None:
+        self.sums[name] = self.total(*name) + value
+
+    def total(self, *name: str) -> Any:
+        return self.sums.get(name, 0)
 
 
 @dataclass(frozen=True)

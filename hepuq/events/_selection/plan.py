@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 from hepuq.core import Key, digest, jsonable
 from hepuq.events._declarations.dataset import Correction, Effect, EventsConfig
@@ -23,7 +23,8 @@ from hepuq.events._sample import Request
 from hepuq.parameters import Parametrisation
 from hepuq.symmetry import MAP_NAMES, Map
 
-DIRECTIONS = ("up", "down")
+DIRECTIONS: tuple[Literal["up", "down"], ...] = ("up", "down")
+Entry = TypeVar("Entry")
 
 
 @dataclass(frozen=True)
@@ -73,14 +74,14 @@ class SamplePlan:
     def key(self, *steps: str) -> Key:
         return ("samples", self.name, *steps)
 
-    def _overlaid(self, section: str) -> dict[str, tuple[Any, Key]]:
+    def _overlaid(self, section: str, shared: Mapping[str, Entry]) -> dict[str, tuple[Entry, Key]]:
         """The entries of a section that the sample can add to, with their places in the config."""
-        layers = {(section,): getattr(self, section), self.key(section): getattr(self.sample, section)}
+        layers = {(section,): shared, self.key(section): getattr(self.sample, section)}
         return {name: (entry, (*key, name)) for key, layer in layers.items() for name, entry in layer.items()}
 
     @property
     def cuts(self) -> dict[str, tuple[str, Key]]:
-        return self._overlaid("selection")
+        return self._overlaid("selection", self.selection)
 
     @property
     def own_cuts(self) -> str:
@@ -112,12 +113,10 @@ class SamplePlan:
         return AnalysisFrame(Chunk(source, entries, repairs), self.vocabulary())
 
     def vocabulary(self) -> Vocabulary:
+        objects, define = self._overlaid("objects", self.objects), self._overlaid("define", self.define)
         return Vocabulary(
-            {
-                name: Declaration(tuple(entry.sources), entry.fields, entry.where, entry.conjugate, key)
-                for name, (entry, key) in self._overlaid("objects").items()
-            },
-            {name: Meaning(_meaning(entry), key) for name, (entry, key) in self._overlaid("define").items()},
+            {n: Declaration(tuple(o.sources), o.fields, o.where, o.conjugate, key) for n, (o, key) in objects.items()},
+            {name: Meaning(_meaning(entry), key) for name, (entry, key) in define.items()},
             {name: correction(entry.file, entry.name) for name, entry in self.corrections.items()},
             {"MeV": 1000.0, "TeV": 0.001}.get(self.sample.units or "GeV", 1.0),
             blind=bool(self.blind),
@@ -135,7 +134,7 @@ class SamplePlan:
     @cached_property
     def alternatives(self) -> dict[tuple[str, str], "SamplePlan"]:
         """The plans of the other files that systematics name, by systematic and direction."""
-        plans = {}
+        plans: dict[tuple[str, str], SamplePlan] = {}
         for effect in self.effects:
             for direction in DIRECTIONS:
                 if files := getattr(effect.systematic.files, direction, None):

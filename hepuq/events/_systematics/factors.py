@@ -104,17 +104,13 @@ def read_factors(
         _log_members(factors, effect, weights, log)
         if effect.systematic.cross_section == "fixed":
             log.add("uncut", name, value=np.append(generated @ given_factors(whole, effect), generated.sum()))
-        log.add("varied", name, value=_varies(factors) or _varies_before_cuts(whole, effect))
+        log.add("varied", name, value=bool((factors != 1).any()) or _varies_before_cuts(whole, effect))
     return columns
-
-
-def _varies(factors: Array) -> bool:
-    return bool((factors != 1).any())
 
 
 def _varies_before_cuts(whole: Frame, effect: Effect) -> bool:
     with suppress(InputError):
-        return _varies(given_factors(whole, effect))
+        return bool((given_factors(whole, effect) != 1).any())
     return True
 
 
@@ -162,9 +158,9 @@ def note_factors(file: EventFile, source: Source, plan: SamplePlan, log: Logbook
     """The PDF set that a file names, and its sums over all generated events."""
     for effect in reweightings(plan):
         if (envelope := effect.systematic.envelope) and (ids := pdf_ids(source, envelope.factors)):
-            log.notes[f"pdf/{effect.name}"] = ids if len(ids) == envelope.width else ()
+            log.pdf_ids[effect.name] = ids if len(ids) == envelope.width else ()
         if effect.systematic.cross_section == "fixed" and isinstance(file, RootFile) and "Runs" in file.trees:
-            log.notes[f"runs/{effect.name}"] = _generated_sums(file.source("Runs"), effect)
+            log.generated_sums[effect.name] = _generated_sums(file.source("Runs"), effect)
 
 
 def _generated_sums(runs: Source, effect: Effect) -> tuple[float, Array] | None:
@@ -239,7 +235,7 @@ def _means(fileset: FileSet, effect: Effect) -> Array:
 
 
 def _rule(fileset: FileSet, effect: Effect, envelope: Envelope) -> Rule:
-    named = {log.notes.get(f"pdf/{effect.name}", ()) for log in fileset.logs if log.entries} - {()}
+    named = {log.pdf_ids.get(effect.name, ()) for log in fileset.logs if log.entries} - {()}
     if len(named) > 1:
         raise InputError(f"The files of '{fileset.plan.name}' hold different PDF sets. Make a sample of each kind.")
     ids = next(iter(named), ())
@@ -305,22 +301,18 @@ def _require_factor(fileset: FileSet, effect: Effect, rule: Rule | None) -> None
         and np.abs(changes).min() > max(np.ptp(changes), 0.25 if divided else 0.03)
         and (sums**2 > 25 * squares).all()
     )
-    gross = fileset.total("gross", name) > events / 2 and (events >= _ENOUGH_EVENTS or _beyond_doubt(effect, changes))
+    # A few events may have unusual factors, but not these.
+    absurd = not is_from_file(effect) or (np.abs(changes + 1) > 20).all() or (np.abs(changes + 1) < 0.05).all()
+    gross = fileset.total("gross", name) > events / 2 and (events >= _ENOUGH_EVENTS or absurd)
     if nominal or one_way or gross:
-        found = (
-            f"are {1 + changes.min():.3g} to {1 + changes.max():.3g} on average" if len(changes) else "are not near 1"
-        )
+        means = 1 + changes
+        found = f"are {means.min():.3g} to {means.max():.3g} on average" if len(means) else "are not near 1"
         found = f"follow {nominal}, and {found}" if nominal else found
         remedy = "Name the nominal weight under `divide_by`" if rule else "Divide by the nominal one, as in `w_up / w`"
         raise InputError(
             f"These must be factors on the weight, with 1 for no change, but in '{fileset.plan.name}' they {found}. "
             f"{remedy}. If they are the factors that you mean, add `as_given: true` to the systematic."
         )
-
-
-def _beyond_doubt(effect: Effect, changes: Array) -> bool:
-    """A few events may have unusual factors, but not these."""
-    return bool(not is_from_file(effect) or (np.abs(changes + 1) > 20).all() or (np.abs(changes + 1) < 0.05).all())
 
 
 def _resembled(fileset: FileSet, effect: Effect, members: int) -> str | None:
@@ -346,8 +338,8 @@ def _require_variation(fileset: FileSet, effect: Effect) -> None:
     plain = all(map(is_unconditional, expressions(effect)))
     if plain and fileset.total("cuts")[0, 0] >= _ENOUGH_EVENTS and not fileset.total("varied", effect.nuisance):
         raise InputError(
-            f"This is 1 for every event of '{fileset.plan.name}', so it varies nothing. Correct it, or list the samples "
-            "that it applies to under `samples`."
+            f"This is 1 for every event of '{fileset.plan.name}', so it varies nothing. Correct it, or list the "
+            "samples that it applies to under `samples`."
         )
 
 
@@ -355,9 +347,9 @@ def _totals(fileset: FileSet, effect: Effect, rule: Rule | None) -> Array:
     """The mean of each factor over all generated events."""
     sample, uncut = fileset.plan.sample, fileset.total("uncut", effect.nuisance)
     files = [outcome.logs[()] for part, outcome in fileset.parts if part.share.index == 0]
-    recorded = [log.notes.get(f"runs/{effect.name}") for log in files]
+    recorded = [log.generated_sums.get(effect.name) for log in files]
     if sample.sum_of_weights != "events" and all(recorded):
-        total, varied = (sum(each[place] for each in recorded if each) for place in (0, 1))
+        total, varied = map(sum, zip(*filter(None, recorded), strict=True))
     elif fileset.cross_section is None or np.isclose(uncut[-1], fileset.sum_of_weights, rtol=1e-4, atol=0):
         total, varied = uncut[-1], uncut[:-1]
     else:

@@ -11,15 +11,26 @@ from hepuq.events._conventions import canonical_field
 from hepuq.events._declarations.dataset import Effect
 from hepuq.events._objects.branches import Replaced
 from hepuq.events._objects.frame import Frame, NoEvents
-from hepuq.events._objects.vocabulary import Reach, as_texts, blamed
+from hepuq.events._objects.vocabulary import Reach, as_texts, blamed, is_unconditional
+from hepuq.events._selection.fileset import FileSet
 from hepuq.events._selection.parts import Logbook
 from hepuq.events._selection.plan import DIRECTIONS, SamplePlan, side
 from hepuq.events._systematics.recoil import Body, Recoil, find_bodies, following
 from hepuq.events._systematics.thresholds import Migration
 from hepuq.expressions import Array, Column, align, column, derived
 
+_ENOUGH = 40
 
-def read_shifts(whole: Frame, plan: SamplePlan, log: Logbook, reselect: Callable[..., Array]) -> None:
+
+def shifted_bodies(frame: Frame, plan: SamplePlan) -> list[Body]:
+    """The particles and missing momenta that shifts may move. They are the same in all chunks of a tree."""
+    shifted = [branch for effect in plan.effects for branch in effect.systematic.shift or ()]
+    return find_bodies(frame.vocabulary, frame.branches.names, shifted) if shifted else []
+
+
+def read_shifts(
+    whole: Frame, plan: SamplePlan, log: Logbook, bodies: list[Body], reselect: Callable[..., Array]
+) -> None:
     """`reselect(changed, *table)` selects changed events anew, stores them, and gives their terms."""
     if not (effects := [effect for effect in plan.effects if effect.systematic.shift]):
         return
@@ -27,10 +38,7 @@ def read_shifts(whole: Frame, plan: SamplePlan, log: Logbook, reselect: Callable
     cuts = [*(text for text, _ in plan.cuts.values()), *plan.regions.values()]
     after_cuts = Reach(_after_cuts(plan), whole.vocabulary, names)
     reach = Reach([*cuts, *_after_cuts(plan)], whole.vocabulary, names)
-    if "bodies" not in log.notes:
-        every = [branch for effect in effects for branch in effect.systematic.shift or ()]
-        log.notes["bodies"] = find_bodies(whole.vocabulary, names, every)
-    bodies, migration = log.notes["bodies"], Migration(whole, plan, reach, log)
+    migration = Migration(whole, plan, reach, log)
     for effect in effects:
         shifted = list(effect.systematic.shift or ())
         moving = {*shifted, *(branch for body, field in following(bodies, shifted) for branch in body.branches[field])}
@@ -115,3 +123,24 @@ def _used_instead(branch: str, shifted: Sequence[str], bodies: Sequence[Body], r
             return f"`{body.fields.get('pt') or body.fields['px']}` for the momentum of '{body.owner}'"
     variants = sorted(each for each in reach.branches if stored and each.startswith(f"{branch}_"))
     return f"'{variants[0]}'" if variants and set(variants).isdisjoint(shifted) else None
+
+
+def require_change(fileset: FileSet, effect: Effect) -> None:
+    """A shift with a condition, as on the flavour, may well change nothing in a sample."""
+    texts = [text for sides in (effect.systematic.shift or {}).values() for text in (sides.up, sides.down) if text]
+    name, key = effect.nuisance, ("systematics", effect.name, "shift")
+    if fileset.total("shifted", name) < _ENOUGH or not all(map(is_unconditional, texts)):
+        return
+    if not any(fileset.total("moved", name, way) for way in DIRECTIONS):
+        raise InputError(
+            f"In '{fileset.plan.name}' the shifted values that are used equal the nominal ones, so this varies "
+            "nothing. Correct it, or list the samples that it applies to under `samples`.",
+            key,
+        )
+    if not fileset.total("felt", name) and fileset.selected >= _ENOUGH:
+        raise InputError(
+            f"In '{fileset.plan.name}' this changes nothing that a cut, weight or observable uses. Objects that are "
+            "only counted need a cut, such as `where: pt > 30`, above the threshold at which they were stored. "
+            "Otherwise remove this systematic, or list the samples that it applies to under `samples`.",
+            key,
+        )

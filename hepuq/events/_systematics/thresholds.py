@@ -15,7 +15,7 @@ from hepuq.core import InputError
 from hepuq.events._declarations.dataset import Effect
 from hepuq.events._objects.building import Inside, candidates
 from hepuq.events._objects.frame import Frame, NoEvents
-from hepuq.events._objects.vocabulary import Reach, expanded, is_unconditional
+from hepuq.events._objects.vocabulary import Reach, expanded
 from hepuq.events._selection.cuts import apply_cuts
 from hepuq.events._selection.fileset import FileSet
 from hepuq.events._selection.parts import Logbook
@@ -26,7 +26,6 @@ _KEPT = 400
 _FEWEST = 10
 # The first entries of each file show a threshold well enough.
 _PROBE = 20_000
-_ENOUGH = 40
 
 
 @dataclass(frozen=True)
@@ -164,27 +163,6 @@ class Migration:
                     yield f"`{comparison.text}` in {label}", comparison, outer, rows
 
 
-def require_change(fileset: FileSet, effect: Effect) -> None:
-    """A shift with a condition, as on the flavour, may well change nothing in a sample."""
-    texts = [text for sides in (effect.systematic.shift or {}).values() for text in (sides.up, sides.down) if text]
-    name, key = effect.nuisance, ("systematics", effect.name, "shift")
-    if fileset.total("shifted", name) < _ENOUGH or not all(map(is_unconditional, texts)):
-        return
-    if not any(fileset.total("moved", name, way) for way in DIRECTIONS):
-        raise InputError(
-            f"In '{fileset.plan.name}' the shifted values that are used equal the nominal ones, so this varies nothing. "
-            "Correct it, or list the samples that it applies to under `samples`.",
-            key,
-        )
-    if not fileset.total("felt", name) and fileset.selected >= _ENOUGH:
-        raise InputError(
-            f"In '{fileset.plan.name}' this changes nothing that a cut, weight or observable uses. Objects that are "
-            "only counted need a cut, such as `where: pt > 30`, above the threshold at which they were stored. "
-            "Otherwise remove this systematic, or list the samples that it applies to under `samples`.",
-            key,
-        )
-
-
 def lost_side(fileset: FileSet, effect: Effect) -> str | None:
     """The direction that would need events which were not stored, if it matters. The other one then stands for it."""
     name = effect.nuisance
@@ -200,9 +178,9 @@ def lost_side(fileset: FileSet, effect: Effect) -> str | None:
                     lost[way] = place
     if len(lost) > 1:
         raise InputError(
-            f"In '{fileset.plan.name}', {' and '.join(dict.fromkeys(lost.values()))} sits on the threshold at which the "
-            "events were stored, so this shift moves events out in both directions, and none in. Tighten that cut. If "
-            "the values really end there, add `as_given: true` to the systematic.",
+            f"In '{fileset.plan.name}', {' and '.join(dict.fromkeys(lost.values()))} sits on the threshold at which "
+            "the events were stored, so this shift moves events out in both directions, and none in. Tighten that cut. "
+            "If the values really end there, add `as_given: true` to the systematic.",
             ("systematics", effect.name),
         )
     return next(iter(lost), None)

@@ -2,7 +2,7 @@
 
 import filecmp
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from hepuq.core import InputError
 from hepuq.events._declarations.dataset import Effect
@@ -10,7 +10,8 @@ from hepuq.events._selection.fileset import FileSet
 from hepuq.events._selection.plan import DIRECTIONS, SamplePlan, side
 from hepuq.events._summary import YieldRatios
 from hepuq.events._systematics.factors import reweighting
-from hepuq.events._systematics.thresholds import lost_side, require_change
+from hepuq.events._systematics.shifts import require_change
+from hepuq.events._systematics.thresholds import lost_side
 
 
 def yield_changes(fileset: FileSet) -> dict[str, YieldRatios]:
@@ -33,7 +34,7 @@ def yield_changes(fileset: FileSet) -> dict[str, YieldRatios]:
     return changes
 
 
-def reselections(plan: SamplePlan) -> list[tuple[Effect, Any]]:
+def reselections(plan: SamplePlan) -> list[tuple[Effect, Literal["up", "down"]]]:
     effects = [e for e in plan.effects if e.systematic.shift or e.systematic.tree or e.systematic.files]
     return [(effect, direction) for effect in effects for direction in DIRECTIONS]
 

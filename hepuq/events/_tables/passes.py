@@ -1,17 +1,20 @@
-"""The task of a worker: one file, or a part of a large one, read once for all systematics."""
+"""One parallel pass over all samples, with each event once. A worker takes a part of a file, for all systematics."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
-from hepuq.core import InputError, TableWriter, remove
+from hepuq.core import Executor, InputError, TableWriter, remove
 from hepuq.events._checks.eft import note_eft
 from hepuq.events._checks.lhe import check_header, note_header
-from hepuq.events._checks.values import notice_values
+from hepuq.events._checks.values import ValuesLogbook
 from hepuq.events._formats.files import EventFile
 from hepuq.events._formats.root import RootFile
 from hepuq.events._formats.source import Source, Unreadable
@@ -19,18 +22,92 @@ from hepuq.events._objects.branches import Chunk
 from hepuq.events._objects.frame import Frame
 from hepuq.events._objects.vocabulary import blamed
 from hepuq.events._repeats.keys import Keys, note_rows
+from hepuq.events._repeats.search import dropped_collisions
 from hepuq.events._selection.cuts import apply_cuts, charged_inputs, event_hashes, id_branches, requested
-from hepuq.events._selection.normalisation import note_generated, recorded_sum
-from hepuq.events._selection.parts import FilePart, Logbook, Outcome, with_file
+from hepuq.events._selection.fileset import FileSet
+from hepuq.events._selection.parts import FilePart, Logbook, Outcome, planned_parts, with_file
 from hepuq.events._selection.plan import DIRECTIONS, SamplePlan
-from hepuq.events._selection.weights import Weights
+from hepuq.events._selection.weights import Weights, note_generated, recorded_sum
 from hepuq.events._systematics.factors import note_factors, read_factors
-from hepuq.events._systematics.shifts import read_shifts
+from hepuq.events._systematics.recoil import Body
+from hepuq.events._systematics.shifts import read_shifts, shifted_bodies
 from hepuq.expressions import Array
 
 # The probe is the first entries of a sample: this many, or more until enough of them are selected.
 PROBE = 20_000
 PROBE_SELECTED = 1000
+
+
+def in_reading_order(plans: Iterable[SamplePlan]) -> list[SamplePlan]:
+    """Collisions come last, since none is complete before its repeats in the other samples are known."""
+    return sorted(plans, key=lambda plan: plan.rivals is not None)
+
+
+def read_samples(plans: Iterable[SamplePlan], folder: Path, executor: Executor, *, store: bool) -> Iterator[FileSet]:
+    """Read all samples in one parallel pass, and yield each as soon as it is complete."""
+    plans = in_reading_order(plans)
+    schedule = [
+        [
+            planned_parts(each, folder / f"{i}-{j}", store=store, probe=store and j == 0 and bool(each.probed_maps))
+            for j, each in enumerate([plan, *plan.alternatives.values()])
+        ]
+        for i, plan in enumerate(plans)
+    ]
+    outcomes = executor.map(read_part, [part for sets in schedule for parts in sets for part in parts], label="Reading")
+    waiting = []
+    for plan, sets in zip(plans, schedule, strict=True):
+        filesets = [_fileset(parts, list(islice(outcomes, len(parts)))) for parts in sets]
+        if plan.rivals is None:
+            yield _sample(filesets)
+        else:
+            waiting.append(filesets)
+    next(outcomes, None)  # lets the executor finish
+    yield from map(_sample, _each_once(waiting, folder, executor))
+
+
+def _fileset(parts: Sequence[FilePart], outcomes: Sequence[Outcome]) -> FileSet:
+    fileset = FileSet(parts[0].plan, list(zip(parts, outcomes, strict=True)))
+    for part, _ in fileset.parts:
+        if not part.keys.exists():
+            raise InputError(f"The workers do not share the folder {part.folder}. Set TMPDIR to one that they do.")
+    return fileset
+
+
+def _sample(filesets: Sequence[FileSet]) -> FileSet:
+    return replace(filesets[0], alternatives=dict(zip(filesets[0].plan.alternatives, filesets[1:], strict=True)))
+
+
+def _each_once(samples: Sequence[Sequence[FileSet]], folder: Path, executor: Executor) -> list[list[FileSet]]:
+    rivals: dict[object, list[FileSet]] = defaultdict(list)
+    for nominal, *alternatives in samples:
+        rivals[nominal.plan.rivals].append(nominal)
+        rivals |= {id(fileset): [fileset] for fileset in alternatives}
+    fresh: dict[Path, tuple[FilePart, Outcome]] = {}
+    for index, filesets in enumerate(rivals.values()):
+        parts = [pair for fileset in filesets for pair in fileset.parts if pair[1].logs[()].entries]
+        fresh |= _without_repeats(parts, folder / f"repeats-{index}", executor)
+    return [
+        [
+            FileSet(fileset.plan, [fresh.get(pair[0].folder, pair) for pair in fileset.everything])
+            for fileset in filesets
+        ]
+        for filesets in samples
+    ]
+
+
+def _without_repeats(
+    pairs: Sequence[tuple[FilePart, Outcome]], scratch: Path, executor: Executor
+) -> dict[Path, tuple[FilePart, Outcome]]:
+    """The parts that hold repeats, read again without them."""
+    parts, logs = [part for part, _ in pairs], [outcome.logs[()] for _, outcome in pairs]
+    if len({len(log.ids) for log in logs}) > 1:
+        shared = tuple(name for name in logs[0].ids if all(name in log.ids for log in logs))
+        parts = [replace(part, shared_ids=shared) for part in parts]
+        list(executor.map(read_part, parts, label="Reading"))
+    dropped = dropped_collisions(parts, [log.entries for log in logs], scratch, executor)
+    again = [replace(parts[index], dropped=path) for index, path in sorted(dropped.items())]
+    outcomes = list(executor.map(read_part, again, label="Reading")) if again else []
+    return {part.folder: (part, outcome) for part, outcome in zip(again, outcomes, strict=True)}
 
 
 def read_part(part: FilePart) -> Outcome:
@@ -75,7 +152,7 @@ def _read_trees(part: FilePart, file: EventFile) -> dict[tuple[str, ...], Logboo
     with blamed(plan.key("tree")):
         source = file.source(plan.sample.tree)
     check_header(source, plan)
-    logs: dict[tuple[str, ...], Logbook] = {(): _TreeReader(part, source, ()).read()}
+    logs: dict[tuple[str, ...], Logbook] = {(): _TreeSelector(part, source, ()).read()}
     note_factors(file, source, plan, logs[()])
     logs[()].tree = plan.sample.tree or (file.main_tree() if isinstance(file, RootFile) else None)
     plain = replace(part, plan=replace(plan, effects=()), probe=False)
@@ -89,7 +166,7 @@ def _read_trees(part: FilePart, file: EventFile) -> dict[tuple[str, ...], Logboo
                     message = "repeats collisions, which cannot be taken out of other trees. Use `files`."
                     raise InputError(f"{source.path} {message}", key)
                 with blamed((*key, direction)):
-                    logs[name, direction] = _TreeReader(plain, file.source(tree), (name, direction)).read()
+                    logs[name, direction] = _TreeSelector(plain, file.source(tree), (name, direction)).read()
     note_header(source, plan, logs[()])
     return logs
 
@@ -98,13 +175,13 @@ def _moments(weights: Array) -> Array:
     return np.array([len(weights), weights.sum(), np.einsum("i,i", weights, weights)])
 
 
-class _TreeReader:
+class _TreeSelector:
     """Selects the events of one tree chunk by chunk, so that memory does not grow with its size."""
 
     def __init__(self, part: FilePart, source: Source, variation: tuple[str, ...]) -> None:
         self._part, self._plan, self._source, self._variation = part, part.plan, source, variation
         self._weights = Weights(part.plan, source.default_weight)
-        self._log = Logbook()
+        self._log = ValuesLogbook()
         self._keys = Keys(part.keys, source, part.plan)
         self._dropped = np.fromfile(part.dropped, np.int64) if part.dropped else np.zeros(0, np.int64)
         self._still_wanted = PROBE_SELECTED
@@ -112,18 +189,19 @@ class _TreeReader:
         self._open = ExitStack()
 
     def read(self) -> Logbook:
+        bodies: list[Body] = []
         with self._open:
             for entries in self._source.ranges(self._part.share):
                 with self._plan.frame(self._source, entries) as whole:
                     kept = self._nominal(whole)
-                    read_shifts(whole, self._plan, self._log, partial(self._reselect, whole))
-                    notice_values(whole, kept, self._plan, self._log)
+                    bodies = bodies or shifted_bodies(whole, self._plan)
+                    read_shifts(whole, self._plan, self._log, bodies, partial(self._reselect, whole))
+                    self._log.notice(whole, kept, self._plan)
                     if self._part.probe and self._still_wanted > 0:
                         self._probe(whole, kept)
                     self._log.charged = self._log.charged or charged_inputs(kept, self._plan)
                     self._log.masked += cast(Chunk, whole.branches).masked
         self._log.entries = self._source.entries
-        self._log.notes.pop("bodies", None)  # only the chunks needed them
         return self._log
 
     def _once(self, frame: Frame) -> Frame:
