@@ -45,9 +45,12 @@ class Request:
 
     values: tuple[Wanted, ...] = ()
     inputs: Mapping[str, Inputs] = field(default_factory=dict)
+    observed: tuple[str, ...] = ()
+    """What observables are computed from: expressions, and the objects of networks. A shift must be felt by these,
+    by a cut or by a weight."""
 
     def __or__(self, other: "Request") -> "Request":
-        return Request(self.values + other.values, {**self.inputs, **other.inputs})
+        return Request(self.values + other.values, {**self.inputs, **other.inputs}, self.observed + other.observed)
 
 
 @dataclass(frozen=True)

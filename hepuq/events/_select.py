@@ -5,11 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Protocol
 
-from hepuq.core import PARTIAL, Executor, Serial, digest, from_json, read_json
+from pydantic import ValidationError
+
+from hepuq.core import PARTIAL, Executor, InputError, Serial, digest, from_json, read_json
 from hepuq.events._checks.layout import find_layout
 from hepuq.events._checks.samples import check_samples, common_charges, require_events
 from hepuq.events._checks.units import check_units_agree
@@ -29,9 +32,11 @@ from hepuq.events._tables.stored import NOTES, SampleNotes, load_sample, save_sa
 from hepuq.events._tables.summary import summarise
 from hepuq.expressions import Array
 
+Sections = EventsConfig | Mapping[str, Any]
+
 
 def select(
-    config: EventsConfig | Mapping[str, Any],
+    config: Sections,
     folder: str | os.PathLike[str],
     expressions: Iterable[str] = (),
     inputs: Mapping[str, Inputs] | None = None,
@@ -51,23 +56,29 @@ def select(
     ...     mc.nominal["value/2 * x"].tolist(), mc.weight().tolist()
     ([10.0], [3.0])
     """
-    request = Request(tuple(Wanted(text, ()) for text in expressions), inputs or {})
-    config = _checked(config)
+    config, expressions, inputs = _checked(config), tuple(expressions), inputs or {}
+    features = [feature.name for each in inputs.values() for feature in chain(each.features, *each.extras.values())]
+    observed = (*expressions, *features, *(name for each in inputs.values() for name in each.objects))
+    request = Request(tuple(Wanted(text, ()) for text in expressions), inputs, observed)
     Path(folder).mkdir(parents=True, exist_ok=True)
     store = _NewFolder(Path(mkdtemp(prefix="events-", dir=folder)).absolute())
     return select_into(store, config, request, executor or Serial(), unblind=unblind)
 
 
 def cutflow(
-    config: EventsConfig | Mapping[str, Any],
+    config: Sections,
+    observed: Iterable[str] = (),
     *,
     executor: Executor | None = None,
     unblind: bool = False,
     scratch: Path | None = None,
 ) -> EventsSummary:
-    """The `summary` of `select`, with no event stored. Workers must see `scratch`, by default the temporary folder."""
+    """The `summary` of `select`, with no event stored.
+
+    `observed` has the expressions besides cuts and weights that a shift may change. Workers must see `scratch`.
+    """
     config, executor = _checked(config), executor or Serial()
-    plans = _plans(config, Request(), unblind)
+    plans = _plans(config, Request(observed=tuple(observed)), unblind)
     with TemporaryDirectory(prefix="hepuq-", dir=scratch, ignore_cleanup_errors=True) as folder:
         found = {each.plan.name: each for each in read_samples(plans.values(), Path(folder), executor, store=False)}
         summary = _summary(config, {name: summarise(found[name]) for name in plans}, unblind)
@@ -146,8 +157,13 @@ def select_into(
     return SelectedEvents(samples, tuple(config.regions), tuple(summary.blind), parities, layouts, summary)
 
 
-def _checked(config: EventsConfig | Mapping[str, object]) -> EventsConfig:
-    return config if isinstance(config, EventsConfig) else EventsConfig.checked(dict(config), {"base": Path.cwd()})
+def _checked(config: Sections) -> EventsConfig:
+    if isinstance(config, EventsConfig):
+        return config
+    try:
+        return EventsConfig.model_validate(config, context={"base": Path.cwd()})
+    except ValidationError as error:
+        raise InputError(str(error)) from error
 
 
 def _plans(config: EventsConfig, request: Request, unblind: bool) -> dict[str, SamplePlan]:

@@ -10,6 +10,7 @@ from ._bayes import (
     UtilityCurve as UtilityCurve,
     WorkingPointRecord as WorkingPointRecord,
 )
+from ._events import CutflowRecord as CutflowRecord
 from ._fit import (
     CountingRecord as CountingRecord,
     FitRecord as FitRecord,

@@ -1,9 +1,8 @@
 """What each column of a network's input means, and so how each symmetry acts on it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -124,17 +123,6 @@ class Layout:
             blocks.append(block.reshape(len(block), slots.count * len(slots.fields)))
         blocks += [as_vector(as_floats(event_level[f.name], f.name))[:, None] for f in self.features]
         return np.concatenate(blocks, axis=1)
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Layout":
-        objects = (
-            Slots(**{**slots, "extras": tuple(Feature(**extra) for extra in slots["extras"])})
-            for slots in stored["objects"]
-        )
-        return cls(tuple(objects), tuple(Feature(**feature) for feature in stored["features"]))
 
 
 def _block(slots: Slots, given: Mapping[str, ArrayLike]) -> NDArray[np.float64]:

@@ -1,10 +1,10 @@
 from ._apply import apply as apply
 from ._cluster import opened_executor as opened_executor
 from ._compare import compare as compare
-from ._cutflow import cutflow as cutflow, cutflow_table as cutflow_table
 from ._export import export as export
 from ._fit import fit_workspace as fit_workspace
 from ._pipeline import run as run
+from ._reading import count_events as count_events
 from ._results import Results as Results, load as load
 from ._run_folder import opened_run as opened_run
 from ._scoring import Scores as Scores

@@ -67,12 +67,8 @@ class EventsConfig(Strict):
     @property
     def varied(self) -> set[str] | None:
         """The coefficients that a fit moves away from 0, or None if nothing is fitted."""
-        return None
-
-    @property
-    def observed(self) -> tuple[str, ...]:
-        """What observables are computed from: expressions, and the objects of networks."""
-        return ()
+        fit = getattr(self, "inference", None)  # a section of the whole config
+        return {*fit.parameters, *fit.inject} if fit else None
 
     def process(self, sample: str) -> str:
         return self.samples[sample].process or sample

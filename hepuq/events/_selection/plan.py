@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 from typing import Any, Literal, TypeVar
 
 from hepuq.core import Key, digest, jsonable
@@ -45,8 +44,6 @@ class SamplePlan:
     """Whether a data-driven sample shows how many collision events a cut rejects."""
     effects: tuple[Effect, ...]
     request: Request
-    observed: tuple[str, ...]
-    """What the observables are computed from: expressions, and the objects of networks."""
     files_key: Key
 
     @classmethod
@@ -66,8 +63,7 @@ class SamplePlan:
             blind=blind_regions(config, unblind=unblind) if sample.is_collisions else (),
             inverted=sample.is_collisions and any(each.data_driven for each in config.samples.values()),
             effects=tuple(effect for effect in config.effects(name) if effect.systematic.normalization is None),
-            request=Request(tuple(unique.values()), request.inputs),
-            observed=config.observed or _requested(request),
+            request=replace(request, values=tuple(unique.values())),
             files_key=("samples", name, "files"),
         )
 
@@ -168,13 +164,6 @@ def blind_regions(config: EventsConfig, *, unblind: bool) -> tuple[str, ...]:
     by_default = config.varied is not None
     blind = [name for name, region in config.regions.items() if (by_default if region.blind is None else region.blind)]
     return () if unblind else tuple(blind)
-
-
-def _requested(request: Request) -> tuple[str, ...]:
-    texts = {wanted.expression for wanted in request.values}
-    for inputs in request.inputs.values():
-        texts |= {*inputs.objects, *(feature.name for feature in chain(inputs.features, *inputs.extras.values()))}
-    return tuple(sorted(texts))
 
 
 def side(sides: Any, direction: str, strength: float) -> tuple[str, float]:

@@ -62,7 +62,7 @@ def read_shifts(
 def _after_cuts(plan: SamplePlan) -> Iterator[str]:
     """The expressions of the observables and the weights."""
     sample = plan.sample
-    yield from (*plan.observed, *sample.scale_factors.values())
+    yield from (*plan.request.observed, *sample.scale_factors.values())
     yield from as_texts(sample.weight or ())
     yield from (sample.eft.terms or {}).values() if sample.eft else ()
 

@@ -151,7 +151,7 @@ class Migration:
         ]
         last = frames[-1]
         places += [(f"the region '{name}'", text, last, last.rows) for name, text in self._plan.regions.items()]
-        places += [("an observable", text, last, last.rows) for text in self._plan.observed]
+        places += [("an observable", text, last, last.rows) for text in self._plan.request.observed]
         for name in sorted(self._reach.declared & set(vocabulary.objects)):
             if where := vocabulary.objects[name].where:
                 with suppress(InputError, NoEvents):
@@ -205,5 +205,5 @@ def _matters(losing: Array, fileset: FileSet) -> bool:
 
 def _counts_objects(plan: SamplePlan) -> bool:
     vocabulary = plan.vocabulary()
-    found = (node for text in plan.observed for node in expanded(text, vocabulary))
+    found = (node for text in plan.request.observed for node in expanded(text, vocabulary))
     return any(node.kind == "call" and node.value in ("count", "sum", "len") for node in found)
