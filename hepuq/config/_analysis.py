@@ -50,6 +50,18 @@ class Config(EventsConfig):
             if observable.fit or not (observable.fit is False or observable.is_cut or name in named)
         ]
 
+    @property
+    def varied(self) -> set[str] | None:
+        return {*self.inference.parameters, *self.inference.inject} if self.inference else None
+
+    @property
+    def observed(self) -> tuple[str, ...]:
+        texts: set[str | None] = set()
+        for each in self.observables.values():
+            texts |= {each.expression, *each.inputs, *each.event_features}
+            texts |= {text for declared in each.object_features.values() for text in declared}
+        return tuple(sorted(text for text in texts if text))
+
     def observable_in(self, region: str, fitted: str) -> str:
         return self.regions[region].observable or fitted
 

@@ -6,12 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
-
 from hepuq.config._analysis import Config
 from hepuq.config._yaml import read_yaml
-from hepuq.core import Hook, InputError, Key
+from hepuq.core import Hook, InputError
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -44,44 +41,6 @@ def validated(data: Mapping[str, Any], base: Path, seed: int | None = None, *, s
     """The config, with its relative paths starting from `base`. A `stored` one has only that run folder's hooks."""
     hooks: list[Hook] = []
     given = {**data} if seed is None else {**data, "seed": seed}
-    try:
-        config = Config.model_validate(given, context={"base": base, "hooks": hooks, "stored": stored})
-    except ValidationError as error:
-        # Of a union's alternatives, the one that got furthest is what the user meant.
-        every = error.errors()
-        first = _full_key(every[0], given)
-        alternatives = [details for details in every if _full_key(details, given)[: len(first)] == first]
-        furthest = max(alternatives, key=lambda details: len(_full_key(details, given)))
-        raise InputError(_message(furthest, alternatives, given), _full_key(furthest, given)) from error
+    config = Config.checked(given, {"base": base, "hooks": hooks, "stored": stored})
     config.hooks.extend(hooks)
     return config
-
-
-def _full_key(details: ErrorDetails, given: Any) -> Key:
-    cause = details.get("ctx", {}).get("error")
-    return _given_key(details["loc"], given) + (cause.key if isinstance(cause, InputError) else ())
-
-
-def _message(details: ErrorDetails, alternatives: list[ErrorDetails], given: Any) -> str:
-    if (cause := details.get("ctx", {}).get("error")) is not None:
-        return cause.message if isinstance(cause, InputError) else str(cause)
-    if details["type"] == "missing":
-        return f"The key '{details['loc'][-1]}' is missing."
-    if details["type"] in ("model_type", "dict_type"):
-        return f"Expected keys with values here, not {details['input']!r:.80}."
-    key = _full_key(details, given)
-    wanted = details["msg"].replace("Input", "The value", 1).partition(", unable to parse")[0]
-    for other in alternatives:  # the words that a union takes besides a number
-        if other != details and other["type"] == "literal_error" and _full_key(other, given) == key:
-            wanted += f" or {other['ctx']['expected']}"
-    return f"{wanted}, not {details['input']!r:.80}."
-
-
-def _given_key(location: Key, given: Any) -> Key:
-    """The location without the steps that pydantic adds for unions and shorthands."""
-    key: list[str | int] = []
-    for step in location:
-        if (isinstance(given, Mapping) and step in given) or (isinstance(given, list) and step in range(len(given))):
-            key.append(step)
-            given = given[step]  # type: ignore[index]
-    return tuple(key)

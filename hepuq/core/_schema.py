@@ -1,12 +1,14 @@
 """What all parts of the config share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic_core import ErrorDetails
 
-from hepuq.core._errors import InputError, suggest
+from hepuq.core._errors import InputError, Key, suggest
 
 
 class Strict(BaseModel):
@@ -18,6 +20,19 @@ class Strict(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
+
+    @classmethod
+    def checked(cls, given: object, context: object = None) -> Self:
+        """The section that `given` describes, or an `InputError` with the key of its first mistake."""
+        try:
+            return cls.model_validate(given, context=context)
+        except ValidationError as error:
+            # Of a union's alternatives, the one that got furthest is what the user meant.
+            every = error.errors()
+            first = _full_key(every[0], given)
+            alternatives = [details for details in every if _full_key(details, given)[: len(first)] == first]
+            furthest = max(alternatives, key=lambda details: len(_full_key(details, given)))
+            raise InputError(_message(furthest, alternatives, given), _full_key(furthest, given)) from error
 
     @model_validator(mode="before")
     @classmethod
@@ -57,3 +72,33 @@ def listed(given: Any) -> Any:
 
 
 Names = Annotated[list[str], BeforeValidator(listed)]
+
+
+def _full_key(details: ErrorDetails, given: Any) -> Key:
+    cause = details.get("ctx", {}).get("error")
+    return _given_key(details["loc"], given) + (cause.key if isinstance(cause, InputError) else ())
+
+
+def _message(details: ErrorDetails, alternatives: list[ErrorDetails], given: Any) -> str:
+    if (cause := details.get("ctx", {}).get("error")) is not None:
+        return cause.message if isinstance(cause, InputError) else str(cause)
+    if details["type"] == "missing":
+        return f"The key '{details['loc'][-1]}' is missing."
+    if details["type"] in ("model_type", "dict_type"):
+        return f"Expected keys with values here, not {details['input']!r:.80}."
+    key = _full_key(details, given)
+    wanted = details["msg"].replace("Input", "The value", 1).partition(", unable to parse")[0]
+    for other in alternatives:  # the words that a union takes besides a number
+        if other != details and other["type"] == "literal_error" and _full_key(other, given) == key:
+            wanted += f" or {other['ctx']['expected']}"
+    return f"{wanted}, not {details['input']!r:.80}."
+
+
+def _given_key(location: Key, given: Any) -> Key:
+    """The location without the steps that pydantic adds for unions and shorthands."""
+    key: list[str | int] = []
+    for step in location:
+        if (isinstance(given, Mapping) and step in given) or (isinstance(given, list) and step in range(len(given))):
+            key.append(step)
+            given = given[step]  # type: ignore[index]
+    return tuple(key)

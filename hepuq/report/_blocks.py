@@ -1,5 +1,6 @@
 """What a report is made of. All text is plain: the page escapes it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -50,7 +51,7 @@ class Section:
 
 
 def cell(value: object) -> str:
-    if value is None:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
         return "–"
     if isinstance(value, bool):
         return "yes" if value else "no"

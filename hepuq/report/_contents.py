@@ -1,8 +1,5 @@
 """The sections of a run's report, in order."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from hepuq.report import (
     _answer,
     _bayes,
@@ -12,22 +9,21 @@ from hepuq.report import (
     _distributions,
     _intervals,
     _model_card,
-    _model_uncertainty as _spread,
+    _model_uncertainty,
     _networks,
     _symmetry,
     _uncertainty,
 )
 from hepuq.report._blocks import Grid, Section, Text
+from hepuq.results import RunRecord
 
 
-def title(results: Mapping[str, Any]) -> str:
-    inference = results["config"]["inference"]
-    return results["config"]["title"] or (
-        f"Intervals on {', '.join(inference['parameters'])}" if inference else "Events"
-    )
+def title(results: RunRecord) -> str:
+    inference = results.config.inference
+    return results.config.title or (f"Intervals on {', '.join(inference.parameters)}" if inference else "Events")
 
 
-def sections(results: Mapping[str, Any]) -> list[Section]:
+def sections(results: RunRecord) -> list[Section]:
     makers = (
         _answer.section,
         _intervals.section,
@@ -39,7 +35,7 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
         _symmetry.section,
         _networks.section,
         _uncertainty.section,
-        _spread.section,
+        _model_uncertainty.section,
         _model_card.section,
         _bayes_counts.working_point_section,
         _bayes_counts.section,
@@ -50,8 +46,6 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
     return [section for make in makers if (section := make(results)) is not None and section.blocks]
 
 
-def _provenance(results: Mapping[str, Any]) -> Section:
-    note = Text(f"The seed is {results['seed']}. results.json holds every number shown here, and the resolved config.")
-    return Section(
-        "Provenance", [note, Grid("Versions.", list(results["versions"]), [[*results["versions"].values()]])]
-    )
+def _provenance(results: RunRecord) -> Section:
+    note = Text(f"The seed is {results.seed}. results.json holds every number shown here, and the resolved config.")
+    return Section("Provenance", [note, Grid("Versions.", list(results.versions), [[*results.versions.values()]])])

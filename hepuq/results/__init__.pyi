@@ -38,6 +38,7 @@ from ._inference import (
 from ._likelihood import CouplingRecord as CouplingRecord, LikelihoodRecord as LikelihoodRecord
 from ._networks import CompareRecord as CompareRecord, NetworkRecord as NetworkRecord
 from ._run import RunRecord as RunRecord
+from ._settings import Settings as Settings
 from ._stored import FORMAT_VERSION as FORMAT_VERSION, read_results as read_results, stored_results as stored_results
 from ._uncertainty import (
     InputRelevance as InputRelevance,
@@ -53,7 +54,6 @@ from ._verdict import (
     Labels as Labels,
     failed_answers as failed_answers,
     failures_of as failures_of,
-    judge as judge,
     judged as judged,
     require_valid as require_valid,
 )

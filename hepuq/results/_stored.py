@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hepuq.core import InputError, check_version, from_json, read_json
+from hepuq.core import InputError, check_version, from_json, jsonable, read_json
 from hepuq.frequentist import POOR_FIT
+from hepuq.results._inference import DiagnosticsRecord, IntervalRecord
 from hepuq.results._run import RunRecord
-from hepuq.results._verdict import failure, judge
+from hepuq.results._verdict import Failure, judged
 
 FORMAT_VERSION = 2
 
@@ -29,23 +30,22 @@ def stored_results(folder: str | os.PathLike[str]) -> dict[str, Any]:
 
 def _from_format_1(results: dict[str, Any]) -> dict[str, Any]:
     """Format 1 has no verdict. It follows from the checks that the run recorded."""
-    failures = []
-    again = "Run the analysis again to see what to do."
-    for interval in (i for i in results["intervals"] if i["method"] == "feldman_cousins"):
-        subject = f"The {interval['terms']} interval on {interval['parameter']} from '{interval['observable']}'"
-        if interval["coverage_passed"] is False:
-            failures.append(failure("coverage", f"{subject} FAILED its coverage check. {again}", interval))
-        elif not interval["valid"]:
-            failures.append(failure("fit", f"{subject} is not valid. {again}", interval))
-    for fit in results["diagnostics"]:
-        if (test := fit["goodness_of_fit"]) and test["p_value"] < POOR_FIT:
-            message = f"The model from '{fit['observable']}' does not describe the {fit['data']} data. {again}"
-            failures.append(failure("goodness_of_fit", message, fit))
-    judge(results["intervals"], failures)
+    failures, again = [], "Run the analysis again to see what to do."
+    intervals = from_json(list[IntervalRecord], results["intervals"])
+    for interval in (interval for interval in intervals if interval.method == "feldman_cousins"):
+        subject = f"The {interval.terms} interval on {interval.parameter} from '{interval.observable}'"
+        if interval.coverage_passed is False:
+            failures.append(Failure.of(interval, "coverage", f"{subject} FAILED its coverage check. {again}"))
+        elif not interval.valid:
+            failures.append(Failure.of(interval, "fit", f"{subject} is not valid. {again}"))
+    for fit in from_json(list[DiagnosticsRecord], results["diagnostics"]):
+        if fit.goodness_of_fit and fit.goodness_of_fit.p_value < POOR_FIT:
+            message = f"The model from '{fit.observable}' does not describe the {fit.data} data. {again}"
+            failures.append(Failure.of(fit, "goodness_of_fit", message))
+    for row, interval in zip(results["intervals"], judged(intervals, failures), strict=True):
+        row["valid"] = interval.valid
     for row in results["symmetry"]["selection"] if results["symmetry"] else ():
         row |= {"observable": None, "negated": []}
     for sample in results["events"]["samples"].values():
         sample |= {"magnitudes": {}, "repeats_dropped": 0}
-    for test in results["asymmetries"]:
-        test |= {"expected": 0.0, "uncertainty": 0.0}
-    return results | {"failures": failures, "valid": not any(each["decisive"] for each in failures)}
+    return results | {"failures": jsonable(failures), "valid": not any(each.decisive for each in failures)}

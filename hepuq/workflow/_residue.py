@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hepuq.config import Config
-from hepuq.core import LOCK, MANIFEST, PARTIAL, Manifest, InputError, digest, read_json, remove
+from hepuq.core import LOCK, MANIFEST, PARTIAL, InputError, Manifest, digest, read_json, remove
 from hepuq.events import blind_regions
 from hepuq.workflow._cache import ENTRY, USED, Cache
 

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from hepuq.core import from_json
 from hepuq.report import Plot, named_plots, sections, summary
 from hepuq.results import RunRecord, stored_results
+from hepuq.templates import Distribution
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Results:
     @cached_property
     def histograms(self) -> dict[tuple[str, str], hist.Hist]:
         """By (observable or input, region). The first axis has each process and, where it may be seen, `data`."""
-        return {(stored["name"], stored["region"]): _histogram(stored) for stored in self.data["distributions"]}
+        return {(stored.name, stored.region): _histogram(stored) for stored in self.record.distributions}
 
     @cached_property
     def figures(self) -> Mapping[str, Figure]:
@@ -83,13 +84,13 @@ class _Figures(Mapping[str, Figure]):
         return f"Figures({', '.join(self)})"
 
 
-def _histogram(stored: Mapping[str, Any]) -> hist.Hist:
-    rows = {process: (yields, stored["variances"][process]) for process, yields in stored["processes"].items()}
-    if stored["observed"] is not None:
-        rows["data" if "data" not in rows else "collision data"] = stored["observed"], stored["observed"]
+def _histogram(stored: Distribution) -> hist.Hist:
+    rows = {process: (yields, stored.variances[process]) for process, yields in stored.processes.items()}
+    if stored.observed is not None:
+        rows["data" if "data" not in rows else "collision data"] = stored.observed, stored.observed
     histogram = hist.Hist(
         hist.axis.StrCategory(list(rows), name="process"),
-        hist.axis.Variable(stored["edges"], name="value", label=stored["label"], flow=False),
+        hist.axis.Variable(stored.edges, name="value", label=stored.label, flow=False),
         storage=hist.storage.Weight(),
     )
     if rows:

@@ -6,18 +6,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from hepuq._version import __version__
-from hepuq.config import Config, ConfigSource, opened_config
-from hepuq.core import from_json, write_json
+from hepuq.config import ConfigSource, opened_config
+from hepuq.core import claimed, published, write_json
 from hepuq.events import blind_regions
 from hepuq.report import sections, title, write_page
-from hepuq.results import RunRecord
 from hepuq.workflow._cluster import opened_executor
-from hepuq.workflow._folder import claimed, published
 from hepuq.workflow._inputs import Inputs
 from hepuq.workflow._residue import note_view, without_residue
+from hepuq.workflow._results import Results
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Scorer
 
@@ -45,7 +43,7 @@ def opened_run(
             yield Run(analysis, folder, executor, unblind)
 
 
-def publish(run: Run, results: Mapping[str, Any], scorers: Mapping[str, Scorer], *, report: bool) -> None:
+def publish(run: Run, results: Results, scorers: Mapping[str, Scorer], *, report: bool) -> None:
     with published(run.folder, "run") as staging:
         for scorer in scorers.values():
             scorer.store(staging)
@@ -54,16 +52,13 @@ def publish(run: Run, results: Mapping[str, Any], scorers: Mapping[str, Scorer],
             (staging / hook.stored_path).write_bytes(hook.source)
         read = {name: state for (kind, name), state in sorted(run.cache.states.items()) if kind == "file" and state}
         Inputs.found(run.config, run.folder, read).store(staging)
-        write_json(staging / "results.json", results)
-        record = from_json(RunRecord, results)
+        write_json(staging / "results.json", results.data)
         if report:
-            write_page(staging / "report.html", title(record), sections(record), run.executor)
+            write_page(staging / "report.html", title(results.record), sections(results.record), run.executor)
 
 
 LIBRARIES = ("awkward", "iminuit", "numba", "numpy", "scikit-learn", "scipy", "torch", "uproot")
 
 
-def provenance(config: Config) -> dict[str, Any]:
-    """What it takes to repeat a result."""
-    versions = {"hepuq": __version__, "python": platform.python_version(), **{n: version(n) for n in LIBRARIES}}
-    return {"seed": config.seed, "versions": versions, "config": config}
+def versions() -> dict[str, str]:
+    return {"hepuq": __version__, "python": platform.python_version(), **{name: version(name) for name in LIBRARIES}}

@@ -17,7 +17,6 @@ from hepuq.workflow._stored_hooks import check_backbone
 from hepuq.workflow._training.trained import Trained
 from hepuq.workflow._uncertainty.stored import Chain
 
-
 _PARTS: dict[str, Any] = {"networks": Trained, "chain": Chain, "spread": Spread}
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from hepuq import HepuqWarning, InputError
+from hepuq.core import claimed, published
 from hepuq.core._errors import warn
 from hepuq.core._parallel import Pool, Serial
 from hepuq.core._table import Table, TableWriter
 from hepuq.workflow._cache import Cache, Resumable
-from hepuq.core import claimed, published
 
 
 def publish(folder, files, fail=False):
