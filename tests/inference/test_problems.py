@@ -111,8 +111,8 @@ def test_halving_the_interference_in_the_generator_fails_the_verdict(net):
 
 def test_reported_segments_agree_with_the_test_at_the_true_value(net):
     outcome = agreement(halved_interference(net.channels)[0], 0.04, experiments=5, precision=0.1, toys=1000)
-    assert outcome.compared == 10
-    assert outcome.beyond_errors == 0
+    assert outcome["compared"] == 10
+    assert outcome["beyond_errors"] == 0
 
 
 @pytest.mark.parametrize("fluctuate", [False, True])
