@@ -49,6 +49,11 @@ class Parametrisation:
         return [monomial_name(term) for term in self.terms]
 
     @property
+    def descriptions(self) -> list[str]:
+        """As a sentence calls them."""
+        return [" × ".join(term) or "Standard Model" for term in self.terms]
+
+    @property
     def signs(self) -> NDArray[np.float64]:
         """What CP does to each factor."""
         signs = self.factors(dict.fromkeys(self.parameters, 1.0) | dict.fromkeys(self.odd, -1.0))

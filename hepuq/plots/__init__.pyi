@@ -15,7 +15,7 @@ from ._diagnostics import (
     nuisance_pulls as nuisance_pulls,
     wilks_scan as wilks_scan,
 )
-from ._distributions import distributions as distributions
+from ._distributions import distributions as distributions, templates as templates
 from ._intervals import (
     confidence_belt as confidence_belt,
     confidence_regions as confidence_regions,

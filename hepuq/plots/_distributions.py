@@ -2,24 +2,28 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from itertools import cycle
 
+import mplhep
 import numpy as np
+from hist.intervals import poisson_interval
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike, NDArray
-from scipy.stats import chi2
 
+from hepuq.frequentist import Channel
 from hepuq.plots._style import COLOURS, GREY, RED, plain, ratio_canvas, styled
-from hepuq.templates import StackedHistogram
+from hepuq.templates import Axis, Floats, StackedHistogram
 
-_BAND: dict[str, Any] = {"fill": True, "facecolor": "none", "edgecolor": "0.25", "hatch": "////", "linewidth": 0}
+POWERS = {1: "interference", 2: "quadratic"}
+_histplot = partial(mplhep.histplot, flow="none")
+_band = partial(_histplot, histtype="band", facecolor="none", edgecolor="0.25", hatch="////", linewidth=0, alpha=1)
+_points = partial(_histplot, histtype="errorbar", color="black", marker="o", markersize=3.5)
 
 
 @styled
 def distributions(histograms: Sequence[StackedHistogram], title: str = "") -> Figure:
     """One panel per histogram, each above the ratio of data and of the uncertainty band to the prediction."""
-    histograms = [StackedHistogram(**h) if isinstance(h, dict) else h for h in histograms]
     columns = 2 if len(histograms) == 4 else min(len(histograms), 3)
     rows = math.ceil(len(histograms) / columns)
     width, height = (6.4, 5.2) if len(histograms) == 1 else (4.2, 3.7)
@@ -51,27 +55,23 @@ def distributions(histograms: Sequence[StackedHistogram], title: str = "") -> Fi
 
 
 def _distribution(histogram: StackedHistogram, main: Axes, ratio: Axes | None = None) -> None:
-    edges = np.array(histogram.edges)
+    edges, observed, band = histogram.edges, histogram.observed, np.array([histogram.error_down, histogram.error_up])
     total = _stack(main, edges, histogram.processes)
-    low, high = total - histogram.error_down, total + histogram.error_up
-    centres, top = (edges[1:] + edges[:-1]) / 2, high.max()
+    top, scale = (total + band[1]).max(), np.where(total > 0, total, np.nan)
     if ratio is not None:
-        scale = np.where(total > 0, total, np.nan)
-        main.stairs(high, edges, baseline=low, label="Uncertainty", **_BAND)
-        ratio.stairs(np.nan_to_num(high / scale, nan=1), edges, baseline=np.nan_to_num(low / scale, nan=1), **_BAND)
+        _band(total, edges, yerr=band, ax=main, label="Uncertainty")
+        _band(np.ones(len(total)), edges, yerr=np.nan_to_num(band / scale), ax=ratio)
         ratio.axhline(1, color=GREY, linewidth=1)
-        ratio.set_ylabel("Ratio" if histogram.observed is None else "Data / MC", loc="center", fontsize=12)
-        reach = 1.5 * np.nan_to_num(np.maximum(high - total, total - low) / scale)
-    if histogram.observed is not None:
-        observed = np.array(histogram.observed)
-        errors = _poisson_errors(observed)
-        main.errorbar(centres, observed, errors, fmt="ko", markersize=3.5, linewidth=1, label="Data")
+        ratio.set_ylabel("Ratio" if observed is None else "Data / MC", loc="center", fontsize=12)
+    reach = 1.5 * band.max(axis=0)
+    if observed is not None:
+        errors = _data(main, edges, observed)
         top = max(top, (observed + errors[1]).max())
+        reach = np.maximum(reach, 1.2 * (np.abs(observed - total) + errors[1]))
         if ratio is not None:
-            ratio.errorbar(centres, observed / scale, errors / scale, fmt="ko", markersize=3.5, linewidth=1)
-            reach = np.maximum(reach, 1.2 * np.nan_to_num((np.abs(observed - total) + errors[1]) / scale))
+            _points(observed / scale, edges, yerr=errors / scale, ax=ratio)
     if ratio is not None:
-        limit = np.clip(np.quantile(reach, 0.9), 1e-3, 2)
+        limit = np.clip(np.quantile(np.nan_to_num(reach / scale), 0.9), 1e-3, 2)
         ratio.set_ylim(max(1 - limit, 0), 1 + limit)
     if histogram.blind:
         main.text(0.15, 1.02, "Data blinded", transform=main.transAxes, va="bottom", fontsize=11)
@@ -79,38 +79,28 @@ def _distribution(histogram: StackedHistogram, main: Axes, ratio: Axes | None = 
 
 
 @styled
-def templates(
-    label: str,
-    edges: Sequence[float],
-    extra: Sequence[str],
-    processes: Mapping[str, ArrayLike],
-    terms: Mapping[str, tuple[ArrayLike, ArrayLike]],
-    observed: ArrayLike | None,
-    title: str,
-) -> Figure:
+def templates(channel: Channel, axis: Axis, parameters: Sequence[str], title: str) -> Figure:
     """The bins of a fit at equal width. Below, each EFT term and its error as a fraction of the Standard Model."""
     figure, main, ratio = ratio_canvas()
-    steps = np.arange(len(edges) + len(extra), dtype=float)
-    centres = steps[:-1] + 0.5
-    total = _stack(main, steps, processes)
-    top = total.max()
-    if observed is not None:
-        counts = np.asarray(observed)
-        main.errorbar(centres, counts, _poisson_errors(counts), fmt="ko", linewidth=1, label="Data")
-        top = max(top, counts.max())
-    scale = np.where(total > 0, total, np.nan)
-    for n, (name, (yields, errors)) in enumerate(terms.items()):
-        look: dict[str, Any] = {"color": (RED, "black", *COLOURS[4:])[n % 8], "linestyle": ("-", "--")[n % 2]}
-        ratio.stairs(yields / scale, steps, baseline=None, linewidth=1.6, **look)
-        ratio.errorbar(centres, yields / scale, errors / scale, fmt="none", color=look["color"], linewidth=1)
-        main.plot([], [], label=plain(name), **look)
+    steps = np.arange(len(channel.signs) + 1.0)
+    total = _stack(main, steps, {template.name: template.yields for template in channel.nominal_templates})
+    top, scale = total.max(), np.where(total > 0, total, np.nan)
+    if channel.observed is not None:
+        _data(main, steps, channel.observed)
+        top = max(top, channel.observed.max())
+    terms = sorted((k, name, power) for name in parameters for power, k in channel.parametrisation.powers(name).items())
+    for n, (k, name, power) in enumerate(terms):
+        colour, dashes = (RED, "black", *COLOURS[4:])[n % 8], ("-", "--")[n % 2]
+        share, error = channel.yields[:, k] / scale, np.sqrt(channel.covariance[:, k, k]) / scale
+        _histplot(share, steps, yerr=error, ax=ratio, edges=False, color=colour, linestyle=dashes, linewidth=1.6)
+        main.plot([], [], label=plain(f"{name}, {POWERS[power]}"), color=colour, linestyle=dashes)
     ratio.axhline(0, color=GREY, linewidth=1)
-    ticks = list(range(1, len(edges) - 1, math.ceil(len(edges) / 20)))
-    labels = [f"{edges[tick]:.3g}".replace("-", "−") for tick in ticks]
-    ratio.set_xticks([*ticks, *centres[len(edges) - 1 :]], [*labels, *extra], rotation=60, ha="right", fontsize=10)
-    ratio.tick_params(axis="x", which="minor", bottom=False, top=False)
-    main.tick_params(axis="x", which="minor", bottom=False, top=False)
-    ratio.set(xlim=(0, steps[-1]), xlabel=plain(label))
+    ticks = list(range(1, len(axis.edges) - 1, math.ceil(len(axis.edges) / 20)))
+    labels = [*(f"{axis.edges[tick]:.3g}".replace("-", "−") for tick in ticks), *axis.extra]
+    ratio.set_xticks([*ticks, *steps[len(axis.edges) :] - 0.5], labels, rotation=60, ha="right", fontsize=10)
+    for panel in main, ratio:
+        panel.tick_params(axis="x", which="minor", bottom=False, top=False)
+    ratio.set(xlim=(0, steps[-1]), xlabel=plain(axis.label))
     ratio.set_ylabel("Term / SM", loc="center", fontsize=12)
     main.set(ylim=(0, 1.5 * top), ylabel="Events / bin")
     main.set_title(plain(title), loc="right")
@@ -118,17 +108,16 @@ def templates(
     return figure
 
 
-def _stack(axes: Axes, edges: NDArray[np.float64], processes: Mapping[str, ArrayLike]) -> NDArray[np.float64]:
-    """The first process goes on top, and keeps the first colour."""
-    total = np.zeros(len(edges) - 1)
-    for n, (name, yields) in reversed(list(enumerate(processes.items()))):
-        colour = COLOURS[n % len(COLOURS)]
-        below, total = total, total + np.asarray(yields)
-        axes.stairs(total, edges, baseline=below, fill=True, color=colour, label=plain(name))
-    return total
+def _stack(axes: Axes, edges: Floats, processes: Mapping[str, Floats]) -> Floats:
+    """Gives the total. The first process goes on top, and keeps the first colour."""
+    if layers := list(zip(processes.values(), map(plain, processes), cycle(COLOURS))):
+        yields, labels, colours = map(list, zip(*reversed(layers), strict=True))
+        _histplot(yields, edges, stack=True, histtype="fill", label=labels, color=colours, ax=axes)
+    return sum(processes.values(), np.zeros(len(edges) - 1))
 
 
-def _poisson_errors(counts: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Distances to the ends of the central 68.27% interval (Garwood, Biometrika 28 (1936) 437)."""
-    low = np.nan_to_num(chi2.ppf(0.158655, 2 * counts) / 2)
-    return np.array([counts - low, chi2.isf(0.158655, 2 * counts + 2) / 2 - counts])
+def _data(axes: Axes, edges: Floats, counts: Floats) -> Floats:
+    """Gives the distances to the ends of each central 68.27% interval (Garwood, Biometrika 28 (1936) 437)."""
+    errors = np.abs(poisson_interval(counts) - counts)
+    _points(counts, edges, yerr=errors, ax=axes, label="Data")
+    return errors

@@ -5,14 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from hepuq.frequentist import Channel
-from hepuq.plots import _distributions as plots
+from hepuq.frequentist import Channel, Template
+from hepuq.plots import distributions, templates
 from hepuq.report._blocks import Block, Grid, Plot, Section, Text
 from hepuq.results import RunRecord
-from hepuq.templates import Axis
 
 PANELS = 9
-POWERS = {1: "interference", 2: "quadratic"}
 
 
 def templates_section(results: RunRecord) -> Section | None:
@@ -20,7 +18,12 @@ def templates_section(results: RunRecord) -> Section | None:
     if not fits or inference is None:
         return None
     blocks: list[Block] = [
-        _template_plot(fit.observable, channel, axis, inference.parameters, _title(results, channel.name))
+        Plot(
+            f"templates {fit.observable} {channel.name}",
+            f"The bins of the fit to {fit.observable}, with each term at a coefficient of 1."
+            + " The templates are symmetrised." * channel.symmetrised,
+            partial(templates, channel, axis, inference.parameters, _title(results, channel.name)),
+        )
         for fit in fits
         for channel, axis in zip(fit.channels, fit.axes, strict=True)
     ]
@@ -36,7 +39,7 @@ def distributions_section(results: RunRecord) -> Section:
         Plot(
             f"distribution {name} {region}",
             f"{name}, in the region '{region}'.",
-            partial(plots.distributions, histograms[start : start + PANELS], _title(results, region)),
+            partial(distributions, histograms[start : start + PANELS], _title(results, region)),
         )
         for (region, name), histograms in groups.items()
         for start in range(0, len(histograms), PANELS)
@@ -53,28 +56,11 @@ def _title(results: RunRecord, region: str) -> str:
     return f"{region}, {luminosity:g} fb⁻¹" if luminosity else region
 
 
-def _template_plot(observable: str, channel: Channel, axis: Axis, parameters: list[str], title: str) -> Plot:
-    form = channel.parametrisation
-    places = sorted((k, name, power) for name in parameters for power, k in form.powers(name).items())
-    terms = {
-        f"{name}, {POWERS[power]}": (channel.yields[:, k], np.sqrt(channel.covariance[:, k, k]))
-        for k, name, power in places
-    }
-    processes = {template.name: template.yields for template in channel.nominal_templates}
-    symmetrised = " The templates are symmetrised." if channel.symmetrised else ""
-    return Plot(
-        f"templates {observable} {channel.name}",
-        f"The bins of the fit to {observable}, with each term at a coefficient of 1.{symmetrised}",
-        partial(plots.templates, axis.label, axis.edges, axis.extra, processes, terms, channel.observed, title),
-    )
-
-
 def _yields(channel: Channel) -> Grid:
     standard = channel.nominal_templates
     names = list(dict.fromkeys(name for t in standard for name in (*t.normalizations, *t.shapes)))
 
-    def effect(name: str, index: int) -> str | None:
-        template = standard[index]
+    def effect(name: str, template: Template) -> str | None:
         total = template.yields.sum()
         if total == 0 or not (name in template.shapes or name in template.normalizations):
             return None
@@ -87,6 +73,6 @@ def _yields(channel: Channel) -> Grid:
         ["", *(template.name for template in standard)],
         [
             ["Events", *(float(template.yields.sum()) for template in standard)],
-            *([name, *(effect(name, index) for index in range(len(standard)))] for name in names),
+            *([name, *(effect(name, template) for template in standard)] for name in names),
         ],
     )

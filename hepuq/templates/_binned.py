@@ -8,6 +8,8 @@ from hepuq.core import from_json
 from hepuq.frequentist import Channel, Granularity
 from hepuq.templates._binning import Floats
 
+Parity = Literal["odd", "even", "none"]
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -25,7 +27,7 @@ class FitTemplates:
     """One fit: a channel per region, for one observable. results.json holds these under `templates`."""
 
     observable: str
-    parity: Literal["odd", "even", "none"]
+    parity: Parity
     channels: tuple[Channel, ...]
     axes: tuple[Axis, ...]
     halves: tuple[tuple[Channel, ...], ...] = ()

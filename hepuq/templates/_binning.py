@@ -1,14 +1,21 @@
 """Bins for an observable. An odd one is binned in its absolute value and then split by sign."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from hepuq.core import effective_size
 
 ZERO, GATED = "zero", "gated"
 LEFT_OUT = -1
 MIN_EFFECTIVE_EVENTS = 10
 Floats = NDArray[np.float64]
+Index = NDArray[np.signedinteger[Any]]
+Bins = int | Sequence[float]
+"""A number of bins, or their edges."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,11 @@ class Binning:
         bins = np.arange(self.size)
         return np.where(self.signs == 0, bins, self.intervals - 1 - bins)
 
+    @property
+    def zero(self) -> float:
+        """An odd value that is zero by symmetry comes out as rounding noise of either sign, up to this size."""
+        return 1e-10 * self.edges[1]
+
     def index(self, values: Floats, gated: NDArray[np.bool_] | None = None) -> NDArray[np.int64]:
         """Each value's bin. The outer bins are open. NaN, and an extra bin that is not there, give `LEFT_OUT`.
 
@@ -57,8 +69,7 @@ class Binning:
         if self.odd:
             half = self.intervals // 2
             index = np.where(values > 0, half + index, half - 1 - index)
-            # A value that is zero by symmetry comes out as rounding noise of either sign.
-            index[np.abs(values) <= 1e-10 * self.edges[1]] = self._extra_bin(ZERO)
+            index[binned <= self.zero] = self._extra_bin(ZERO)
         if gated is not None:
             index[gated] = self._extra_bin(GATED)
         index[np.isnan(values)] = LEFT_OUT
@@ -110,8 +121,8 @@ def display_edges(values: Floats, bins: int = 30) -> Floats:
 
 
 def well_populated(weights: Floats) -> bool:
-    """Whether the weights have a positive sum and enough effective events, (sum w)^2 / sum w^2, for a bin."""
-    return bool(weights.sum() > 0 and weights.sum() ** 2 >= MIN_EFFECTIVE_EVENTS * np.sum(weights**2) * (1 - 1e-9))
+    """Whether the weights have a positive sum and enough effective events for a bin."""
+    return bool(weights.sum() > 0 and effective_size(weights) >= MIN_EFFECTIVE_EVENTS * (1 - 1e-9))
 
 
 def _gap_near(level: float, below: Floats, distinct: Floats) -> float:

@@ -1,62 +1,48 @@
 """Envelope systematics as the nuisances of one fit."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
-from hepuq.core import Table
-from hepuq.events import EventSample, SelectedEvents
+from hepuq.events import EventSample, Variation
 from hepuq.frequentist import extreme_components, principal_components
-from hepuq.parameters import Monomial
+from hepuq.parameters import Parametrisation
 from hepuq.templates._binning import LEFT_OUT, Floats
-from hepuq.templates._filling import Locate, Weigh, all_terms
+from hepuq.templates._filling import Histograms, weight_terms
+
+_Terms = dict[tuple[str, bool], csr_array]
+"""By each term's label and whether it is nominal, its weights as a matrix (bins of all histograms, events)."""
 
 
-class _Extended(Table):
-    """A table with further columns."""
-
-    def __init__(self, table: Table, more: Mapping[str, Floats]) -> None:
-        super().__init__(table.folder)
-        self._more = more
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._more[name] if name in self._more else super().__getitem__(name)
-
-
-def with_components(
-    events: SelectedEvents, regions: Sequence[tuple[Locate, int]], weigh: Weigh = all_terms
-) -> SelectedEvents:
-    """The events as one fit sees them. `regions` has the locator and the number of bins of each of its regions.
+def envelope_factors(
+    simulation: Sequence[EventSample], histograms: Histograms, *, at_nominal: bool = False
+) -> dict[str, dict[Variation, Floats]]:
+    """By sample, the factors on its weights that stand for its envelopes in a fit to these histograms.
 
     An envelope `pdf` becomes the weight systematics `pdf`, `pdf #2` and so on. Samples with the same members share
     them member by member. Other sets of members under one nuisance share them in order of size.
     """
     groups: dict[tuple[str, str, int, int], list[EventSample]] = defaultdict(list)
-    for sample in events.simulation:
+    for sample in simulation:
         for name, rule in sample.envelopes.items():
             groups[name, rule, sample.pdf_sets[name], sample.nominal[f"factors/{name}"].shape[1]].append(sample)
-    if not groups:
-        return events
-    binned = {sample.name: _binned(sample, regions, weigh) for sample in events.simulation}
+    binned = {sample.name: _binned(sample, histograms, at_nominal) for sample in simulation if groups}
     errors = _errors(list(binned.values()))
-    added: dict[str, dict[str, tuple[Floats, Floats]]] = defaultdict(dict)
+    factors: dict[str, dict[Variation, Floats]] = {sample.name: {} for sample in simulation}
     for (name, combine, *_), samples in groups.items():
         members = {sample.name: sample.nominal[f"factors/{name}"] - 1 for sample in samples}
         changes = [(term, matrix @ members[each]) for each in members for term, matrix in binned[each].items()]
         components = extreme_components if combine == "envelope" else principal_components
         up, down = components(np.concatenate([change / errors[term][:, None] for term, change in changes]))
-        standard = [change for term, change in changes if not term and change.any()]
+        standard = [change for (_, nominal), change in changes if nominal and change.any()]
         up, down = _oriented(up, down, np.concatenate(standard or [change for _, change in changes]))
         for sample_name, deviations in members.items():
             for place, sides in enumerate(zip(1 + up.T @ deviations.T, 1 + down.T @ deviations.T, strict=True)):
-                added[sample_name][f"{name} #{place + 1}" if place else name] = sides
-    varied = {name: _reweighted(events.samples[name], factors) for name, factors in added.items()}
-    return replace(events, samples={**events.samples, **varied})
+                nuisance = f"{name} #{place + 1}" if place else name
+                factors[sample_name][nuisance, "up"], factors[sample_name][nuisance, "down"] = sides
+    return factors
 
 
 def _oriented(up: Floats, down: Floats, changes: Floats) -> tuple[Floats, Floats]:
@@ -69,29 +55,21 @@ def _oriented(up: Floats, down: Floats, changes: Floats) -> tuple[Floats, Floats
     return np.where(sign >= 0, up, down), np.where(sign >= 0, down, up)
 
 
-def _binned(sample: EventSample, regions: Sequence[tuple[Locate, int]], weigh: Weigh) -> dict[Monomial, csr_array]:
-    """For each term, the weights as a matrix (bins of all regions, events)."""
+def _binned(sample: EventSample, histograms: Histograms, at_nominal: bool) -> _Terms:
     blocks = []
-    for locate, bins in regions:
-        index = locate(sample, None)
+    for locate, bins in histograms:
+        index = locate(sample.name, None)
         kept = np.flatnonzero(index != LEFT_OUT)
         blocks.append(csr_array((np.ones(len(kept)), (index[kept], kept)), shape=(bins, len(index))))
-    inside = vstack(blocks)
-    terms = zip(sample.monomials, weigh(sample, sample.nominal).T, strict=False)
-    return {term: csr_array(inside.multiply(weights[None, :])) for term, weights in terms}
+    inside, form = vstack(blocks), Parametrisation() if at_nominal else sample.parametrisation
+    terms = zip(form.labels, form.nominal, weight_terms(sample, None, at_nominal).T, strict=True)
+    return {(label, nominal): csr_array(inside.multiply(weights[None, :])) for label, nominal, weights in terms}
 
 
-def _errors(binned: Sequence[Mapping[Monomial, csr_array]]) -> dict[Monomial, Floats]:
+def _errors(binned: Sequence[_Terms]) -> dict[tuple[str, bool], Floats]:
     """What a change of each term is negligible against: the data's error, or for an EFT term the simulation's."""
-    variances: dict[Monomial, Any] = defaultdict(float)
+    variances: dict[tuple[str, bool], Floats] = {}
     for terms in binned:
         for term, matrix in terms.items():
-            variances[term] += (matrix.power(2) if term else abs(matrix)).sum(axis=1)
+            variances[term] = variances.get(term, 0) + (abs(matrix) if term[1] else matrix.power(2)).sum(axis=1)
     return {term: np.sqrt(np.where(variance > 0, variance, 1.0)) for term, variance in variances.items()}
-
-
-def _reweighted(sample: EventSample, factors: Mapping[str, tuple[Floats, Floats]]) -> EventSample:
-    columns = {f"factor/{name}/up": up for name, (up, _) in factors.items()}
-    columns |= {f"factor/{name}/down": down for name, (_, down) in factors.items()}
-    nominal = _Extended(sample.nominal, columns)
-    return replace(sample, nominal=nominal, reweighted=(*sample.reweighted, *factors), envelopes={})

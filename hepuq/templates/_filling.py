@@ -1,69 +1,81 @@
 """Histograms of one sample's weights: nominal, their simulation covariance, and each systematic variation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.sparse import csc_array
 
-from hepuq.core import Table
 from hepuq.events import EventSample, Variation
-from hepuq.templates._binning import LEFT_OUT, Floats
+from hepuq.templates._binning import LEFT_OUT, Floats, Index
 
-Locate = Callable[[EventSample, Variation | None], NDArray[np.int64]]
-"""The bin of each event in one of a sample's tables."""
-Weigh = Callable[[EventSample, Table], Floats]
-"""The weights (events, monomials) to fill with."""
+Locate = Callable[[str, Variation | None], Index]
+"""The bin of each event in one table of the sample with this name."""
+Histograms = Sequence[tuple[Locate, int]]
+"""Each as the way to find an event's bin, and the number of bins."""
+Factors = Mapping[Variation, Floats]
+"""What variations multiply the weight of each nominal event by."""
 DIRECTIONS: tuple[Literal["up", "down"], ...] = ("up", "down")
-
-
-def all_terms(sample: EventSample, table: Table) -> Floats:
-    return table["terms"]
-
-
-def standard_model(sample: EventSample, table: Table) -> Floats:
-    return table["terms"][:, :1]
+ENTRIES = 2**22  # events times histograms that are summed at once
 
 
 @dataclass(frozen=True)
 class Filled:
-    """Arrays of shape (bins, monomials), with the monomials in the sample's order."""
+    """One sample's sums of weights (bins, terms)."""
 
     nominal: Floats
     covariance: Floats
-    """(bins, monomials, monomials)"""
-    varied: dict[str, tuple[Floats, Floats]]
+    """(bins, terms, terms)"""
+    varied: dict[str, Floats]
+    """(up and down, bins, terms), by systematic."""
 
 
-def histogram(index: NDArray[np.int64], weights: Floats, bins: int) -> Floats:
+def fill(sample: EventSample, histograms: Histograms, factors: Factors, *, at_nominal: bool = False) -> list[Filled]:
+    """All the histograms, with the variations of `factors` and of the shifted tables, in one pass over each table."""
+    starts = np.cumsum([0, *(bins for _, bins in histograms)])
+
+    def sums(variation: Variation | None, weights: Floats, scaled: Sequence[Floats] = ()) -> Floats:
+        index = np.empty((len(weights), len(histograms)), np.min_scalar_type(-starts[-1] - 1))
+        for k, (locate, _) in enumerate(histograms):
+            own = locate(sample.name, variation)
+            index[:, k] = np.where(own == LEFT_OUT, LEFT_OUT, own + starts[k])
+        return _sums(index, weights, starts[-1], scaled)
+
+    terms = weight_terms(sample, None, at_nominal)
+    nominal, *scaled = sums(None, terms, [*factors.values(), *terms.T])
+    covariance = np.stack(scaled[len(factors) :], axis=1)
+    one_way = dict(zip(factors, scaled, strict=False))
+    one_way |= {shift: sums(shift, weight_terms(sample, shift, at_nominal))[0] for shift in sample.shifted}
+    varied = {name: np.array([one_way[name, side] for side in DIRECTIONS]) for name, _ in one_way}
+    return [
+        Filled(nominal[start:stop], covariance[start:stop], {name: v[:, start:stop] for name, v in varied.items()})
+        for start, stop in pairwise(starts)
+    ]
+
+
+def weight_terms(sample: EventSample, variation: Variation | None, at_nominal: bool) -> Floats:
+    """(events, terms): every term of the weight, or as the only one its value at the nominal point."""
+    return sample.weight(None, variation)[:, None] if at_nominal else sample.tables[variation]["terms"]
+
+
+def weight_factors(sample: EventSample) -> dict[Variation, Floats]:
+    return {(name, side): sample.nominal[f"factor/{name}/{side}"] for name in sample.reweighted for side in DIRECTIONS}
+
+
+def histogram(index: Index, weights: Floats, bins: int) -> Floats:
     """Sums of each column of `weights` by bin."""
-    shifted = index - LEFT_OUT
-    return np.stack([np.bincount(shifted, column, bins + 1)[1:] for column in weights.T], axis=1).astype(float)
+    return _sums(index[:, None], weights, bins, ())[0]
 
 
-def fill(sample: EventSample, locate: Locate, bins: int, weigh: Weigh = all_terms) -> Filled:
-    index, terms = locate(sample, None), weigh(sample, sample.nominal)
-    nominal = histogram(index, terms, bins)
-    covariance = np.zeros((bins, terms.shape[1], terms.shape[1]))
-    for i, j in combinations_with_replacement(range(terms.shape[1]), 2):
-        covariance[:, i, j] = covariance[:, j, i] = histogram(index, terms[:, [i]] * terms[:, [j]], bins)[:, 0]
-    one_way = {
-        variation: histogram(moved, weights, bins)
-        for variation, _, moved, weights in varied_events(sample, locate, weigh, index)
-    }
-    varied = {name: (one_way[name, "up"], one_way[name, "down"]) for name, _ in one_way}
-    return Filled(nominal, covariance, varied)
-
-
-def varied_events(
-    sample: EventSample, locate: Locate, weigh: Weigh, nominal_index: NDArray[np.int64]
-) -> Iterator[tuple[Variation, Table, NDArray[np.int64], Floats]]:
-    """Each variation with its table, bins and weights."""
-    for name in sample.reweighted:
-        for direction in DIRECTIONS:
-            factor = sample.nominal[f"factor/{name}/{direction}"]
-            yield (name, direction), sample.nominal, nominal_index, weigh(sample, sample.nominal) * factor[:, None]
-    for variation, table in sample.shifted.items():
-        yield variation, table, locate(sample, variation), weigh(sample, table)
+def _sums(index: Index, weights: Floats, bins: int, factors: Sequence[Floats]) -> Floats:
+    """(1 + factors, bins, columns): `weights`, then them times each factor. An event is in each bin of its row."""
+    sums, step = np.zeros((1 + len(factors), bins + 1, weights.shape[1])), ENTRIES // index.shape[1]
+    for rows in (slice(start, start + step) for start in range(0, len(index), step)):
+        slots = index[rows] - LEFT_OUT
+        starts = np.arange(0, slots.size + 1, slots.shape[1], np.int32)
+        inside = csc_array((np.ones(slots.size), slots.ravel(), starts), shape=(bins + 1, len(slots)))
+        inside.check_format()
+        sums += [inside @ weights[rows], *(inside @ (weights[rows] * factor[rows, None]) for factor in factors)]
+    return sums[:, 1:]

@@ -3,7 +3,7 @@
 Without this, simulation noise poses as CP violation. With it applied blindly, a real asymmetry would be erased.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,14 @@ from scipy.sparse import csr_array, vstack
 from scipy.stats import chi2
 
 from hepuq.events import EventSample, Variation
-from hepuq.parameters import Monomial
-from hepuq.templates._binning import LEFT_OUT, Binning, Floats
-from hepuq.templates._filling import Filled, Locate, standard_model, varied_events
+from hepuq.templates._binning import LEFT_OUT, Binning, Floats, Index
+from hepuq.templates._filling import Factors, Filled, Locate
 
 FALSE_ALARM = 1e-3
 FELT = 0.3  # of the data's statistical error
 
-Values = Callable[[EventSample, Variation | None], Floats]
+Values = Callable[[Variation | None], Floats]
 """The observable for each event in one of a sample's tables."""
-
-
-def monomial_signs(monomials: Sequence[Monomial], parities: Mapping[str, str]) -> Floats:
-    """-1 for a monomial with an odd number of CP-odd coefficients, otherwise +1."""
-    return np.array([(-1.0) ** sum(parities.get(name) == "odd" for name in monomial) for monomial in monomials])
 
 
 def symmetry_p_value(yields: Floats, variance: Floats, binning: Binning, sign: float = 1.0) -> float:
@@ -39,7 +33,12 @@ def symmetry_p_value(yields: Floats, variance: Floats, binning: Binning, sign: f
 
 
 def asymmetric_systematics(
-    sample: EventSample, locate: Locate, values: Values, binning: Binning, other_events: Collection[str] = ()
+    sample: EventSample,
+    locate: Locate,
+    values: Values,
+    binning: Binning,
+    factors: Factors,
+    other_events: Collection[str],
 ) -> list[str]:
     """The systematics whose effect on the asymmetry of the Standard Model yield must not be averaged away.
 
@@ -49,24 +48,26 @@ def asymmetric_systematics(
     The systematics in `other_events` come from other trees or files, which are paired with the nominal ones by their
     hash. Where that leaves too much noise to rule out an effect that the data would feel, the effect is kept too.
     """
-    index, weights = locate(sample, None), standard_model(sample, sample.nominal)[:, 0]
+    index, weights = locate(sample.name, None), sample.weight()
     if not (inside := (index != LEFT_OUT) & (binning.signs[index] != 0)).any():
         return []
-    knots = np.quantile(np.abs(values(sample, None)[inside]), np.linspace(0, 1, 17))
-    nominal = _asymmetries(index, values(sample, None), weights, binning, knots)
-    # What the data's own fluctuations give each column, as a variance.
-    poisson = np.abs(
-        _asymmetries(index, values(sample, None), np.sqrt(np.abs(weights)), binning, knots).power(2).sum(0)
-    )
+    knots = np.quantile(np.abs(values(None)[inside]), np.linspace(0, 1, 17))
+    unweighted = _asymmetries(index, values(None), binning, knots)
+    nominal = unweighted * weights[:, None]
+    poisson = np.abs(weights) @ unweighted.power(2)  # the variance that the data's own fluctuations give each column
+    rounding = 1e-12 * nominal.power(2).sum(axis=0).max()
     p_values: dict[str, float] = {}
     unsure = set()
-    for variation, table, other_index, other_weights in varied_events(sample, locate, standard_model, index):
-        name, other_values = variation[0], values(sample, None if table is sample.nominal else variation)
-        varied = _asymmetries(other_index, other_values, other_weights[:, 0], binning, knots)
-        identity = "hash" if name in other_events else "entry"
-        change = _by_event(vstack([varied, -nominal]), np.concatenate([table[identity], sample.nominal[identity]]))
+    for variation in (*factors, *sample.shifted):
+        name = variation[0]
+        if variation in factors:
+            change = unweighted * (weights * (factors[variation] - 1))[:, None]
+        else:
+            moved = _asymmetries(locate(sample.name, variation), values(variation), binning, knots)
+            both = vstack([moved * sample.weight(None, variation)[:, None], -nominal])
+            identity = "hash" if name in other_events else "entry"
+            change = _by_event(both, np.concatenate([sample.shifted[variation][identity], sample.nominal[identity]]))
         total, covariance = change.sum(axis=0), (change.T @ change).toarray()
-        rounding = 1e-12 * nominal.power(2).sum(axis=0).max()
         for part in slice(binning.size), slice(binning.size, None):
             p_values[name] = min(p_values.get(name, 1.0), _p_value(total[part], covariance[part, part], rounding))
         noisy = covariance[binning.size, binning.size] > FELT**2 * poisson[binning.size]
@@ -75,14 +76,12 @@ def asymmetric_systematics(
     return [name for name, p in p_values.items() if p < FALSE_ALARM / (4 * len(p_values)) or name in unsure]
 
 
-def _asymmetries(
-    index: NDArray[np.int64], values: Floats, weights: Floats, binning: Binning, knots: Floats
-) -> csr_array:
-    """What each event adds to the excess of each upper bin over its mirror bin, and then to the smooth functions."""
+def _asymmetries(index: Index, values: Floats, binning: Binning, knots: Floats) -> csr_array:
+    """What each event of weight 1 adds to each upper bin's excess over its mirror, and then to the smooth functions."""
     rows = np.flatnonzero((index != LEFT_OUT) & (binning.signs[index] != 0))
     signs = binning.signs[index[rows]]
     rank = np.interp(np.abs(values[rows]), np.append(0, knots[1:]), np.linspace(0, 1, len(knots)))
-    entries = signs * weights[rows] * np.array([np.ones(len(rows)), rank, np.sin(np.pi * rank), rank**7])
+    entries = signs * np.array([np.ones(len(rows)), rank, np.sin(np.pi * rank), rank**7])
     upper = np.where(signs > 0, index[rows], binning.mirror[index[rows]])
     columns = np.array([upper, *(np.full(len(rows), binning.size + k) for k in range(3))])
     return csr_array((entries.ravel(), (np.tile(rows, 4), columns.ravel())), shape=(len(index), binning.size + 3))
@@ -104,15 +103,10 @@ def symmetrised(filled: Filled, binning: Binning, signs: Floats, asymmetric: Col
     """Each template averaged with its mirror image. An `asymmetric` systematic keeps its whole effect."""
 
     def project(yields: Floats) -> Floats:
-        return (yields + signs * yields[binning.mirror]) / 2
+        return (yields + signs * yields[..., binning.mirror, :]) / 2
 
-    def vary(name: str, yields: Floats) -> Floats:
-        return project(filled.nominal) + yields - filled.nominal if name in asymmetric else project(yields)
-
+    nominal = project(filled.nominal)
+    varied = {n: nominal + v - filled.nominal if n in asymmetric else project(v) for n, v in filled.varied.items()}
     paired = (filled.covariance + np.outer(signs, signs) * filled.covariance[binning.mirror]) / 4
     alone = filled.covariance * np.outer(signs > 0, signs > 0)
-    return Filled(
-        project(filled.nominal),
-        np.where(binning.signs[:, None, None] == 0, alone, paired),
-        {name: (vary(name, up), vary(name, down)) for name, (up, down) in filled.varied.items()},
-    )
+    return Filled(nominal, np.where(binning.signs[:, None, None] == 0, alone, paired), varied)

@@ -7,4 +7,3 @@ from ._pipeline import run as run
 from ._reading import count_events as count_events
 from ._results import Results as Results, load as load
 from ._run_folder import opened_run as opened_run
-from ._scoring import Scores as Scores

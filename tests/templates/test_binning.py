@@ -2,9 +2,18 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from hepuq.templates._binning import GATED, LEFT_OUT, ZERO, Binning, display_edges, quantile_edges
-from hepuq.templates._filling import Filled, histogram
-from hepuq.templates._mirroring import symmetrised, symmetry_p_value
+from hepuq.templates import (
+    GATED,
+    LEFT_OUT,
+    ZERO,
+    Binning,
+    Filled,
+    display_edges,
+    histogram,
+    quantile_edges,
+    symmetrised,
+    symmetry_p_value,
+)
 
 ODD = Binning(np.array([0.0, 0.5, 1.0, 3.0]), odd=True, extra=(ZERO, GATED))
 

@@ -1,0 +1,177 @@
+"""Signed templates for an observable: one channel per region."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hepuq.core import Table, warn
+from hepuq.events import EventSample, half_of
+from hepuq.frequentist import Channel, Granularity, Template
+from hepuq.parameters import Parametrisation
+from hepuq.symmetry import lopsided_p_value
+from hepuq.templates._binned import Axis, FitTemplates, Parity
+from hepuq.templates._binned_region import FIT_BINS, BinnedRegion
+from hepuq.templates._binning import LEFT_OUT, Binning, Floats, quantile_edges
+from hepuq.templates._envelopes import envelope_factors
+from hepuq.templates._filling import Factors, Filled, Locate, fill, histogram, weight_factors
+from hepuq.templates._mirroring import FALSE_ALARM, asymmetric_systematics, symmetrised, symmetry_p_value
+from hepuq.templates._region import RegionEvents
+
+
+@dataclass(frozen=True)
+class TemplateOptions:
+    other_events: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """By sample, the nuisances whose shifted events come from other trees or files."""
+    mass: str | None = None
+    mass_cuts: Sequence[float] = ()
+    """For the validity scan: upper cuts on the expression `mass`, above which events keep only their nominal weight."""
+
+
+def fit_templates(name: str, parity: Parity, regions: Sequence[BinnedRegion], options: TemplateOptions) -> FitTemplates:
+    """The templates of one fit. They are symmetrised where the observable is odd and the events bear that out."""
+    channels, first, second, *truncated = zip(*_channels(regions, options), strict=True)
+    return FitTemplates(
+        name,
+        parity,
+        tuple(replace(channel, observed=r.observed()) for r, channel in zip(regions, channels, strict=True)),
+        tuple(Axis(r.observable, tuple(r.binning.signed_edges.tolist()), r.binning.extra) for r in regions),
+        (first, second),
+        dict(zip(options.mass_cuts, truncated, strict=True)),
+        tuple(map(_granularity, regions, channels)),
+    )
+
+
+def signed_channel(region: RegionEvents, observable: str, options: TemplateOptions) -> Channel | None:
+    """The templates of an odd observable that is not fitted, if any simulation gives it a sign."""
+    values, weights = region.values(observable, region.events.simulation)
+    known = np.isfinite(values)
+    if not weights[known & (values != 0)].sum() > 0:
+        return None
+    binning = Binning(quantile_edges(values[known], weights[known], FIT_BINS, odd=True), odd=True)
+    return _channels([BinnedRegion(region, observable, binning)], replace(options, mass_cuts=()))[0][0]
+
+
+def _channels(regions: Sequence[BinnedRegion], options: TemplateOptions) -> list[list[Channel]]:
+    """For each region: from all the simulation, from each half of it, and for each mass cut."""
+    samples = regions[0].region.events.simulation
+    form = Parametrisation.union(sample.parametrisation for sample in samples)
+    envelopes = envelope_factors(samples, [(binned.locate, binned.binning.size) for binned in regions])
+    factors = {sample.name: weight_factors(sample) | envelopes[sample.name] for sample in samples}
+    odd = tuple(term for term, sign in zip(form.terms, form.signs, strict=True) if sign < 0)
+    found = []
+    for binned in regions:
+        binning, mirror = binned.binning, np.arange(binned.binning.size)
+        versions = [_versions(binned, sample, factors[sample.name], options) for sample in samples]
+        if binning.odd and _is_symmetric(binned, form, [whole for whole, *_ in versions]):
+            mirror, kept = binning.mirror, _asymmetric(binned, factors, options)
+            versions = [
+                [symmetrised(filled, binning, sample.parametrisation.signs, kept[sample.name]) for filled in own]
+                for sample, own in zip(samples, versions, strict=True)
+            ]
+        channel = partial(Channel, binned.region.region, signs=binning.signs, mirror=mirror, odd=odd)
+        by_version = zip(*versions, strict=True)
+        found.append([channel(_templates(samples, v), form.terms, _summed(form, samples, v)[1]) for v in by_version])
+    return found
+
+
+def _versions(binned: BinnedRegion, sample: EventSample, factors: Factors, options: TemplateOptions) -> list[Filled]:
+    def only(chosen: Callable[[Table, float], NDArray[np.bool_]], value: float) -> Locate:
+        return lambda name, shift: np.where(chosen(sample.tables[shift], value), binned.locate(name, shift), LEFT_OUT)
+
+    nominal = sample.parametrisation.nominal
+    parts = [only(lambda table, half: half_of(table["hash"]) == half, half) for half in (0, 1)]
+    if not nominal.all():
+        parts += [only(lambda table, cut: table[f"value/{options.mass}"] < cut, cut) for cut in options.mass_cuts]
+    whole, *filled = fill(sample, [(locate, binned.binning.size) for locate in (binned.locate, *parts)], factors)
+    halves = [Filled(2 * f.nominal, 4 * f.covariance, {n: 2 * v for n, v in f.varied.items()}) for f in filled[:2]]
+    truncated = [
+        Filled(
+            np.where(nominal, whole.nominal, below.nominal),
+            np.where(np.outer(nominal, nominal), whole.covariance, below.covariance),
+            {name: np.where(nominal, whole.varied[name], sides) for name, sides in below.varied.items()},
+        )
+        for below in filled[2:]
+    ]
+    return [whole, *halves, *(truncated or [whole] * len(options.mass_cuts))]
+
+
+def _is_symmetric(binned: BinnedRegion, form: Parametrisation, filled: Sequence[Filled]) -> bool:
+    """Whether the events bear out the symmetry, and each summed template has its term's parity."""
+    if cause := binned.region.broken.get(binned.observable) or _lopsided(binned, form, filled):
+        warn(
+            f"The templates of '{binned.observable}' in the region '{binned.region.region}' are used as they are, "
+            f"since {cause}. Their simulation errors then weaken the result. To impose the symmetry, cut on absolute "
+            "values, treat both charges alike, and check the `parity` of the observable and the coefficients."
+        )
+    return not cause
+
+
+def _lopsided(binned: BinnedRegion, form: Parametrisation, filled: Sequence[Filled]) -> str | None:
+    samples = binned.region.events.simulation
+    yields, covariance = _summed(form, samples, filled)
+    for k, (term, sign) in enumerate(zip(form.descriptions, form.signs, strict=True)):
+        p_value = symmetry_p_value(yields[:, k], covariance[:, k, k], binned.binning, sign)
+        if p_value < FALSE_ALARM / len(form.terms):
+            return f"the {term} template is not {'even' if sign > 0 else 'odd'} (p = {p_value:.1g})"
+    values, weights = binned.region.values(binned.observable, samples)
+    signed = np.abs(values) > binned.binning.zero
+    if (p_value := lopsided_p_value(values[signed], weights[signed])) < FALSE_ALARM:
+        return f"a range of the simulated values favours one sign (p = {p_value:.1g})"
+    return None
+
+
+def _asymmetric(binned: BinnedRegion, factors: Mapping[str, Factors], options: TemplateOptions) -> dict[str, list[str]]:
+    found = {}
+    for sample in binned.region.events.simulation:
+        values = partial(binned.region.score, binned.observable, sample.name)
+        own, other = factors[sample.name], options.other_events.get(sample.name, ())
+        found[sample.name] = asymmetric_systematics(sample, binned.locate, values, binned.binning, own, other)
+    for name in sorted({name for names in found.values() for name in names}):
+        warn(
+            f"The systematic '{name}' changes the asymmetry of '{binned.observable}'. It keeps that effect, which "
+            "can mimic a coupling and so weakens the result."
+        )
+    return found
+
+
+def _summed(form: Parametrisation, samples: Sequence[EventSample], filled: Sequence[Filled]) -> tuple[Floats, Floats]:
+    yields = np.zeros((len(filled[0].nominal), len(form.terms)))
+    covariance = np.zeros((*yields.shape, len(form.terms)))
+    for sample, own in zip(samples, filled, strict=True):
+        at = np.array(form.places(sample.parametrisation))
+        yields[:, at] += own.nominal
+        covariance[:, at[:, None], at] += own.covariance
+    return yields, covariance
+
+
+def _templates(samples: Sequence[EventSample], filled: Sequence[Filled]) -> tuple[Template, ...]:
+    """One template per process and term. Samples with other normalisation systematics stay apart."""
+    groups = defaultdict(list)
+    for sample, own in zip(samples, filled, strict=True):
+        groups[sample.process, tuple(sorted(sample.normalizations.items()))].append((sample, own))
+    templates = []
+    for (process, _), group in groups.items():
+        first, by_term = group[0][0], defaultdict(list)
+        name = process if sum(other == process for other, _ in groups) == 1 else f"{process} ({first.name})"
+        for sample, own in group:
+            for k, term in enumerate(sample.parametrisation.terms):
+                by_term[term].append((own.nominal[:, k], {n: sides[..., k] for n, sides in own.varied.items()}))
+        for term, parts in by_term.items():
+            nuisances = dict.fromkeys(nuisance for _, varied in parts for nuisance in varied)
+            shapes = {n: tuple(sum(varied.get(n, np.array([y, y])) for y, varied in parts)) for n in nuisances}
+            templates.append(Template(name, term, sum(y for y, _ in parts), shapes, dict(first.normalizations)))
+    return tuple(templates)
+
+
+def _granularity(binned: BinnedRegion, channel: Channel) -> Granularity:
+    bins, fourths, events = binned.binning.size, {}, {}
+    for sample in binned.region.events.simulation:
+        index, places = binned.locate(sample.name, None), channel.parametrisation.places(sample.parametrisation)
+        fourths[sample.name] = np.zeros(channel.covariance.shape[:2])
+        fourths[sample.name][:, places] = histogram(index, sample.nominal["terms"] ** 4, bins)
+        events[sample.name] = np.bincount(index[index != LEFT_OUT], minlength=bins).astype(float)
+    return Granularity.of(fourths, events, channel.mirror)

@@ -1,0 +1,126 @@
+"""Collision data against stacked simulation, for every observable and network input of a region."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hepuq.events import Variation
+from hepuq.templates._binned import Distribution
+from hepuq.templates._binning import Binning, Bins, Floats, display_edges
+from hepuq.templates._envelopes import envelope_factors
+from hepuq.templates._filling import Filled, Locate, fill, weight_factors
+from hepuq.templates._region import RegionEvents
+
+PLOT_BINS = 30
+
+
+@dataclass(frozen=True)
+class _Quantity:
+    name: str
+    label: str
+    group: str | None
+    values: Callable[[str, Variation | None], Floats]
+    """In one table of a sample. NaN for an event that has none, or is not in the region."""
+    bins: Bins = PLOT_BINS
+
+
+def region_distributions(region: RegionEvents, bins: Mapping[str, Bins], odd: Collection[str]) -> list[Distribution]:
+    """The observables in `bins`, then the inputs of networks. An `odd` observable's edges from 0 get their mirror."""
+    quantities = []
+    for name, own in bins.items():
+        if name in odd and not isinstance(own, int) and own[0] == 0:
+            own = Binning(np.array(own), odd=True).signed_edges.tolist()
+        # A cut is shown before it is applied.
+        uncut = replace(region, cuts={other: cut for other, cut in region.cuts.items() if other != name})
+        quantities.append(_Quantity(name, name, None, partial(_score, uncut, name), own))
+    quantities += {q.name: q for name in region.events.layouts for q in _inputs(region, name)}.values()
+    binnings = [_binning(region, quantity) for quantity in quantities]
+    histograms = [(_locator(q, binning), binning.size) for q, binning in zip(quantities, binnings, strict=True)]
+    samples = region.events.simulation if quantities else []
+    filled = [fill(sample, histograms, weight_factors(sample), at_nominal=True) for sample in samples]
+    return [_distribution(region, *each) for each in zip(quantities, binnings, *filled, strict=True)]
+
+
+def _score(region: RegionEvents, name: str, sample: str, variation: Variation | None) -> Floats:
+    used = region.kept(sample, variation) & ~region.gated(name, sample, variation)
+    return np.where(used, region.score(name, sample, variation), np.nan)
+
+
+def _inputs(region: RegionEvents, observable: str) -> Iterator[_Quantity]:
+    layout = region.events.layouts[observable]
+
+    @cache
+    def table(sample: str, variation: Variation | None) -> tuple[Floats, NDArray[np.bool_]]:
+        return region.events.samples[sample].tables[variation][f"inputs/{observable}"], region.kept(sample, variation)
+
+    def values(slot: str, field: str, sample: str, variation: Variation | None) -> Floats:
+        def get(field: str) -> Floats:
+            return inputs[:, layout.columns.index(f"{slot}.{field}" if slot else field)]
+
+        inputs, kept = table(sample, variation)
+        if not slot:
+            return np.where(kept, get(field), np.nan)
+        derived = {
+            "pt": lambda: np.hypot(get("px"), get("py")),
+            "eta": lambda: np.arcsinh(get("pz") / np.maximum(np.hypot(get("px"), get("py")), 1e-12)),
+            "phi": lambda: np.arctan2(get("py"), get("px")),
+        }
+        return np.where(kept & (get("present") > 0), derived[field]() if field in derived else get(field), np.nan)
+
+    for slots in layout.objects:
+        fields = ["pt", "phi"] if slots.transverse else ["pt", "eta", "phi"]
+        for slot in (f"{slots.name}[{i}]" for i in range(slots.count)):
+            for field in (*fields, *(extra.name for extra in slots.extras)):
+                bins: Bins = np.linspace(-np.pi, np.pi, 21).tolist() if field == "phi" else PLOT_BINS
+                name = f"{slot}.{field}"
+                label = f"{name} [GeV]" if field == "pt" else name
+                yield _Quantity(name, label, slots.name, partial(values, slot, field), bins)
+    for feature in layout.features:
+        yield _Quantity(feature.name, feature.name, "event", partial(values, "", feature.name))
+
+
+def _binning(region: RegionEvents, quantity: _Quantity) -> Binning:
+    if not isinstance(quantity.bins, int):
+        return Binning(np.array(quantity.bins))
+    seen = [quantity.values(sample.name, None) for sample in region.events.simulation or region.data]
+    return Binning(display_edges(np.concatenate([np.empty(0), *seen]), quantity.bins))
+
+
+def _locator(quantity: _Quantity, binning: Binning) -> Locate:
+    return lambda sample, variation: binning.index(quantity.values(sample, variation))
+
+
+def _distribution(region: RegionEvents, quantity: _Quantity, binning: Binning, *filled: Filled) -> Distribution:
+    samples, histogram = region.events.simulation, (_locator(quantity, binning), binning.size)
+    envelopes = envelope_factors(samples, [histogram], at_nominal=True)  # their components depend on the bins
+    processes: dict[str, Floats] = defaultdict(lambda: np.zeros(binning.size))
+    variances: dict[str, Floats] = defaultdict(lambda: np.zeros(binning.size))
+    shifts: dict[str, Floats] = defaultdict(lambda: np.zeros((2, binning.size)))
+    for sample, own in zip(samples, filled, strict=True):
+        nominal, varied = own.nominal[:, 0], own.varied
+        processes[sample.process] += nominal
+        variances[sample.process] += own.covariance[:, 0, 0]
+        if factors := envelopes[sample.name]:
+            varied = varied | fill(replace(sample, shifted={}), [histogram], factors, at_nominal=True)[0].varied
+        for name, sides in varied.items():
+            shifts[name] += sides[..., 0] - nominal
+        for name, scales in sample.normalizations.items():
+            shifts[name] += np.outer(np.array(scales) - 1, nominal)
+    variance = sum(variances.values(), np.zeros(binning.size))
+    return Distribution(
+        name=quantity.name,
+        label=quantity.label,
+        group=quantity.group,
+        region=region.region,
+        edges=binning.edges,
+        processes=dict(processes),
+        variances=dict(variances),
+        error_up=np.sqrt(variance + sum(np.maximum(s.max(axis=0), 0) ** 2 for s in shifts.values())),
+        error_down=np.sqrt(variance + sum(np.minimum(s.min(axis=0), 0) ** 2 for s in shifts.values())),
+        observed=region.observed(*histogram),
+        blind=bool(region.events.data) and not region.data,
+    )
