@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks._table import Row, cpu_seconds, show
 from hepuq.core import Executor, Pool, Serial
-from hepuq.frequentist import Data, Floats, Model, Statistic, compiled_gradient, fit, read_workspace, run_toys
+from hepuq.frequentist import Data, Model, Statistic, compiled_gradient, fit, read_workspace, run_toys
 
 REFERENCE = Path(__file__).parent.parent / "tests" / "reference"
 TESTED = {"mu": 1.0}
@@ -30,7 +30,7 @@ Spec = dict[str, Any]
 Fitter = Callable[[Data], float]
 
 
-def pyhf_fitter(spec: Spec, model: Model, truth: Floats, *, stitch: bool) -> Fitter:
+def pyhf_fitter(spec: Spec, model: Model, truth: np.ndarray, *, stitch: bool) -> Fitter:
     """pyhf with jax and SLSQP, started like ours from the true point and then from the conditional fit."""
     pyhf.set_backend("jax", "scipy", precision="64b")
     pdf = pyhf.Workspace(spec).model()
@@ -47,7 +47,7 @@ def pyhf_fitter(spec: Spec, model: Model, truth: Floats, *, stitch: bool) -> Fit
     return statistic
 
 
-def minuit_fitter(model: Model, truth: Floats) -> Fitter:
+def minuit_fitter(model: Model, truth: np.ndarray) -> Fitter:
     """The loop that a careful analyst writes: Migrad at strategy 0, on a compiled likelihood with its gradient."""
     errors = np.diag(model.information(truth)) ** -0.5
 
@@ -63,7 +63,7 @@ def minuit_fitter(model: Model, truth: Floats) -> Fitter:
     return statistic
 
 
-def peer_rate(fitter: Fitter, model: Model, truth: Floats) -> float:
+def peer_rate(fitter: Fitter, model: Model, truth: np.ndarray) -> float:
     """A peer's toys per second. Its statistics must be ours, or the comparison means nothing."""
     toys = model.sample(truth, 3000, np.random.default_rng(1))
     fitter(toys[0])
@@ -78,7 +78,7 @@ def peer_rate(fitter: Fitter, model: Model, truth: Floats) -> float:
     return rate
 
 
-def our_rate(model: Model, truth: Floats) -> float:
+def our_rate(model: Model, truth: np.ndarray) -> float:
     run_toys(model, TESTED, truth, toys=16, seed=0)
     toys = 200
     while (seconds := cpu_seconds(lambda: run_toys(model, TESTED, truth, toys=toys, seed=1))) < SECONDS / 3:  # noqa: B023

@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 from scipy import stats
 
-from analyses.studies._study import save
+from analyses.studies._study import canvas, save
 from hepuq import InputError
 from hepuq.frequentist import clopper_pearson, exact_coverage, wald, weighted_clopper_pearson, wilson
-from hepuq.plots import canvas, style
+from hepuq.plots import style
 
 CL = 0.95
 TRIALS = 40

@@ -1,7 +1,7 @@
 """Double descent: bias, variance, calibration and coverage of an odd network as its hidden layer widens.
 
-Run `python -m analyses.studies.capacity`. The hidden layer keeps its random weights, so the last layer can be solved exactly
-and no optimiser blurs the peak where there are as many units as events (Belkin et al., arXiv:1812.11118).
+Run `python -m analyses.studies.capacity`. The hidden layer keeps its random weights, so the last layer can be solved
+exactly and no optimiser blurs the peak where there are as many units as events (Belkin et al., arXiv:1812.11118).
 """
 
 import numpy as np
@@ -13,8 +13,8 @@ from sklearn.linear_model import RidgeCV
 from torch import nn
 
 from analyses.studies._odd_toy import INPUTS, NOISE, Odd, events, truth
-from analyses.studies._study import save
-from hepuq.plots import BLUE, GREY, ORANGE, RED, styled
+from analyses.studies._study import BLUE, GREY, ORANGE, RED, save
+from hepuq.plots import style
 from hepuq.uncertainty import ConformalIntervals, Dataset, last_layer_laplace, reliability
 
 TRAINING_EVENTS, HOLDOUT_EVENTS, TEST_EVENTS, REPLICAS = 50, 199, 500, 40
@@ -88,7 +88,7 @@ def sweep(ridge: bool) -> Curves:
     return curves
 
 
-@styled
+@style()
 def figure(found: dict[str, Curves]) -> Figure:
     result = Figure(figsize=(11, 8), layout="constrained")
     (error, calibration), (coverage, width) = panels = result.subplots(2, 2, sharex=True)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from analyses.studies._study import save
+from analyses.studies._study import canvas, save
 from hepuq.frequentist import exact_coverage, feldman_cousins_gaussian
-from hepuq.plots import canvas, style
+from hepuq.plots import style
 
 CL = 0.9
 STEP = 0.001

@@ -5,6 +5,7 @@ others, and none was tuned. The time includes training the network that a method
 """
 
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,11 +18,10 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 
 from analyses.studies._odd_toy import INPUTS, SIGNS, Odd, events, truth
-from analyses.studies._study import save
-from hepuq import bayes, uncertainty
-from hepuq.core import collected_warnings
+from analyses.studies._study import BLUE, GREY, ORANGE, save
+from hepuq import HepuqWarning, bayes, uncertainty
 from hepuq.models import Examples, Training, fit, perceptron
-from hepuq.plots import BLUE, GREY, ORANGE, styled
+from hepuq.plots import style
 from hepuq.uncertainty import Dataset, WeightPosterior, staged
 
 REPLICAS, TRAINING_EVENTS, HOLDOUT_EVENTS, TEST_EVENTS = 4, 500, 200, 2000
@@ -67,7 +67,7 @@ def measure(method: Callable[..., WeightPosterior], replica: int) -> dict[str, f
     rng = np.random.default_rng(replica)
     training, holdout, near = (events(count, rng) for count in (TRAINING_EVENTS, HOLDOUT_EVENTS, TEST_EVENTS))
     start = time.process_time()
-    with collected_warnings():
+    with warnings.catch_warnings(action="ignore", category=HepuqWarning):
         posterior = method(training, holdout=holdout, seed=replica)
     found = {"seconds": time.process_time() - start, "valid": float(posterior.valid)}
     for region, test in (("near", near), ("far", events(TEST_EVENTS, rng, FAR))):
@@ -88,7 +88,7 @@ def averaged(replicas: list[dict[str, float]]) -> dict[str, tuple[float, float]]
     return {key: (values.mean(), values.std(ddof=1) / np.sqrt(len(values))) for key, values in columns.items()}
 
 
-@styled
+@style()
 def figure(found: dict[str, dict[str, tuple[float, float]]]) -> Figure:
     result = Figure(figsize=(12, 5.2), layout="constrained")
     cost, error, coverage = result.subplots(1, 3, sharey=True)

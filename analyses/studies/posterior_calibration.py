@@ -3,14 +3,13 @@
 python -m analyses.studies.posterior_calibration
 """
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from analyses.studies._study import save
+from analyses.studies._study import ROOT, save
 from hepuq.bayes import Jumps, Prior, credible_covers, markov_chain, posterior
 from hepuq.frequentist import (
     Model,
@@ -23,11 +22,12 @@ from hepuq.frequentist import (
     feldman_cousins_covers,
     read_workspace,
 )
-from hepuq.plots import METHODS, styled
+from hepuq.plots import style
 
-WORKSPACE = Path(__file__).parents[2] / "tests" / "reference" / "workspace_medium.json"
+WORKSPACE = ROOT / "tests" / "reference" / "workspace_medium.json"
 SIMULATIONS, DRAWS, THINNING = 200, 4, 3
 PRIOR_WIDTH = 2.0
+LABELS = {"feldman_cousins": "Feldman-Cousins", "bayesian": "Credible"}
 TRUE_VALUES, TRIALS, CL = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0), 2000, 0.6827
 
 
@@ -92,7 +92,7 @@ def coverage() -> dict[str, list[float]]:
     }
 
 
-@styled
+@style()
 def draw(results: dict[str, Any]) -> Figure:
     figure = Figure(figsize=(11.5, 4.6), layout="constrained")
     left, right = figure.subplots(1, 2)
@@ -106,7 +106,7 @@ def draw(results: dict[str, Any]) -> Figure:
     )
     for name, fractions in results["coverage"].items():
         covered = np.array(fractions)
-        right.errorbar(TRUE_VALUES, covered, np.sqrt(covered * (1 - covered) / TRIALS), fmt="o-", label=METHODS[name])
+        right.errorbar(TRUE_VALUES, covered, np.sqrt(covered * (1 - covered) / TRIALS), fmt="o-", label=LABELS[name])
     right.axhline(CL, color="black", linewidth=1)
     right.set(xlabel="True c", ylabel="Coverage of the 68.3% interval")
     for axes in (left, right):

@@ -4,7 +4,6 @@ Run `python -m analyses.studies.pyhf_export DIR` on the folder of a finished run
 """
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,8 +14,8 @@ import pyhf
 from scipy import interpolate, stats
 
 import hepuq
-from analyses.studies._study import save
-from hepuq.plots import canvas, plain, style
+from analyses.studies._study import canvas, command, save
+from hepuq.plots import style
 
 SCANNED = ("wilks", "quadratic", "fixed")
 
@@ -47,11 +46,10 @@ def main(folder: Path) -> None:
     with TemporaryDirectory() as temporary, style():
         figure, axes = canvas()
         for observable, coupling in dict.fromkeys((row["observable"], row["parameter"]) for row in own):
-            file = Path(temporary, "workspace.json")
-            options = ["--format", "pyhf", "--observable", observable, "-o", str(file)]
-            subprocess.run([sys.executable, "-m", "hepuq", "export", str(folder), *options], check=True)
+            file = Path(temporary, f"workspace{len(rows)}.json")
+            command("export", folder, "--format", "pyhf", "--observable", observable, "-o", file)
             values, t = pyhf_scan(file, coupling)
-            (line,) = axes.plot(values, t, ".-", label=plain(f"pyhf: {coupling} from {observable}"))
+            (line,) = axes.plot(values, t, ".-", label=f"pyhf: {coupling} from {observable}")
             for interval in (i for i in own if (i["observable"], i["parameter"]) == (observable, coupling)):
                 ours, theirs = np.ravel(interval["segments"]), ends(values, t, interval["cl"])
                 difference = np.abs(ours - theirs).max() / (np.ptp(ours) / 2)

@@ -4,6 +4,7 @@ python -m analyses.studies.random_analyses [CORRECT] [FAULTY]
 """
 
 import sys
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from itertools import permutations
@@ -11,12 +12,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import joblib
 import numpy as np
 import uproot
 from numpy.typing import NDArray
 
 import hepuq
-from hepuq.core import collected_warnings, local_executor
 
 Columns = dict[str, NDArray[Any]]
 
@@ -109,7 +110,7 @@ def outcome(task: tuple[int, str | None]) -> Outcome:
     config, files = analysis(*task)
     if task[1]:
         config["inference"]["coverage"] = False  # so that no fault is caught by luck
-    with TemporaryDirectory() as folder, collected_warnings():
+    with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=hepuq.HepuqWarning):
         for name, columns in files.items():
             with uproot.recreate(Path(folder, f"{name}.root")) as file:
                 file.mktree("Events", {branch: values.dtype for branch, values in columns.items()}).extend(columns)
@@ -130,7 +131,7 @@ def outcome(task: tuple[int, str | None]) -> Outcome:
 
 def main(correct: int = 200, faulty: int = 200) -> None:
     tasks = [(seed, None) for seed in range(correct)] + [(10**6 + i, FAULTS[i % len(FAULTS)]) for i in range(faulty)]
-    outcomes = list(local_executor().map(outcome, tasks))
+    outcomes = joblib.Parallel(n_jobs=-1)(map(joblib.delayed(outcome), tasks))
     for fault in None, *FAULTS:
         own = [each for each in outcomes if each.fault == fault]
         worst, outside = max((each.excluded for each in own), default=0), sum(each.excluded > 0 for each in own)

@@ -1,7 +1,7 @@
 """Random HistFactory workspaces, fitted by hepuq and by pyhf.
 
-Run `python -m analyses.studies.random_workspaces [WORKSPACES]`. It compares -2 ln L at equal parameters and at each tool's
-minimum, and counts the toy fits that fail.
+Run `python -m analyses.studies.random_workspaces [WORKSPACES]`. It compares -2 ln L at equal parameters and at each
+tool's minimum, and counts the toy fits that fail.
 """
 
 import sys
@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyhf
 
-from analyses.studies._study import save
+from analyses.studies._study import canvas, save
 from hepuq.frequentist import fit, read_workspace, run_toys
-from hepuq.plots import canvas, style
+from hepuq.plots import style
 
 TOYS = 1000
 

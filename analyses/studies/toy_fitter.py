@@ -10,11 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import optimize
 
-from analyses.studies._study import save
+from analyses.studies._study import canvas, save
 from hepuq.frequentist import (
     BinScale,
     Data,
-    Floats,
     Model,
     NormalConstraint,
     Parameter,
@@ -29,12 +28,12 @@ from hepuq.frequentist import (
     positive_start,
     run_toys,
 )
-from hepuq.plots import canvas, styled
+from hepuq.plots import style
 
 KINDS = ("boundary", "two minima", "no interference", "empty bins", "negative totals", "two couplings")
 
 
-def random_model(kind: str, rng: np.random.Generator) -> tuple[Model, Floats]:
+def random_model(kind: str, rng: np.random.Generator) -> tuple[Model, np.ndarray]:
     """A model in `c` with nuisances of every type, and a point at which its totals are positive."""
     bins = int(rng.integers(2, 9))
     few = kind in ("empty bins", "negative totals")
@@ -70,7 +69,7 @@ def random_model(kind: str, rng: np.random.Generator) -> tuple[Model, Floats]:
     return model, model.point({"c": value})
 
 
-def reference_deviance(model: Model, data: Data, truth: Floats, fixed: list[str]) -> float:
+def reference_deviance(model: Model, data: Data, truth: np.ndarray, fixed: list[str]) -> float:
     """The lowest deviance that iminuit finds from a grid in the free couplings, and from each corner of two nuisances.
 
     Migrad cannot follow the edge at which an empty bin's total reaches zero, so SLSQP with that constraint goes on.
@@ -89,8 +88,8 @@ def reference_deviance(model: Model, data: Data, truth: Floats, fixed: list[str]
     return min(lowest, _constrained(model, data, point, free)) if (data.counts == 0).any() else lowest
 
 
-def _constrained(model: Model, data: Data, start: Floats, free: np.ndarray) -> float:
-    def deviance(values: Floats) -> float:
+def _constrained(model: Model, data: Data, start: np.ndarray, free: np.ndarray) -> float:
+    def deviance(values: np.ndarray) -> float:
         counts = model.expected(values)
         filled = data.counts > 0
         main = counts - data.counts - data.counts * np.log(np.where(filled, counts.clip(1e-9) / data.counts.clip(1), 1))
@@ -105,7 +104,7 @@ def _constrained(model: Model, data: Data, start: Floats, free: np.ndarray) -> f
     return float(result.fun) if model.expected(result.x).min() > -1e-7 else np.inf
 
 
-def differences(kind: str, seed: int, toys: int) -> Floats:
+def differences(kind: str, seed: int, toys: int) -> np.ndarray:
     """Our t less the reference's, for toys of one random model."""
     rng = np.random.default_rng([seed, KINDS.index(kind)])
     model, truth = random_model(kind, rng)
@@ -131,8 +130,8 @@ def failures(kind: str, models: int, toys: int) -> dict[str, int]:
     return counts
 
 
-@styled
-def draw(found: dict[str, Floats]) -> Figure:
+@style()
+def draw(found: dict[str, np.ndarray]) -> Figure:
     figure, axes = canvas()
     sizes = [np.log10(np.abs(values).clip(1e-10)) for values in found.values()]
     axes.hist(sizes, 22, range=(-10, 1), stacked=True, label=list(found))

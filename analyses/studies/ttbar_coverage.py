@@ -1,18 +1,19 @@
 """The Feldman-Cousins interval on the templates of a finished ttbar run: does it cover, and can that check fail?
 
-Run `make demo`, then `python -m analyses.studies.ttbar_coverage [runs/ttbar/results.json]`. It takes a few minutes.
+Run `make demo`, then `python -m analyses.studies.ttbar_coverage [runs/ttbar]`. It takes a few minutes.
 """
 
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
+import hepuq
 from analyses.studies._study import save
-from hepuq.core import read_json
 from hepuq.frequentist import (
     Channel,
     CoveragePoint,
@@ -26,8 +27,7 @@ from hepuq.frequentist import (
     hypothesis_test,
     wilks,
 )
-from hepuq.plots import _intervals as plots
-from hepuq.templates import FitTemplates
+from hepuq.plots import style
 
 NAME = "ctGIm"
 CLS = (0.6827, 0.95)
@@ -80,10 +80,22 @@ def summarise(points: Sequence[CoveragePoint]) -> dict[str, Any]:
     }
 
 
-def main(results: Path) -> None:
-    (binned,) = (
-        FitTemplates.from_json(each) for each in read_json(results)["templates"] if each["observable"] == "cp_net"
-    )
+@style()
+def draw(studies: dict[str, list[CoveragePoint]]) -> Figure:
+    figure = Figure(figsize=(11.5, 6), layout="constrained")
+    for column, (title, points) in zip(figure.subplots(len(CLS), len(studies)).T, studies.items(), strict=True):
+        for axes, cl in zip(column, CLS, strict=True):
+            values, covered, trials = np.array([(p.true_value, p.covered, p.trials) for p in points if p.cl == cl]).T
+            axes.errorbar(values, covered / trials, np.sqrt(cl * (1 - cl) / trials), fmt="o")
+            axes.axhline(cl, color="black", linewidth=1)
+            axes.set_ylabel(f"Coverage of {cl:.1%}")
+        column[0].set_title(title)
+        column[-1].set_xlabel(f"True {NAME}")
+    return figure
+
+
+def main(folder: Path) -> None:
+    (binned,) = (each for each in hepuq.load(folder).record.templates if each.observable == "cp_net")
     model, wrong = halved_interference(binned.channels)
     edge = round(wilks(model, model.asimov(model.initial), NAME, cl=0.95).segments[0][1], 3)
     values = [edge * fraction for fraction in (-1, -0.5, 0, 0.5, 1)]
@@ -105,9 +117,8 @@ def main(results: Path) -> None:
     }
     for title, outcome in summary.items():
         print(f"{title}: {outcome}")
-    figure = plots.coverage({title: [asdict(point) for point in points] for title, points in studies.items()}, NAME)
-    save("ttbar_coverage", {"format_version": 1, **summary, "points": studies}, figure)
+    save("ttbar_coverage", {"format_version": 1, **summary, "points": studies}, draw(studies))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "runs/ttbar/results.json"))
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "runs/ttbar"))

@@ -1,24 +1,25 @@
 """Wilks' theorem fails for a coupling that enters squared. Feldman-Cousins with toys does not.
 
-Run `python -m analyses.studies.wilks_against_toys`. The model has four Poisson bins with means sm + c linear + c^2 quadratic.
+Run `python -m analyses.studies.wilks_against_toys`. The model has four Poisson bins with means
+sm + c linear + c^2 quadratic.
 """
 
 import csv
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from analyses.studies._study import save
-from hepuq.frequentist import TIE, Model, Parameter, Sample, Scale, run_toys
+from analyses.studies._study import ROOT, save
+from hepuq.frequentist import Model, Parameter, Sample, Scale, run_toys
 from hepuq.plots import style
 
-REFERENCE = Path(__file__).parents[2] / "tests" / "reference" / "eft_wilks_coverage.csv"
+REFERENCE = ROOT / "tests" / "reference" / "eft_wilks_coverage.csv"
 LINEAR = {"quadratic_only": [0.0] * 4, "linear_and_quadratic": [-9.0, -4.0, 4.0, 9.0]}
 LEVELS = {"68": 0.6827, "95": 0.95}
 TOYS = 50_000
+TIE = 1e-4  # statistics that differ by less than the fits' precision are equal
 
 
 def measure(kind: str, value: float) -> dict[str, Any]:

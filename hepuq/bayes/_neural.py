@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from hepuq.bayes._convergence import PROBE_EVENTS, check_lengths, diagnose_networks, require_sampler, thinned
 from hepuq.bayes._weight_density import Layers, WeightDensity, weight_density
 from hepuq.core import InputError, jsonable
-from hepuq.uncertainty import Dataset, WeightPosterior, assemble, check_draws
+from hepuq.uncertainty import Dataset, Diagnostics, WeightPosterior, assemble, check_draws
 
 _START_SCATTER = 2.0
 _START_WIDTHS = (0.2, 2.0)
@@ -142,6 +142,8 @@ def _posterior(
     probed = density.draws(z.flatten(0, 1))(training.x[:PROBE_EVENTS])
     noise = {"noise": density.log_noise(z).exp().numpy()} if density.has_noise else {}
     convergence = diagnose_networks(probed.reshape(*z.shape[:2], -1), noise, divergences)
-    diagnostics = {"convergence": jsonable(convergence)} | {name: float(value.mean()) for name, value in noise.items()}
+    diagnostics: Diagnostics = {"convergence": jsonable(convergence)}
+    if noise:
+        diagnostics["noise"] = float(noise["noise"].mean())
     kept = density.draws(torch.tensor(thinned(z.numpy(), draws)))
     return assemble(method, kept, training, holdout, diagnostics, convergence.problems + density.problems)

@@ -1,7 +1,6 @@
 """The hierarchical shallow network, of fixed or variable size."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from hepuq.bayes._shallow_chains import Chains, Hyperprior
 from hepuq.core import InputError, as_floats, jsonable, require
 from hepuq.uncertainty import (
     Dataset,
+    Diagnostics,
     Floats,
     ShallowDraws,
     WeightPosterior,
@@ -111,12 +111,12 @@ def _record(sampler: Chains, samples: int) -> dict[str, Floats]:
     return {name: np.stack([row[name] for row in rows], axis=1) for name in rows[0]}
 
 
-def _verdict(sampler: Chains, trace: dict[str, Floats], unit: float) -> tuple[dict[str, Any], list[str]]:
+def _verdict(sampler: Chains, trace: dict[str, Floats], unit: float) -> tuple[Diagnostics, list[str]]:
     """Diagnostics and problems."""
     prior, noise = sampler.prior, unit / np.sqrt(trace["tau"])
     size = {"size": trace["size"]} if prior.variable else {}
     convergence = diagnose_networks(trace["fitted"], {"noise": noise} | size)
-    diagnostics = {"convergence": jsonable(convergence), "noise": float(noise.mean())}
+    diagnostics: Diagnostics = {"convergence": jsonable(convergence), "noise": float(noise.mean())}
     problems = list(convergence.problems)
     if sampler.improper:
         problems.append(f"negative weights made {sampler.improper} proposals improper, so more events are needed")

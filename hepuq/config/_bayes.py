@@ -16,7 +16,7 @@ class CouplingPrior(Strict):
 
     mean: float = 0.0
     """The centre of a normal prior."""
-    std: float | None = Field(None, gt=0)
+    std: float | None = Field(default=None, gt=0)
     """The standard deviation of a normal prior."""
     range: tuple[float, float] | None = None
     """The prior is zero outside this range. Default: `inference.bounds`, or no bound that the data could feel."""

@@ -88,7 +88,6 @@ from ._specification import (
 from ._starts import inverse as inverse, quartic as quartic
 from ._templates import Channel as Channel, Template as Template, null_asymmetry as null_asymmetry
 from ._toys import (
-    TIE as TIE,
     HypothesisTest as HypothesisTest,
     Statistic as Statistic,
     Toys as Toys,

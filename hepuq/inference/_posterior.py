@@ -36,14 +36,15 @@ def workspace_posterior(
 
 def credible_intervals(problem: Problem, kind: Kind, result: Posterior) -> Iterator[IntervalRecord]:
     """One for each level. It is not valid if it owes anything to the default range of the prior, which is arbitrary."""
-    name = problem.parameter
+    name, observable = problem.parameter, problem.binned.observable
     beyond = 0.0 if result.priors[name].range or name in problem.options.bounds else result.beyond_bounds(name)
     for cl in problem.options.confidence:
         if not (bounded := beyond < _TAIL_TOLERANCE * (1 - cl)):
             remedy = "Give its prior a `range`."
             warn(f"The data do not bound {problem.title}, so its credible interval is not valid. {remedy}")
         valid = result.valid and bounded and not rests_on_noise(problem)
-        yield replace(_interval(result, name, cl), **problem.labels, data=kind, valid=valid)
+        found = _interval(result, name, cl)
+        yield replace(found, observable=observable, terms=problem.terms, others=problem.others, data=kind, valid=valid)
 
 
 def _interval(result: Posterior, parameter: str, cl: float) -> IntervalRecord:

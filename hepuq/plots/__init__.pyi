@@ -24,16 +24,7 @@ from ._intervals import (
     validity_scan as validity_scan,
 )
 from ._model_uncertainty import shallow_posterior as shallow_posterior, uncertainty_parts as uncertainty_parts
-from ._style import (
-    BLUE as BLUE,
-    GREY as GREY,
-    ORANGE as ORANGE,
-    RED as RED,
-    canvas as canvas,
-    plain as plain,
-    style as style,
-    styled as styled,
-)
+from ._style import style as style
 from ._training import network_checks as network_checks, roc_curves as roc_curves, training_curves as training_curves
 from ._uncertainty import (
     coverage_profiles as coverage_profiles,

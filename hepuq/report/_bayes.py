@@ -128,7 +128,7 @@ def _sensitivity(marginal: MarginalRecord, cl: float) -> str:
 
 def _coverage_plots(points: Sequence[CoverageRecord], observable: str | None) -> Iterator[Plot]:
     credible = matching(points, method="bayesian", observable=observable)
-    for parameter, others in dict.fromkeys((point.parameter, point.others) for point in credible):
+    for parameter, others in dict.fromkeys((point.parameter, point.others) for point in credible if point.parameter):
         own = matching(points, observable=observable, parameter=parameter, others=others)
         compared = [point for point in own if point.method in ("feldman_cousins", "bayesian")]
         columns = {f"{observable}, {label}": matching(compared, terms=terms) for terms, label in TERMS.items()}

@@ -69,7 +69,7 @@ def test_short_chains_are_flagged_and_every_stored_draw_is_exactly_odd(variable_
         np.testing.assert_array_equal(image.aleatoric[::-1], direct.aleatoric)
 
 
-@pytest.mark.filterwarnings("ignore::hepuq._errors.HepuqWarning")
+@pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 def test_jumps_add_units_only_where_the_data_bend():
     rng = np.random.default_rng(3)
     x, noise = rng.normal(size=(200, 1)), 10 * rng.normal(size=200)

@@ -1,7 +1,7 @@
 """Credible intervals and their coverage, for the very likelihoods and pseudo-experiments of the inference stage."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -23,7 +23,11 @@ from hepuq.results import Answers, AsymmetryRecord, PosteriorRecord
 from hepuq.templates import FitTemplates
 from hepuq.workflow._run import Run
 
-Found = tuple[Answers, list[PosteriorRecord]]
+
+@dataclass(frozen=True)
+class Solved:
+    answers: Answers
+    records: list[PosteriorRecord]
 
 
 def check(config: Config, options: Bayes) -> None:
@@ -46,15 +50,12 @@ def check(config: Config, options: Bayes) -> None:
         require_sampler()
 
 
-def posteriors(run: Run, options: Bayes, binned: Sequence[FitTemplates]) -> Found:
-    answers, records = Answers(), []
+def posteriors(run: Run, options: Bayes, binned: Sequence[FitTemplates]) -> Iterator[Solved]:
     settings = [options.priors, options.nuts, options.chains, options.draws]
     for problems, headline in _problems(run.config, options, binned):
         first = problems[0]
         inputs = [run.config.seed, first.options, first.labels, first.binned, settings, headline]
-        found = from_json(Found, run.cache.json("bayes", inputs, partial(_solve, run, options, problems, headline)))
-        answers, records = answers + found[0], records + found[1]
-    return answers, records
+        yield from_json(Solved, run.cache.json("bayes", inputs, partial(_solve, run, options, problems, headline)))
 
 
 def asymmetries(config: Config, binned: Sequence[FitTemplates]) -> Iterator[AsymmetryRecord]:
@@ -84,27 +85,24 @@ def _problems(config: Config, options: Bayes, binned: Sequence[FitTemplates]) ->
             yield from ((group, rank == 0 and terms == "quadratic") for group in groups)
 
 
-def _solve(run: Run, options: Bayes, problems: list[Problem], headline: bool) -> Found:
+def _solve(run: Run, options: Bayes, problems: list[Problem], headline: bool) -> Solved:
     first, answers, records = problems[0], Answers(), []
-    priors = {name: _prior(options.priors.get(name)) for name in first.couplings}
-    laplace_fails = False
+    given = {name: options.priors.get(name, CouplingPrior()) for name in first.couplings}
+    priors = {name: Prior(prior.mean, prior.std or np.inf, prior.range) for name, prior in given.items()}
+    observable, laplace_fails = first.binned.observable, False
     for rank, (kind, data) in enumerate(first.datasets.items()):
         seed = run.seed("posterior", kind, *first.labels.values())
         result = _posterior(run, options, first, priors, data, seed, sampled=laplace_fails or (headline and rank == 0))
         answers += Answers(intervals=[row for problem in problems for row in credible_intervals(problem, kind, result)])
         if rank == 0 or result.method == "nuts":
             record = posterior_record(result, first.options.confidence, seed)
-            records.append(replace(record, **first.labels | {"parameter": None}, data=kind))
+            records.append(replace(record, observable=observable, terms=first.terms, others=first.others, data=kind))
             laplace_fails |= record.valid and record.laplace is not None and not record.laplace.agrees
     methods = {"bayesian": partial(credible_covers, priors=priors)}
     for problem in (problem for problem in problems if not (laplace_fails or rests_on_noise(problem))):
         found = measured_coverage(problem, run.resumable, run.seed, methods)
         answers += replace(found, coverage=[replace(point, marginalisation="laplace") for point in found.coverage])
-    return answers, records
-
-
-def _prior(given: CouplingPrior | None) -> Prior:
-    return Prior() if given is None else Prior(given.mean, given.std or np.inf, given.range)
+    return Solved(answers, records)
 
 
 def _posterior(

@@ -26,17 +26,11 @@ def answers(
     """Credible intervals with their coverage, and the details. Nothing is valid whose likelihood has `failures`."""
     if (options := run.config.bayes) is None:
         return Answers(), None
-    found, records = posteriors.posteriors(run, options, binned)
+    solved = list(posteriors.posteriors(run, options, binned))
+    found = sum((each.answers for each in solved), Answers())
     return replace(found, intervals=judged(found.intervals, failures)), BayesRecord(
-        judged(records, failures),
+        judged((record for each in solved for record in each.records), failures),
         list(posteriors.asymmetries(run.config, binned)),
         efficiencies.efficiencies(run.config, options, events),
         [graphs.learnt(name, graph, events, scores) for name, graph in options.graphs.items()],
     )
-
-
-def bayesian(run, events, scores, binned):  # BRIDGE
-    from hepuq.core import jsonable
-
-    found, details = jsonable(answers(run, events, scores, binned, []))
-    return {key: found[key] for key in ("intervals", "coverage", "verdicts")} | {"bayes": details}

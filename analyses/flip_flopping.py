@@ -1,1 +1,0 @@
-from analyses.studies.flip_flopping import *  # noqa: F403

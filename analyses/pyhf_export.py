@@ -1,1 +1,0 @@
-from analyses.studies.pyhf_export import *  # noqa: F403

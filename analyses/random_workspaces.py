@@ -1,1 +1,0 @@
-from analyses.studies.random_workspaces import *  # noqa: F403

@@ -1,1 +1,0 @@
-from analyses.studies.toy_fitter import *  # noqa: F403

@@ -1,1 +1,0 @@
-from analyses.studies.ttbar_coverage import *  # noqa: F403
