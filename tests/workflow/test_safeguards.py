@@ -172,7 +172,7 @@ def random_columns(inputs, events=600):
     if layout := inputs.layout:
         objects = {
             slots.name: {name: rng.normal(0, 50, (events, slots.count)) for name in ("px", "py", "pz")}
-            | {"charge": np.resize([1.0, -1.0], slots.count) * slots.charged}
+            | {"charge": np.resize([1.0, -1.0], slots.count) * slots.charged, "mass": 0.0 if slots.charged else 8.0}
             for slots in layout.objects
         }
         if "met" in objects:  # the gate would stop every event whose momenta do not balance
