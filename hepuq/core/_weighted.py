@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from hepuq.core._errors import InputError
 
 
-def effective_size(weights: NDArray[np.floating]) -> float:
+def effective_size(weights: NDArray[np.float64]) -> float:
     """N_eff = (sum w)^2 / sum w^2: the number of unweighted events that are as precise.
 
     >>> effective_size(np.array([2.0, 2.0, 2.0, -2.0]))
@@ -23,7 +23,7 @@ def effective_size_of_sums(total: ArrayLike, squares: ArrayLike) -> NDArray[np.f
 
 
 def lasting_sums(
-    values: NDArray[np.floating], weights: NDArray[np.floating]
+    values: NDArray[np.float64], weights: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Distinct sorted values, and the least that the cumulative weight is at or after each.
 
@@ -36,7 +36,7 @@ def lasting_sums(
 
 
 def weighted_quantiles(
-    values: NDArray[np.floating], weights: NDArray[np.floating], levels: ArrayLike
+    values: NDArray[np.float64], weights: NDArray[np.float64], levels: ArrayLike
 ) -> NDArray[np.float64]:
     """The values at which the signed distribution function last crosses `levels`. The total must be positive.
 

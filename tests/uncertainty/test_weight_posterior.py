@@ -87,7 +87,7 @@ def test_a_stored_posterior_predicts_the_same_in_any_chunks(method, tmp_path):
 
 
 @pytest.mark.parametrize("method", MODULE_METHODS)
-@pytest.mark.filterwarnings("ignore::hepuq._errors.HepuqWarning")
+@pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 def test_a_seed_fixes_the_result_and_nothing_of_the_caller_changes(method):
     net, expected = network("full"), posterior(method)
     weights, generator = copy.deepcopy(net.state_dict()), torch.manual_seed(123).get_state()
@@ -100,7 +100,7 @@ def test_a_seed_fixes_the_result_and_nothing_of_the_caller_changes(method):
 
 @pytest.mark.parametrize("method", MODULE_METHODS)
 @pytest.mark.parametrize("logits", [1, 3])
-@pytest.mark.filterwarnings("ignore::hepuq._errors.HepuqWarning")
+@pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 def test_any_module_can_be_a_classifier(method, logits):
     def build(seed):
         layers = nn.Linear(2, 5), nn.BatchNorm1d(5), nn.ReLU(inplace=True), nn.Dropout(0.2), nn.Linear(5, logits)

@@ -171,7 +171,7 @@ def _part(events: Scored, roles: NDArray[np.str_], role: Role) -> Scored:
     return events[roles == role]
 
 
-def _refuse_leaks(served: dict[str, NDArray[np.uint64]]) -> None:
+def _refuse_leaks(served: dict[Role, NDArray[np.uint64]]) -> None:
     for (first, a), (second, b) in combinations(served.items(), 2):
         shared = np.intersect1d(a, b)
         if len(shared):

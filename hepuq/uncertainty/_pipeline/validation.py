@@ -15,6 +15,7 @@ from hepuq.events import Columns, Splits
 from hepuq.symmetry import KINEMATICS, information
 from hepuq.uncertainty._arrays import Flags, Floats
 from hepuq.uncertainty._calibration.error_rates import ErrorRates, error_rates
+from hepuq.uncertainty._calibration.maps import Kind
 from hepuq.uncertainty._calibration.reliability import Reliability, reliability
 from hepuq.uncertainty._conformal.coverage import (
     Covered,
@@ -128,7 +129,8 @@ class Validation:
 
     def calibration(self) -> CalibrationCheck:
         inputs = self.safeguards.inputs
-        kind, truth = ("probability", self.truth == 0) if inputs.classes else (inputs.kind, self.truth)
+        kind: Kind = "probability" if inputs.classes else inputs.kind
+        truth = self.truth == 0 if inputs.classes else self.truth
         before, after = (
             reliability(self.columns[name], truth, self.weights, kind=kind, symmetric=False)
             for name in ("raw", "score")

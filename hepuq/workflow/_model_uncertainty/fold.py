@@ -136,7 +136,7 @@ def _posterior(task: PosteriorTask, network: models.Network, training: Dataset, 
         arguments.setdefault("layers", "last")
     elif method == "kronecker_laplace":
         arguments["curvature_events"] = len(training)
-    function: Callable[..., WeightPosterior] = getattr(bayes if method in bayes.__all__ else uncertainty, method)
+    function: Callable[..., WeightPosterior] = getattr(uncertainty, method, None) or getattr(bayes, method)
     return function(network, training, holdout=holdout, seed=task.seed, **arguments)
 
 

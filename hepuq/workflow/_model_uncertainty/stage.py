@@ -96,6 +96,3 @@ def _relevance(folds: Sequence[Path], names: Sequence[str]) -> RelevanceRecord:
     shares = np.mean([(one.lower, one.median, one.upper) for one in found], axis=0)
     inputs = [InputRelevance(names[i], *shares[:, i]) for i in np.argsort(-shares[1], kind="stable")]
     return RelevanceRecord(found[0].cl, inputs)
-
-
-fit_spreads = fit_posteriors

@@ -182,6 +182,3 @@ def _gate(task: SafeguardTask, tested: Validation, events: SelectedEvents, score
         if (len(task.samples) > 1 or not trained_on) and weights.sum() > 0:
             probes.append(probe(name, "training sample" if trained_on else "other sample", columns, weights))
     return tested.gate(gated_quadratic_shares(gated), probes)
-
-
-fit_chains = fit_safeguards
