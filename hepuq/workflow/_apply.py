@@ -3,23 +3,21 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import uproot
 from threadpoolctl import threadpool_limits
 
 from hepuq.config import Config, validated
-from hepuq.core import InputError, atomic, partial_beside, write_json
-from hepuq.events import Request, Wanted, open_events, read_file, run_branch
+from hepuq.core import Destination, InputError, jsonable, partial_beside, write_json
+from hepuq.events import Columns, Request, Wanted, open_events, read_file, run_branch
 from hepuq.results import read_results
 from hepuq.workflow._file_sample import sample_of
 from hepuq.workflow._inputs import Inputs, is_same_file
-from hepuq.workflow._overwriting import Destination
 from hepuq.workflow._pipeline import needed_columns
-from hepuq.workflow._scorer import Columns, Scorer
+from hepuq.workflow._scorer import Scorer
 from hepuq.workflow._stored_hooks import allow_hooks
 from hepuq.workflow._uncertainty.drift import DriftMonitor
 
@@ -27,15 +25,13 @@ FORMAT_VERSION = 1
 TREE = "Friends"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Applied:
-    """What was written."""
+    """How many `entries` there were, how many of them were `selected`, and the `files` that were written."""
 
-    entries: int = 0
-    selected: int = 0
-    gated: list[tuple[str, int, float]] = field(default_factory=list)
-    """The observable, entry and gate score of each gated event."""
-    files: list[Path] = field(default_factory=list)
+    entries: int
+    selected: int
+    files: list[Path]
 
 
 def apply(
@@ -50,7 +46,7 @@ def apply(
 ) -> Applied:
     """Write the friend tree, and beside it the drift report and the list of gated events."""
     results = read_results(folder)
-    config, inputs = validated(results["config"], folder, stored=True), Inputs.of_run(folder, results)
+    config, inputs = validated(jsonable(results.config), folder, stored=True), Inputs.of_run(folder, results)
     penalties = [observable.training.penalty for observable in config.observables.values()]  # only training calls them
     allow_hooks((hook for hook in config.hooks if hook not in penalties), inputs, run_hooks=run_hooks)
     destination = Destination(output, lambda path: inputs.holds(path) or is_same_file(file, path))
@@ -60,10 +56,11 @@ def apply(
         names = opened.source(config.samples[sample].tree).names
     # The IDs decide the folds, so they are those that the run found, whatever else would be recognised.
     if set(ids := results["events"]["samples"][sample]["event_id"]) <= set(names):
-        config = _with_event_ids(config, sample, ids)
+        pinned = config.samples[sample].model_copy(update={"event_id": ids})
+        config = config.model_copy(update={"samples": config.samples | {sample: pinned}})
     if period is None and (branch := run_branch(names)):
         period = f"`{branch}`"
-    scorers = [Scorer.restored(config, name, folder, places) for name, places in results["models"].items()]
+    scorers = [Scorer.restored(config, name, folder, places) for name, places in results.models.items()]
     with partial_beside(output) as staging:
         staging.mkdir()
         applied = _write(config, sample, file, scorers, period, staging / output.name)
@@ -76,29 +73,31 @@ def _write(
     config: Config, sample: str, file: str, scorers: Sequence[Scorer], period: str | None, output: Path
 ) -> Applied:
     monitors = {scorer.name: DriftMonitor(scorer.chain) for scorer in scorers if scorer.chain}
-    applied = Applied(files=[output])
-    with atomic(output) as partial, uproot.recreate(partial) as root, threadpool_limits(1):
+    files, total, selected = [output], 0, 0
+    gated: list[tuple[str, int, float]] = []
+    with uproot.recreate(output) as root, threadpool_limits(1):
         for entries, columns in read_file(config, sample, file, _request(config, period)):
             scored = {scorer.name: scorer(columns) for scorer in scorers}
-            branches = _branches(entries, columns, scorers, scored)
+            branches, entry = _branches(entries, columns, scorers, scored), columns["entry"]
             if TREE not in root:
                 root.mktree(TREE, {name: values.dtype for name, values in branches.items()})
             if len(entries):
                 root[TREE].extend(branches)
-            _note(applied, entries, columns, scored)
-            periods = (
-                np.char.mod("%.15g", columns[f"value/{period}"]) if period else np.full(len(columns["hash"]), "all")
-            )
+            total, selected = total + len(entries), selected + len(entry)
+            periods = np.char.mod("%.15g", columns[f"value/{period}"]) if period else np.full(len(entry), "all")
             for name, monitor in monitors.items():
-                monitor.add(columns, scored[name], periods)
+                monitor.add(columns, own := scored[name], periods)
+                rows = np.flatnonzero(own.get("gated", ()))
+                gated += [(_branch_name(name), int(entry[row]), float(own["gate_score"][row])) for row in rows]
     if monitors:
-        applied.files.append(output.with_suffix(".drift.json"))
+        files.append(output.with_suffix(".drift.json"))
         drift = {name: monitor.result() for name, monitor in monitors.items()}
-        write_json(applied.files[-1], {"format_version": FORMAT_VERSION, "period": period, "drift": drift})
+        write_json(files[-1], {"format_version": FORMAT_VERSION, "period": period, "drift": drift})
     if any(scorer.fallback for scorer in scorers):
-        applied.files.append(output.with_suffix(".gated.csv"))
-        _write_gated(applied.files[-1], applied.gated)
-    return applied
+        files.append(output.with_suffix(".gated.csv"))
+        with files[-1].open("w", newline="", encoding="utf-8") as table:  # the least familiar first
+            csv.writer(table).writerows([("observable", "entry", "gate_score"), *sorted(gated, key=lambda r: -r[2])])
+    return Applied(total, selected, files)
 
 
 def _request(config: Config, period: str | None) -> Request:
@@ -110,27 +109,21 @@ def _request(config: Config, period: str | None) -> Request:
     return Request((*values, *([Wanted(period, ("--period",))] if period else [])), whole.inputs)
 
 
-def _with_event_ids(config: Config, sample: str, ids: list[str]) -> Config:
-    pinned = config.samples[sample].model_copy(update={"event_id": ids})
-    return config.model_copy(update={"samples": config.samples | {sample: pinned}})
-
-
 def _branches(entries: range, columns: Columns, scorers: Sequence[Scorer], scored: Mapping[str, Columns]) -> Columns:
     rows = columns["entry"] - entries.start
     named = [("selected", np.ones(len(rows), bool)), ("region", columns["region"])]
     for scorer in scorers:
         named += _of_observable(scorer, columns, scored[scorer.name])
-    branches: Columns = {}
+    branches: dict[str, np.ndarray] = {}
     for text, values in named:
-        name = re.sub(r"\W", "_", text)
-        if name in branches:
+        if (name := _branch_name(text)) in branches:
             raise InputError(f"Two branches of the friend tree would be called '{name}'. Rename an observable.")
         branches[name] = np.full(len(entries), {"b": False, "f": np.nan}.get(values.dtype.kind, -1), values.dtype)
         branches[name][rows] = values
     return branches
 
 
-def _of_observable(scorer: Scorer, columns: Columns, scored: Columns) -> Iterator[tuple[str, Any]]:
+def _of_observable(scorer: Scorer, columns: Columns, scored: Columns) -> Iterator[tuple[str, np.ndarray]]:
     yield scorer.name, scored["score"]
     if (networks := scorer.networks) is not None:
         yield f"{scorer.name}_fold", networks.splits.fold(columns["hash"])
@@ -140,16 +133,6 @@ def _of_observable(scorer: Scorer, columns: Columns, scored: Columns) -> Iterato
     yield from ((f"{scorer.name}_{key}", values) for key, values in scored.items() if key not in hidden)
 
 
-def _note(applied: Applied, entries: range, columns: Columns, scored: Mapping[str, Columns]) -> None:
-    applied.entries += len(entries)
-    applied.selected += len(columns["entry"])
-    for name, own in scored.items():
-        for row in np.flatnonzero(own.get("gated", ())):
-            applied.gated.append((name, int(columns["entry"][row]), float(own["gate_score"][row])))
-
-
-def _write_gated(path: Path, gated: Sequence[tuple[str, int, float]]) -> None:
-    """The least familiar first. An observable is named as its branch is, which no spreadsheet takes for a formula."""
-    with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
-        rows = ((re.sub(r"\W", "_", name), *rest) for name, *rest in sorted(gated, key=lambda row: -row[2]))
-        csv.writer(file).writerows([("observable", "entry", "gate_score"), *rows])
+def _branch_name(text: str) -> str:
+    """One that ROOT accepts, and that no spreadsheet takes for a formula."""
+    return re.sub(r"\W", "_", text)

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from hepuq.core import InputError, from_json, jsonable, suggest, warn, write_json
+from hepuq.core import InputError, from_json, jsonable, published, suggest, warn, write_json
 from hepuq.events import Request, Splits
 from hepuq.models import Trial, TrialResult, race, run_trial
 from hepuq.report import compare_sections, write_page
 from hepuq.results import CompareRecord
-from hepuq.workflow._folder import published
 from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
 from hepuq.workflow._run_folder import provenance

@@ -1,11 +1,13 @@
 """The conditions under which the Python code in a run folder may run."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
-from hepuq.core import Hook, InputError, state
+from hepuq.config import validated
+from hepuq.core import Hook, InputError, jsonable, state
+from hepuq.models import BACKBONE, Trained
+from hepuq.results import RunRecord
 from hepuq.workflow._inputs import Inputs
-from hepuq.workflow._model_uncertainty.stored import Spread
-from hepuq.workflow._training.trained import BACKBONE, Trained
 
 
 def allow_hooks(hooks: Iterable[Hook], inputs: Inputs, *, run_hooks: bool) -> None:
@@ -23,9 +25,21 @@ def allow_hooks(hooks: Iterable[Hook], inputs: Inputs, *, run_hooks: bool) -> No
             )
 
 
-def check_backbone(part: Trained | Spread | None, module: Hook | None) -> None:
+def check_backbone(folder: Path, name: str | None, module: Hook | None) -> None:
     """The copy of a network's code beside its weights must be the `module` of the stored config."""
-    if part is None or part.backbone is None:
-        return
-    if module is None or (part.backbone, (part.folder / BACKBONE).read_bytes()) != (module.name, module.source):
-        raise InputError(f"{part.folder / BACKBONE} was altered after the run. Restore it, or run the analysis again.")
+    if name is not None and (module is None or (name, (folder / BACKBONE).read_bytes()) != (module.name, module.source)):
+        raise InputError(f"{folder / BACKBONE} was altered after the run. Restore it, or run the analysis again.")
+
+
+def stored_networks(folder: Path, results: RunRecord, inputs: Inputs, *, run_hooks: bool) -> dict[str, Trained]:
+    """The networks of a run, if the user's modules in them may run."""
+    stored = {name: Trained.load(folder / at["networks"]) for name, at in results.models.items() if "networks" in at}
+    if not stored:
+        raise InputError(f"The run in {folder} has no learnt observable to export.")
+    if custom := [name for name, trained in stored.items() if trained.backbone]:
+        observables = validated(jsonable(results.config), folder, stored=True).observables
+        modules = {name: observables[name].network.module for name in custom}
+        for name, module in modules.items():
+            check_backbone(stored[name].folder, stored[name].backbone, module)
+        allow_hooks(filter(None, modules.values()), inputs, run_hooks=run_hooks)
+    return stored
