@@ -14,12 +14,11 @@ from hepuq.config import Config
 from hepuq.core import Table, TableWriter
 from hepuq.events import Columns, Request, Scores, SelectedEvents, Wanted
 from hepuq.models import Trained
-from hepuq.workflow._run import Run
 from hepuq.workflow._cache import CHECKSUMS
 from hepuq.workflow._model_uncertainty.stored import Spread
+from hepuq.workflow._run import Run
 from hepuq.workflow._stored_hooks import check_backbone
 from hepuq.workflow._uncertainty.stored import Chain
-
 
 _LOAD = {"networks": Trained.load, "chain": Chain.load, "spread": Spread.load}
 """The fitted parts, by their keys under `models` in results.json."""
@@ -84,6 +83,15 @@ class Scorer:
         if self.spread is not None:
             scored |= self.spread.columns(columns[f"inputs/{self.name}"], columns["hash"])
         return scored
+
+
+def scorers_of(
+    config: Config, networks: Mapping[str, Trained], safeguards: Mapping[str, Chain], posteriors: Mapping[str, Spread]
+) -> dict[str, Scorer]:
+    return {
+        name: Scorer(name, o.expression, o.parity, networks.get(name), safeguards.get(name), posteriors.get(name))
+        for name, o in config.observables.items()
+    }
 
 
 def score(run: Run, events: SelectedEvents, scorers: Mapping[str, Scorer]) -> Scores:

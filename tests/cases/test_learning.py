@@ -68,8 +68,8 @@ def test_a_training_that_diverges_stops_and_names_the_samples(run):
 
 @pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 def test_a_race_on_noise_gives_no_ratio(command, write, leptons, rng, monkeypatch):
-    monkeypatch.setattr("hepuq.workflow._compare.trial.CHECKS", 2)
-    monkeypatch.setattr("hepuq.workflow._compare.race.LEARNING_RATES", (0.01,))
+    monkeypatch.setattr("hepuq.models._trial.CHECKS", 2)
+    monkeypatch.setattr("hepuq.models._race.LEARNING_RATES", (0.01,))
     write("mc.root", Events=leptons(1000) | {"odd": rng.normal(size=1000), "w": np.ones(1000)})
     Path("a.yaml").write_text(json.dumps(analysis()))
     status, out, _ = command("compare", "a.yaml", "-o", "race", "--seeds", 1, "--epochs", 1)

@@ -12,11 +12,10 @@ import pytest
 import uproot
 
 import hepuq
-from hepuq.config._loading import validated
-from hepuq.events._reading.single_file import read_file
-from hepuq.results._stored import FORMAT_VERSION
-from hepuq.workflow._apply import _request
-from hepuq.workflow._training.trained import Trained
+from hepuq.config import load_config
+from hepuq.events import Request, read_file
+from hepuq.models import Trained
+from hepuq.results import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 
@@ -141,16 +140,10 @@ def stages(folder):
     return {path.name for path in (folder / "cache").iterdir()}
 
 
-@pytest.fixture
-def no_page(monkeypatch):
-    monkeypatch.setattr("hepuq.workflow._run_folder.write_page", lambda *arguments: None)
-
-
-@pytest.mark.usefixtures("no_page")
 def test_a_change_redoes_only_what_depends_on_it(analysis, finished, copy, tmp_path):
     def redone(**changes):
         before = stages(copy)
-        results = hepuq.run(analysis | changes, copy, workers=1, unblind=True)
+        results = hepuq.run(analysis | changes, copy, workers=1, unblind=True, report=False)
         return results, {name.rpartition("-")[0] for name in stages(copy) - before}
 
     observables = analysis["observables"]
@@ -219,10 +212,11 @@ def test_apply_overwrites_no_other_file(finished, samples, command, tmp_path):
     assert (status, "left alone" in error) == (2, True)
 
 
-def test_onnxruntime_matches_torch(finished, samples, command, tmp_path):
+def test_onnxruntime_matches_torch(analysis, finished, samples, command, tmp_path):
     assert command("export", finished.folder, "--format", "onnx", "-o", tmp_path / "net.onnx")[0] == 0
-    config = validated(finished.data["config"], finished.folder)
-    _, columns = next(read_file(config, "ttbar", str(samples / "twb_dilepton.root"), _request(config, None)))
+    config = load_config(analysis)
+    request = Request(inputs={"cp_net": config.observables["cp_net"].network_inputs})
+    _, columns = next(read_file(config, "ttbar", str(samples / "twb_dilepton.root"), request))
     trained = Trained.load(finished.folder / finished.data["models"]["cp_net"]["networks"])
     x, session = columns["inputs/cp_net"], onnxruntime.InferenceSession(tmp_path / "net.onnx")
     inputs = {"x": x, "fold": trained.splits.fold(columns["hash"])}
