@@ -31,7 +31,6 @@ from ._targets import (
     class_target as class_target,
     coefficient_target as coefficient_target,
     not_subtracted as not_subtracted,
-    primary_of as primary_of,
     targets as targets,
 )
 from ._trained import BACKBONE as BACKBONE, Trained as Trained

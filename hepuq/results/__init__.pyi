@@ -41,6 +41,7 @@ from ._run import RunRecord as RunRecord
 from ._settings import Settings as Settings
 from ._stored import FORMAT_VERSION as FORMAT_VERSION, read_results as read_results, stored_results as stored_results
 from ._uncertainty import (
+    DriftRecord as DriftRecord,
     InputRelevance as InputRelevance,
     ModelUncertaintyRecord as ModelUncertaintyRecord,
     RelevanceRecord as RelevanceRecord,

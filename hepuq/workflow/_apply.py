@@ -13,13 +13,13 @@ from threadpoolctl import threadpool_limits
 from hepuq.config import Config, validated
 from hepuq.core import Destination, InputError, jsonable, partial_beside, write_json
 from hepuq.events import Columns, Request, Wanted, open_events, read_file, run_branch
-from hepuq.results import read_results
+from hepuq.results import DriftRecord, read_results
+from hepuq.uncertainty import DriftMonitor
 from hepuq.workflow._file_sample import sample_of
 from hepuq.workflow._inputs import Inputs, is_same_file
 from hepuq.workflow._pipeline import needed_columns
 from hepuq.workflow._scorer import Scorer
 from hepuq.workflow._stored_hooks import allow_hooks
-from hepuq.workflow._uncertainty.drift import DriftMonitor
 
 FORMAT_VERSION = 1
 TREE = "Friends"
@@ -51,11 +51,11 @@ def apply(
     allow_hooks((hook for hook in config.hooks if hook not in penalties), inputs, run_hooks=run_hooks)
     destination = Destination(output, lambda path: inputs.holds(path) or is_same_file(file, path))
     destination.check(output)
-    sample = sample_of(file, config, inputs, sample, blind=bool(results["events"]["blind"]) and not unblind)
+    sample = sample_of(file, config, inputs, sample, blind=bool(results.events.blind) and not unblind)
     with open_events(file) as opened:
         names = opened.source(config.samples[sample].tree).names
     # The IDs decide the folds, so they are those that the run found, whatever else would be recognised.
-    if set(ids := results["events"]["samples"][sample]["event_id"]) <= set(names):
+    if set(ids := results.events.samples[sample].event_id) <= set(names):
         pinned = config.samples[sample].model_copy(update={"event_id": ids})
         config = config.model_copy(update={"samples": config.samples | {sample: pinned}})
     if period is None and (branch := run_branch(names)):
@@ -72,7 +72,7 @@ def apply(
 def _write(
     config: Config, sample: str, file: str, scorers: Sequence[Scorer], period: str | None, output: Path
 ) -> Applied:
-    monitors = {scorer.name: DriftMonitor(scorer.chain) for scorer in scorers if scorer.chain}
+    monitors = {scorer.name: DriftMonitor(scorer.safeguards) for scorer in scorers if scorer.safeguards}
     files, total, selected = [output], 0, 0
     gated: list[tuple[str, int, float]] = []
     with uproot.recreate(output) as root, threadpool_limits(1):
@@ -92,7 +92,7 @@ def _write(
     if monitors:
         files.append(output.with_suffix(".drift.json"))
         drift = {name: monitor.result() for name, monitor in monitors.items()}
-        write_json(files[-1], {"format_version": FORMAT_VERSION, "period": period, "drift": drift})
+        write_json(files[-1], DriftRecord(FORMAT_VERSION, period, drift))
     if any(scorer.fallback for scorer in scorers):
         files.append(output.with_suffix(".gated.csv"))
         with files[-1].open("w", newline="", encoding="utf-8") as table:  # the least familiar first
@@ -129,7 +129,7 @@ def _of_observable(scorer: Scorer, columns: Columns, scored: Columns) -> Iterato
         yield f"{scorer.name}_fold", networks.splits.fold(columns["hash"])
         if len(networks.outputs) > 1:
             yield from ((f"{scorer.name}_{n}", v) for n, v in zip(networks.outputs, scored["outputs"].T, strict=True))
-    hidden = ("score", "outputs") if scorer.chain else ("score", "outputs", "raw")
+    hidden = ("score", "outputs") if scorer.safeguards else ("score", "outputs", "raw")
     yield from ((f"{scorer.name}_{key}", values) for key, values in scored.items() if key not in hidden)
 
 

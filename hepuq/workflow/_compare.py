@@ -8,10 +8,10 @@ from hepuq.core import InputError, from_json, jsonable, published, suggest, warn
 from hepuq.events import Request, Splits
 from hepuq.models import Trial, TrialResult, race, run_trial
 from hepuq.report import compare_sections, write_page
-from hepuq.results import CompareRecord
+from hepuq.results import CompareRecord, Settings
 from hepuq.workflow._reading import read
 from hepuq.workflow._run import Run
-from hepuq.workflow._run_folder import provenance
+from hepuq.workflow._run_folder import versions
 from hepuq.workflow._training.examples import request
 from hepuq.workflow._training.stage import FoldTask, fold_tasks
 
@@ -28,12 +28,18 @@ def compare(run: Run, observable: str | None, seeds: int, epochs: int) -> Compar
         return run.executor.map(partial(_cached, fold), trials, label=label)
 
     found = race(train, run.seed("search"), [run.seed("race", n) for n in range(seeds)], epochs)
-    events = {role: len(fold.rows(role)) for role in ("train", "stop", "test")}
-    about = {"observable": fold.name, "parameter": fold.data.target.outputs[0], "events": events}
-    stored = jsonable({"format_version": FORMAT_VERSION, **about, **vars(found), **provenance(run.config)})
-    record = from_json(CompareRecord, stored)
+    record = CompareRecord(
+        **vars(found),
+        format_version=FORMAT_VERSION,
+        observable=fold.name,
+        parameter=fold.data.target.outputs[0],
+        events={role: len(fold.rows(role)) for role in ("train", "stop", "test")},
+        seed=run.config.seed,
+        versions=versions(),
+        config=Settings.model_validate(jsonable(run.config)),
+    )
     with published(run.folder, "compare") as staging:
-        write_json(staging / "compare.json", stored)
+        write_json(staging / "compare.json", record)
         write_page(staging / "compare.html", TITLE, compare_sections(record), run.executor)
     warn(*record.warnings)
     return record

@@ -1,12 +1,12 @@
 """Evaluating each observable on events: its expression or networks, then its uncertainty steps."""
 
-import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, Self
+from shutil import copytree, ignore_patterns
+from typing import Literal, Self
 
 import numpy as np
 
@@ -14,14 +14,10 @@ from hepuq.config import Config
 from hepuq.core import Table, TableWriter
 from hepuq.events import Columns, Request, Scores, SelectedEvents, Wanted
 from hepuq.models import Trained
+from hepuq.uncertainty import NetworkPosteriors, Safeguards
 from hepuq.workflow._cache import CHECKSUMS
-from hepuq.workflow._model_uncertainty.stored import Spread
 from hepuq.workflow._run import Run
 from hepuq.workflow._stored_hooks import check_backbone
-from hepuq.workflow._uncertainty.stored import Chain
-
-_LOAD = {"networks": Trained.load, "chain": Chain.load, "spread": Spread.load}
-"""The fitted parts, by their keys under `models` in results.json."""
 
 
 def request(config: Config) -> Request:
@@ -37,20 +33,19 @@ class Scorer:
     expression: str | None
     declared_parity: Literal["odd", "even", "none"] | None
     networks: Trained | None = None
-    chain: Chain | None = None
-    spread: Spread | None = None
-
-    @classmethod
-    def of(cls, config: Config, name: str, **parts: Any) -> Self:
-        return cls(name, config.observables[name].expression, config.observables[name].parity, **parts)
+    safeguards: Safeguards | None = None
+    posteriors: NetworkPosteriors | None = None
 
     @classmethod
     def restored(cls, config: Config, name: str, folder: Path, places: Mapping[str, str]) -> Self:
-        """From a run folder, and what `store` returned."""
-        scorer = cls.of(config, name, **{part: _LOAD[part](folder / place) for part, place in places.items()})
-        for part in filter(None, (scorer.networks, scorer.spread)):
-            check_backbone(part.folder, part.backbone, config.observables[name].network.module)
-        return scorer
+        """From a run folder, and the `places` in it."""
+        observable, at = config.observables[name], {key: folder / place for key, place in places.items()}
+        networks = Trained.load(at["networks"]) if "networks" in at else None
+        safeguards = Safeguards.load(at["chain"]) if "chain" in at else None
+        posteriors = NetworkPosteriors.load(at["spread"]) if "spread" in at else None
+        for part in filter(None, (networks, posteriors)):
+            check_backbone(part.folder, part.backbone, observable.network.module)
+        return cls(name, observable.expression, observable.parity, networks, safeguards, posteriors)
 
     @property
     def parity(self) -> Literal["odd", "even", "none"]:
@@ -58,17 +53,22 @@ class Scorer:
 
     @property
     def fallback(self) -> str | None:
-        return self.chain.fallback if self.chain else None
+        return self.safeguards.fallback if self.safeguards else None
+
+    @property
+    def _folders(self) -> dict[str, Path]:
+        """By their keys under `models` in results.json."""
+        parts = {"networks": self.networks, "chain": self.safeguards, "spread": self.posteriors}
+        return {key: part.folder for key, part in parts.items() if part}
 
     @property
     def places(self) -> dict[str, str]:
         """Where each fitted part goes in the run folder. The names are hashes of all that the parts depend on."""
-        return {part: f"models/{getattr(self, part).folder.name}" for part in _LOAD if getattr(self, part)}
+        return {key: f"models/{folder.name}" for key, folder in self._folders.items()}
 
     def store(self, folder: Path) -> None:
-        ignore = shutil.ignore_patterns(CHECKSUMS)
-        for part, place in self.places.items():
-            shutil.copytree(getattr(self, part).folder, folder / place, ignore=ignore, dirs_exist_ok=True)
+        for key, part in self._folders.items():
+            copytree(part, folder / self.places[key], ignore=ignore_patterns(CHECKSUMS), dirs_exist_ok=True)
 
     def __call__(self, columns: Columns) -> Columns:
         """`outputs` are all that the network gives, `raw` the one to histogram, and `score` that after calibration."""
@@ -78,26 +78,17 @@ class Scorer:
             outputs = self.networks.score(columns[f"inputs/{self.name}"], columns["hash"])
             primary = self.networks.primary
         scored = {"outputs": outputs, "raw": outputs[:, primary], "score": outputs[:, primary]}
-        if self.chain is not None:
-            scored |= self.chain.apply(outputs, columns)
-        if self.spread is not None:
-            scored |= self.spread.columns(columns[f"inputs/{self.name}"], columns["hash"])
+        if self.safeguards is not None:
+            scored |= self.safeguards.apply(outputs, columns)
+        if self.posteriors is not None:
+            scored |= self.posteriors.columns(columns[f"inputs/{self.name}"], columns["hash"])
         return scored
-
-
-def scorers_of(
-    config: Config, networks: Mapping[str, Trained], safeguards: Mapping[str, Chain], posteriors: Mapping[str, Spread]
-) -> dict[str, Scorer]:
-    return {
-        name: Scorer(name, o.expression, o.parity, networks.get(name), safeguards.get(name), posteriors.get(name))
-        for name, o in config.observables.items()
-    }
 
 
 def score(run: Run, events: SelectedEvents, scorers: Mapping[str, Scorer]) -> Scores:
     """Every observable on every sample and shift. No histogram uses the model uncertainty, so it is left out."""
     jobs = {
-        (name, sample.name, variation): (replace(scorer, spread=None), table)
+        (name, sample.name, variation): (replace(scorer, posteriors=None), table)
         for name, scorer in scorers.items()
         for sample in events.samples.values()
         for variation, table in sample.tables.items()

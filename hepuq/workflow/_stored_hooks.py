@@ -27,9 +27,7 @@ def allow_hooks(hooks: Iterable[Hook], inputs: Inputs, *, run_hooks: bool) -> No
 
 def check_backbone(folder: Path, name: str | None, module: Hook | None) -> None:
     """The copy of a network's code beside its weights must be the `module` of the stored config."""
-    if name is not None and (
-        module is None or (name, (folder / BACKBONE).read_bytes()) != (module.name, module.source)
-    ):
+    if name and (module is None or (name, (folder / BACKBONE).read_bytes()) != (module.name, module.source)):
         raise InputError(f"{folder / BACKBONE} was altered after the run. Restore it, or run the analysis again.")
 
 

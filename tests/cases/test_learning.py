@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hepuq import InputError
-from hepuq.workflow._uncertainty.shortfall import require_level
+from hepuq.uncertainty import require_level
 
 EFT = {"terms": {"sm": "w", "c": "0.1*odd*w", "c^2": "0.001*w"}, "parity": {"c": "odd"}}
 FIELDS = {"pt": ["pt1", "pt2"], "eta": ["eta1", "eta2"], "phi": ["phi1", "phi2"], "charge": ["q1", "q2"]}

@@ -9,7 +9,7 @@ import numpy as np
 from hepuq.config import Config, Observable, check_sizes
 from hepuq.core import Table, TableWriter, checksum, digest, read_json, write_json
 from hepuq.events import Columns, Request, SelectedEvents, Splits, Wanted, named_samples
-from hepuq.models import Target, TrainingSet, class_target, coefficient_target, not_subtracted, targets  # noqa: F401
+from hepuq.models import Target, TrainingSet, class_target, coefficient_target, not_subtracted
 from hepuq.workflow._run import Run
 
 
