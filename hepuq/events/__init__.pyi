@@ -37,7 +37,7 @@ from ._selection.images import (
     reversing as reversing,
     stored_in_selection as stored_in_selection,
 )
-from ._selection.plan import SamplePlan as SamplePlan, blind_regions as blind_regions
+from ._selection.plan import DIRECTIONS as DIRECTIONS, SamplePlan as SamplePlan, blind_regions as blind_regions
 from ._summary import (
     CutflowRow as CutflowRow,
     EventsSummary as EventsSummary,

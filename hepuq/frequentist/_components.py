@@ -5,9 +5,8 @@ the matrices (members, nuisances) that mix the members into the variations at +1
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from hepuq.frequentist._specification import Floats
 
 # What is left out is below 5% of the bins' errors and 10% of the whole variation, so it would widen neither by 1%.
 _OF_ERROR, _OF_WHOLE = 0.05, 0.1

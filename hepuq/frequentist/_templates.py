@@ -82,7 +82,7 @@ def null_asymmetry(channel: Channel) -> tuple[float, float]:
         return round(float(yields @ channel.signs / (yields @ np.abs(channel.signs))), 12)
 
     total, nominal = channel.total(), channel.parametrisation.factors()
-    central, varied = asymmetry(total), {}
+    central, varied = asymmetry(total), dict[str, NDArray[np.float64]]()
     for template in channel.nominal_templates:
         scaled = {name: np.outer(factors, template.yields) for name, factors in template.normalizations.items()}
         for name, sides in (dict(template.shapes) | scaled).items():

@@ -4,6 +4,8 @@ from hepuq.report._blocks import Block, Grid, Section, Text
 from hepuq.results import RunRecord
 from hepuq.symmetry import MAP_NAMES, InputCheck, Map, SelectionCheck
 
+NAMES = {map: name.removeprefix("the ") for map, name in MAP_NAMES.items()}
+
 
 def section(results: RunRecord) -> Section | None:
     checks = results.symmetry
@@ -35,13 +37,9 @@ def section(results: RunRecord) -> Section | None:
 
 def _row(test: InputCheck, imposed: list[Map]) -> list[object]:
     verdict = [test.map in imposed, test.symmetric, test.p_value]
-    return [test.observable, _name(test.map), *verdict, test.worst, round(abs(test.significance), 1)]
+    return [test.observable, NAMES[test.map], *verdict, test.worst, round(abs(test.significance), 1)]
 
 
 def _selection_row(row: SelectionCheck) -> list[object]:
-    image = ", ".join(filter(None, [row.map and _name(row.map), *(f"−{name}" for name in row.negated)]))
+    image = ", ".join(filter(None, [row.map and NAMES[row.map], *(f"−{name}" for name in row.negated)]))
     return [row.observable, row.sample, image, row.events, row.changed, row.invariant]
-
-
-def _name(map: Map) -> str:
-    return MAP_NAMES[map].removeprefix("the ")

@@ -36,6 +36,3 @@ class SymmetryChecks:
     simulation: list[InputCheck]
     broken: dict[str, dict[str, str]] = field(default_factory=dict)
     """By observable and region, why no symmetry may be imposed there."""
-
-    def broken_in(self, region: str) -> dict[str, str]:
-        return {name: causes[region] for name, causes in self.broken.items() if region in causes}

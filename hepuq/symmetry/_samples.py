@@ -10,8 +10,8 @@ from scipy.special import ndtr
 from hepuq.core import InputError, as_floats, as_vector, by_name
 from hepuq.symmetry._layout import Layout
 from hepuq.symmetry._maps import Map
+from hepuq.symmetry._signs import Floats
 
-Floats = NDArray[np.float64]
 MAX_TRAINING_EVENTS = 20_000
 MAX_PAIRED_SLOTS = 8
 LEARNT = "a classifier of events against their images"

@@ -49,6 +49,10 @@ def even_p_value(quantity: Floats, odd: Floats, weights: Floats) -> float:
     quantity, signed = quantity[known], (np.sign(odd) * weights)[known]
     edges = np.quantile(quantity, np.arange(1, QUANTILES) / QUANTILES)
     groups = np.searchsorted(edges, quantity, "left") + np.searchsorted(edges, quantity, "right")
-    excess, variance = np.bincount(groups, signed), np.bincount(groups, signed**2)
-    filled = variance > 0
-    return float(chdtrc(filled.sum(), np.sum(excess[filled] ** 2 / variance[filled]))) if filled.any() else 1.0
+    return excess_p_value(np.bincount(groups, signed), np.bincount(groups, signed**2))
+
+
+def excess_p_value(excess: NDArray[np.number], variance: NDArray[np.number], negligible: float = 0.0) -> float:
+    """The chi-square probability of independent excesses. Those with a `negligible` variance do not count."""
+    felt = variance > negligible
+    return float(chdtrc(felt.sum(), np.sum(excess[felt] ** 2 / variance[felt]))) if felt.any() else 1.0

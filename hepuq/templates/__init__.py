@@ -4,12 +4,4 @@ import lazy_loader
 
 __getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
-__all__ = [
-    "BinnedRegion",
-    "Distribution",
-    "FitTemplates",
-    "RegionEvents",
-    "TemplateOptions",
-    "fit_templates",
-    "region_distributions",
-]
+__all__ = ["Distribution", "FitTemplates", "RegionEvents", "fit_templates", "region_distributions"]

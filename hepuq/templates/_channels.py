@@ -101,7 +101,9 @@ def _versions(binned: BinnedRegion, sample: EventSample, factors: Factors, optio
 
 def _is_symmetric(binned: BinnedRegion, form: Parametrisation, filled: Sequence[Filled]) -> bool:
     """Whether the events bear out the symmetry, and each summed template has its term's parity."""
-    if cause := binned.region.broken.get(binned.observable) or _lopsided(binned, form, filled):
+    if cause := binned.region.broken.get(binned.observable, {}).get(binned.region.region) or _lopsided(
+        binned, form, filled
+    ):
         warn(
             f"The templates of '{binned.observable}' in the region '{binned.region.region}' are used as they are, "
             f"since {cause}. Their simulation errors then weaken the result. To impose the symmetry, cut on absolute "
@@ -162,8 +164,9 @@ def _templates(samples: Sequence[EventSample], filled: Sequence[Filled]) -> tupl
                 by_term[term].append((own.nominal[:, k], {n: sides[..., k] for n, sides in own.varied.items()}))
         for term, parts in by_term.items():
             nuisances = dict.fromkeys(nuisance for _, varied in parts for nuisance in varied)
-            shapes = {n: tuple(sum(varied.get(n, np.array([y, y])) for y, varied in parts)) for n in nuisances}
-            templates.append(Template(name, term, sum(y for y, _ in parts), shapes, dict(first.normalizations)))
+            shapes = {n: tuple(np.sum([varied.get(n, (y, y)) for y, varied in parts], axis=0)) for n in nuisances}
+            yields = np.sum([y for y, _ in parts], axis=0)
+            templates.append(Template(name, term, yields, shapes, dict(first.normalizations)))
     return tuple(templates)
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 from scipy.sparse import csc_array
 
-from hepuq.events import EventSample, Variation
+from hepuq.events import DIRECTIONS, EventSample, Variation
 from hepuq.templates._binning import LEFT_OUT, Floats, Index
 
 Locate = Callable[[str, Variation | None], Index]
@@ -17,7 +16,6 @@ Histograms = Sequence[tuple[Locate, int]]
 """Each as the way to find an event's bin, and the number of bins."""
 Factors = Mapping[Variation, Floats]
 """What variations multiply the weight of each nominal event by."""
-DIRECTIONS: tuple[Literal["up", "down"], ...] = ("up", "down")
 ENTRIES = 2**22  # events times histograms that are summed at once
 
 
@@ -74,7 +72,7 @@ def _sums(index: Index, weights: Floats, bins: int, factors: Sequence[Floats]) -
     sums, step = np.zeros((1 + len(factors), bins + 1, weights.shape[1])), ENTRIES // index.shape[1]
     for rows in (slice(start, start + step) for start in range(0, len(index), step)):
         slots = index[rows] - LEFT_OUT
-        starts = np.arange(0, slots.size + 1, slots.shape[1], np.int32)
+        starts = np.arange(0, slots.size + 1, slots.shape[1], dtype=np.int32)
         inside = csc_array((np.ones(slots.size), slots.ravel(), starts), shape=(bins + 1, len(slots)))
         inside.check_format()
         sums += [inside @ weights[rows], *(inside @ (weights[rows] * factor[rows, None]) for factor in factors)]

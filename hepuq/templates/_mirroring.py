@@ -4,38 +4,30 @@ Without this, simulation noise poses as CP violation. With it applied blindly, a
 """
 
 from collections.abc import Callable, Collection
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
-from scipy.stats import chi2
 
 from hepuq.events import EventSample, Variation
+from hepuq.symmetry import excess_p_value
 from hepuq.templates._binning import LEFT_OUT, Binning, Floats, Index
 from hepuq.templates._filling import Factors, Filled, Locate
 
 FALSE_ALARM = 1e-3
 FELT = 0.3  # of the data's statistical error
 
-Values = Callable[[Variation | None], Floats]
-"""The observable for each event in one of a sample's tables."""
-
 
 def symmetry_p_value(yields: Floats, variance: Floats, binning: Binning, sign: float = 1.0) -> float:
     """The chi-square probability that mirror bins are equal (or opposite, for `sign` -1) within simulation noise."""
     upper = np.flatnonzero(binning.signs > 0)
     lower = binning.mirror[upper]
-    noise = variance[upper] + variance[lower]
-    filled = noise > 0
-    excess = (yields[upper] - sign * yields[lower])[filled]
-    return float(chi2.sf(np.sum(excess**2 / noise[filled]), filled.sum())) if filled.any() else 1.0
+    return excess_p_value(yields[upper] - sign * yields[lower], variance[upper] + variance[lower])
 
 
 def asymmetric_systematics(
     sample: EventSample,
     locate: Locate,
-    values: Values,
+    values: Callable[[Variation | None], Floats],
     binning: Binning,
     factors: Factors,
     other_events: Collection[str],
@@ -66,10 +58,13 @@ def asymmetric_systematics(
             moved = _asymmetries(locate(sample.name, variation), values(variation), binning, knots)
             both = vstack([moved * sample.weight(None, variation)[:, None], -nominal])
             identity = "hash" if name in other_events else "entry"
-            change = _by_event(both, np.concatenate([sample.shifted[variation][identity], sample.nominal[identity]]))
+            identities = np.concatenate([sample.shifted[variation][identity], sample.nominal[identity]])
+            _, event = np.unique(identities, return_inverse=True)
+            change = csr_array((np.ones(len(event)), (event, np.arange(len(event))))) @ both  # summed event by event
         total, covariance = change.sum(axis=0), (change.T @ change).toarray()
         for part in slice(binning.size), slice(binning.size, None):
-            p_values[name] = min(p_values.get(name, 1.0), _p_value(total[part], covariance[part, part], rounding))
+            variances, axes = np.linalg.eigh(covariance[part, part])
+            p_values[name] = min(p_values.get(name, 1.0), excess_p_value(total[part] @ axes, variances, rounding))
         noisy = covariance[binning.size, binning.size] > FELT**2 * poisson[binning.size]
         if name in other_events and noisy and (total**2 > FELT**2 * poisson).any():
             unsure.add(name)
@@ -85,18 +80,6 @@ def _asymmetries(index: Index, values: Floats, binning: Binning, knots: Floats) 
     upper = np.where(signs > 0, index[rows], binning.mirror[index[rows]])
     columns = np.array([upper, *(np.full(len(rows), binning.size + k) for k in range(3))])
     return csr_array((entries.ravel(), (np.tile(rows, 4), columns.ravel())), shape=(len(index), binning.size + 3))
-
-
-def _by_event(rows: csr_array, identities: NDArray[Any]) -> csr_array:
-    """The sum of the rows of each identity."""
-    _, event = np.unique(identities, return_inverse=True)
-    return csr_array((np.ones(len(event)), (event, np.arange(len(event))))) @ rows
-
-
-def _p_value(total: Floats, covariance: Floats, rounding: float) -> float:
-    variances, axes = np.linalg.eigh(covariance)
-    moved = variances > rounding  # along the other axes the variation changes nothing
-    return float(chi2.sf(np.sum((total @ axes[:, moved]) ** 2 / variances[moved]), moved.sum())) if moved.any() else 1.0
 
 
 def symmetrised(filled: Filled, binning: Binning, signs: Floats, asymmetric: Collection[str]) -> Filled:

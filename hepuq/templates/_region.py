@@ -22,8 +22,8 @@ class RegionEvents:
     """By observable: events with a larger value are kept."""
     fallbacks: Mapping[str, str | None] = field(default_factory=dict)
     """By observable: what becomes of the events that its gate stops."""
-    broken: Mapping[str, str] = field(default_factory=dict)
-    """By odd observable: why the events here do not bear out its symmetry."""
+    broken: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By odd observable and region: why the events do not bear out its symmetry."""
 
     def score(self, observable: str, sample: str, variation: Variation | None = None) -> Floats:
         return self.scores.column(observable, sample, "score", variation)

@@ -44,8 +44,9 @@ def by_region(
     fallbacks: Mapping[str, str | None],
     symmetry: SymmetryChecks | None,
 ) -> list[RegionEvents]:
-    broken = {region: symmetry.broken_in(region) if symmetry else {} for region in events.regions}
-    return [RegionEvents(events, scores, region, cuts, fallbacks, broken[region]) for region in events.regions]
+    return [
+        RegionEvents(events, scores, r, cuts, fallbacks, symmetry.broken if symmetry else {}) for r in events.regions
+    ]
 
 
 def templates(run: Run, regions: Sequence[RegionEvents], parities: Parities) -> list[FitTemplates]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from hepuq.core import from_json
-from hepuq.events import Image, SamplePlan, Request, Scores, SelectedEvents
+from hepuq.events import Image, Request, SamplePlan, Scores, SelectedEvents
 from hepuq.models import IMPOSED
 from hepuq.symmetry import SymmetryChecks
 from hepuq.templates import MIRRORS, ScoredSelection, check_parity
