@@ -1,3 +1,0 @@
-from hepuq.uncertainty import NetworkPosteriors
-
-Spread = NetworkPosteriors

@@ -1,1 +1,0 @@
-from hepuq.uncertainty import DriftMonitor as DriftMonitor

@@ -1,1 +1,0 @@
-from hepuq.uncertainty import require_level as require_level

@@ -1,3 +1,0 @@
-from hepuq.uncertainty import Safeguards
-
-Chain = Safeguards
