@@ -82,7 +82,7 @@ def cutflow(
     with TemporaryDirectory(prefix="hepuq-", dir=scratch, ignore_cleanup_errors=True) as folder:
         found = {each.plan.name: each for each in read_samples(plans.values(), Path(folder), executor, store=False)}
         summary = _summary(config, {name: summarise(found[name]) for name in plans}, unblind)
-        parts = {name: [part for part, _ in fileset.parts] for name, fileset in found.items()}
+        parts = {name: fileset.parts for name, fileset in found.items()}
         _refuse_repeats(_simulated_apart(config, summary), parts, executor, Path(folder))
     return summary
 

@@ -70,6 +70,7 @@ def test_a_selection_that_is_not_invariant_selects_other_images(read):
     sample = read(Inputs({"lep": 2}), cuts={"forward": "Jet_eta[0] > 0"}).samples["s"]
     assert not set(sample.images["cp"]["entry"]) & set(sample.nominal["entry"])
     assert sample.images["mirror"]["entry"].tolist() == sample.nominal["entry"].tolist()
+    assert [len(sample.paired(sample.images[map])[0]) for map in ("cp", "mirror")] == [0, len(sample.nominal)]
 
 
 def test_flat_branches_that_are_labelled_by_charge(dileptons, events):

@@ -19,6 +19,9 @@ def test_a_shift_selects_anew_and_keeps_each_hash(dileptons, analysis, events, t
         table = read.shifted["scale", direction]
         assert table["entry"].tolist() == np.flatnonzero(two_jets(scale)).tolist() != read.nominal["entry"].tolist()
         np.testing.assert_array_equal(table["hash"], everything[table["entry"]])
+        own, theirs = read.paired(table)
+        assert len(own) == np.sum(two_jets(scale) & two_jets())
+        np.testing.assert_array_equal(read.hashes[own], table["hash"][theirs])
         np.testing.assert_allclose(table["value/jet[0].pt"], scale * dileptons["Jet_pt"][table["entry"], 0], rtol=1e-6)
 
 

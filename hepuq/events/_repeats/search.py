@@ -17,35 +17,12 @@ from hepuq.events._formats.files import is_remote
 from hepuq.events._formats.source import Source
 from hepuq.events._hash import hash_of_ids
 from hepuq.events._objects.frame import Frame
-from hepuq.events._repeats.copies import (
-    EVENT_NUMBER,
-    NO_ID,
-    REAL_RUN,
-    ROW,
-    SIMULATED_RUN,
-    STATED,
-    Collisions,
-    beyond_chance,
-    copies_are_no_accident,
-    exact_copies,
-    suspicious,
-)
-from hepuq.events._repeats.keys import (
-    KEYED,
-    by_key,
-    chance_of_equality,
-    compared_branches,
-    note_rows,
-    noted,
-    row_hashes,
-    row_sums,
-    stored_columns,
-)
+from hepuq.events._repeats import keys, rules
 from hepuq.events._selection.cuts import apply_cuts, id_values
 from hepuq.events._selection.parts import FilePart, with_file
 from hepuq.expressions import Array
 
-_LOCATED = np.dtype([*KEYED.descr, ("part", "i4")])
+_LOCATED = np.dtype([*keys.KEYED.descr, ("part", "i4")])
 # The chance of equal rows without IDs is only estimated: it gets a safety factor, and a few such rows prove nothing.
 _SAFETY, _EXCUSED = 3, 4
 _FILE_APART = 2**40
@@ -81,13 +58,13 @@ def _write_rows(suspects: Suspects) -> float:
 
 def _describe(suspects: Suspects, source: Source) -> float:
     plan, chance = suspects.part.plan, 0.0
-    listed = np.sort(np.fromfile(suspects.listed, KEYED), order="entry")
+    listed = np.sort(np.fromfile(suspects.listed, keys.KEYED), order="entry")
     suspects.rows.write_bytes(b"")
     for entries in source.ranges(suspects.part.share):
         own = listed[slice(*np.searchsorted(listed["entry"], [entries.start, entries.stop]))]
         if not len(own):
             continue
-        places, rows = own["entry"] - entries.start, np.zeros(len(own), ROW)
+        places, rows = own["entry"] - entries.start, np.zeros(len(own), rules.ROW)
         rows["key"], rows["entry"] = own["key"], own["entry"]
         rows["part"], rows["file"], rows["cuts"], start = suspects.labels
         rows["position"] = start + own["entry"]
@@ -97,24 +74,24 @@ def _describe(suspects: Suspects, source: Source) -> float:
             rows["trust"], rows["selected"] = _trust(frame, suspects.part, ids), _selected(frame, suspects.part)
         reals = []
         compared = [name for name in suspects.branches if name not in ids]
-        for _, column in stored_columns(source, compared, entries):
-            rows["content"] = hash_of_ids([rows["content"], row_hashes(column)[places]], len(rows))
-            if (sums := row_sums(column)) is not None:
+        for _, column in keys.stored_columns(source, compared, entries):
+            rows["content"] = hash_of_ids([rows["content"], keys.row_hashes(column)[places]], len(rows))
+            if (sums := keys.row_sums(column)) is not None:
                 rows["size"] += np.arcsinh(sums[places])
                 reals += [] if ids else [sums]
         if not ids:
-            found, excepted = chance_of_equality(reals)
+            found, excepted = keys.chance_of_equality(reals)
             rows, chance = rows if excepted is None else rows[~excepted[places]], chance or found
-        note_rows(suspects.rows, rows)
+        keys.note_rows(suspects.rows, rows)
     return chance
 
 
 def _trust(frame: Frame, part: FilePart, ids: tuple[str, ...]) -> Array | int:
     if ids and part.plan.sample.event_id == list(ids):
-        return STATED
+        return rules.STATED
     if len(ids) < 2:
-        return EVENT_NUMBER if ids else NO_ID
-    return np.where(id_values(frame, part.plan, ids)[0] > 1, REAL_RUN, SIMULATED_RUN)
+        return rules.EVENT_NUMBER if ids else rules.NO_ID
+    return np.where(id_values(frame, part.plan, ids)[0] > 1, rules.REAL_RUN, rules.SIMULATED_RUN)
 
 
 def _selected(frame: Frame, part: FilePart) -> Array | bool:
@@ -124,26 +101,24 @@ def _selected(frame: Frame, part: FilePart) -> Array | bool:
     return np.isin(frame.rows, apply_cuts(frame, replace(part.plan, blind=()))[0].rows)
 
 
-def dropped_collisions(
-    parts: Sequence[FilePart], entries: Sequence[int], scratch: Path, executor: Executor
-) -> dict[int, Path]:
-    """By part, a file of the entries that repeat a collision. `entries` is the size of each part's file."""
+def dropped_collisions(parts: Sequence[FilePart], scratch: Path, executor: Executor) -> dict[int, Path]:
+    """By part with events, a file of the entries that repeat a collision."""
     dropped: dict[int, Path] = {}
-    for rows in _identified(parts, entries, scratch, executor):
-        found = Collisions(rows)
+    for rows in _identified(parts, [part.log.entries for part in parts], scratch, executor):
+        found = rules.Collisions(rows)
         _refuse_unclear(parts, found)
         for index, own in _by_part(rows[found.copies]):
-            note_rows(dropped.setdefault(index, scratch / f"dropped-{index}"), own["entry"])
+            keys.note_rows(dropped.setdefault(index, scratch / f"dropped-{index}"), own["entry"])
     if not dropped:
-        _refuse_copied_files([part for part, size in zip(parts, entries, strict=True) if size])
+        _refuse_copied_files(parts)
     return dropped
 
 
 def refuse_repeated_simulation(parts: Sequence[FilePart], scratch: Path, executor: Executor) -> None:
     parts = [part for part in parts if part.keys.stat().st_size]
     for rows in _identified(parts, [_FILE_APART] * len(parts), scratch, executor):
-        if copies_are_no_accident(rows, cautious=True):
-            raise _stored_twice(*_twins(parts, rows, exact_copies(rows)))
+        if rules.copies_are_no_accident(rows, cautious=True):
+            raise _stored_twice(*_twins(parts, rows, rules.exact_copies(rows)))
     _refuse_copied_files(parts)
 
 
@@ -158,23 +133,23 @@ def _identified(
     common: set[str] | None = None
     for names in executor.map(_branch_names, tasks, label=_LABEL):
         common = set(names) if common is None else common.intersection(names)
-    tasks = [replace(task, branches=compared_branches(common or ())) for task in tasks]
-    sizes = np.array([part.keys.stat().st_size // KEYED.itemsize for part in parts], float)
+    tasks = [replace(task, branches=keys.compared_branches(common or ())) for task in tasks]
+    sizes = np.array([part.keys.stat().st_size // keys.KEYED.itemsize for part in parts], float)
     expected, twins, example = _SAFETY * sizes * sizes.sum(), np.zeros(len(parts)), {}
     expected[[task.labels[0] for task in tasks]] *= list(executor.map(_write_rows, tasks, label=_LABEL))
-    for batch in by_key((block for task in tasks for block in noted(task.rows, ROW)), scratch):
+    for batch in keys.by_key((block for task in tasks for block in keys.noted(task.rows, rules.ROW)), scratch):
         batch = batch[np.lexsort([batch["position"], batch["key"]])]
-        nameless = batch["trust"] == NO_ID
+        nameless = batch["trust"] == rules.NO_ID
         if not nameless.all():
             yield batch[~nameless]
         rows = batch[nameless]
-        copies = exact_copies(rows)
+        copies = rules.exact_copies(rows)
         involved = np.isin(rows["content"], rows["content"][copies])
         for index, own in _by_part(rows[involved]):
             twins[index] += len(np.unique(own["content"]))
             example[index] = _twins(parts, rows, copies & (rows["content"] == own["content"][0]))
     for index, pair in example.items():
-        if beyond_chance(max(twins[index] - _EXCUSED, 0), expected[index], trials=len(parts)):
+        if rules.beyond_chance(max(twins[index] - _EXCUSED, 0), expected[index], trials=len(parts)):
             raise _stored_twice(*pair)
 
 
@@ -186,15 +161,15 @@ def _suspects(parts: Sequence[FilePart], entries: Sequence[int], scratch: Path) 
             start += entries[index - 1] + (part.plan.name != parts[index - 1].plan.name)
         labels = (index, file, cuts.setdefault(part.plan.own_cuts, len(cuts)), start)
         tasks.append(Suspects(part, scratch / str(index), labels))
-    for rows in by_key(_located(parts), scratch):
-        for index, own in _by_part(suspicious(rows)):
-            note_rows(tasks[index].listed, own[["key", "content", "entry"]].astype(KEYED))
+    for rows in keys.by_key(_located(parts), scratch):
+        for index, own in _by_part(rules.suspicious(rows)):
+            keys.note_rows(tasks[index].listed, own[["key", "content", "entry"]].astype(keys.KEYED))
     return [task for task in tasks if task.listed.exists()]
 
 
 def _located(parts: Sequence[FilePart]) -> Iterator[Array]:
     for index, part in enumerate(parts):
-        for block in noted(part.keys, KEYED):
+        for block in keys.noted(part.keys, keys.KEYED):
             rows = np.empty(len(block), _LOCATED)
             rows[["key", "content", "entry"]], rows["part"] = block, index
             yield rows
@@ -233,7 +208,7 @@ def _stored_twice(first: FilePart, second: FilePart) -> InputError:
     )
 
 
-def _refuse_unclear(parts: Sequence[FilePart], found: Collisions) -> None:
+def _refuse_unclear(parts: Sequence[FilePart], found: rules.Collisions) -> None:
     if (rows := found.contradicted).any():
         first, second = _twins(parts, found.rows, rows)
         raise InputError(
@@ -245,7 +220,7 @@ def _refuse_unclear(parts: Sequence[FilePart], found: Collisions) -> None:
     if (rows := found.doubtful).any():
         first, second = _twins(parts, found.rows, rows)
         raise InputError(
-            f"Collisions appear {_places(first, second)}, in rows that are far apart and nearly equal, as when two "
+            f"rules.Collisions appear {_places(first, second)}, in rows that are far apart and nearly equal, as when two "
             "streams were merged. List the streams as files of their own, and each collision counts once. If these "
             "are several candidates of one event, set `allow_repeats: true`.",
             second.plan.key(),

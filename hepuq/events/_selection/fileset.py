@@ -9,7 +9,7 @@ from typing import Any
 from hepuq.core import InputError, Table
 from hepuq.events._formats.cross_section import common_cross_section
 from hepuq.events._objects.vocabulary import blamed
-from hepuq.events._selection.parts import FilePart, Logbook, Outcome
+from hepuq.events._selection.parts import FilePart, Logbook
 from hepuq.events._selection.plan import SamplePlan
 from hepuq.events._selection.weights import matched_sum, summed_events
 from hepuq.expressions import Array
@@ -22,38 +22,38 @@ class FileSet:
     """The parts of one set of files, with what they held."""
 
     plan: SamplePlan
-    everything: Sequence[tuple[FilePart, Outcome]]
+    everything: Sequence[FilePart]
     alternatives: Mapping[tuple[str, str], "FileSet"] = field(default_factory=dict)
     """The other files of systematics, by systematic and direction."""
 
     @cached_property
     def skipped(self) -> dict[str, str]:
-        return {part.path: outcome.failure for part, outcome in self.everything if outcome.failure}
+        return {part.path: part.outcome.failure for part in self.everything if part.outcome.failure}
 
     @cached_property
-    def _usable(self) -> list[tuple[FilePart, Outcome]]:
-        return [(part, outcome) for part, outcome in self.everything if part.path not in self.skipped]
+    def _usable(self) -> list[FilePart]:
+        return [part for part in self.everything if part.path not in self.skipped]
 
     @cached_property
-    def parts(self) -> list[tuple[FilePart, Outcome]]:
+    def parts(self) -> list[FilePart]:
         if not (usable := self._usable):
             raise InputError(f"No file can be read. {next(iter(self.skipped.values()))}", self.plan.files_key)
-        if all(outcome.blank for _, outcome in usable):
-            message = f"No file of this sample has events, so it adds nothing: remove it. {usable[0][1].blank}"
+        if all(part.outcome.blank for part in usable):
+            message = f"No file of this sample has events, so it adds nothing: remove it. {usable[0].outcome.blank}"
             raise InputError(message, self.plan.files_key)
-        return [(part, outcome) for part, outcome in usable if not outcome.blank]
+        return [part for part in usable if not part.outcome.blank]
 
     @cached_property
     def logs(self) -> list[Logbook]:
-        return [outcome.logs[()] for _, outcome in self.parts]
+        return [part.log for part in self.parts]
 
     @property
-    def probe(self) -> tuple[FilePart, Outcome]:
+    def probe(self) -> FilePart:
         """The part that holds the first entries."""
-        return next((pair for pair in self.parts if pair[0].probe and pair[1].logs[()].entries), self.parts[0])
+        return next((part for part in self.parts if part.probe and part.log.entries), self.parts[0])
 
     def total(self, *name: str, tree: tuple[str, ...] = ()) -> Any:
-        return sum(outcome.logs[tree].total(*name) for _, outcome in self.parts)
+        return sum(part.outcome.logs[tree].total(*name) for part in self.parts)
 
     @property
     def selected(self) -> int:
@@ -69,7 +69,7 @@ class FileSet:
 
     @property
     def entries(self) -> int:
-        return sum(outcome.logs[()].entries for part, outcome in self.parts if part.share.index == 0)
+        return sum(part.log.entries for part in self.parts if part.share.index == 0)
 
     @cached_property
     def cross_section(self) -> float | None:
@@ -84,7 +84,7 @@ class FileSet:
         """Of the generated events behind those that were read."""
         stated = self.plan.sample.sum_of_weights
         if stated == "runs":
-            recorded = sum(outcome.generated_weight * _share_of_file(part, outcome) for part, outcome in self._usable)
+            recorded = sum(part.outcome.generated_weight * _share_of_file(part) for part in self._usable)
             return matched_sum(self.plan, recorded, self.total)
         if isinstance(stated, float):
             return matched_sum(self.plan, stated * self._share_read, self.total)
@@ -110,15 +110,15 @@ class FileSet:
         """One of the parts' tables, normalised, with its entries counted through the files."""
         tree = table[1:] if table[0] == "tree" else ()
         before = 0
-        for part, outcome in [self.probe] if table[0] == "image" else self.parts:
+        for part in [self.probe] if table[0] == "image" else self.parts:
             stored = Table(part.table(*table))
             for rows in stored.chunks():
                 chunk = {name: stored[name][rows] for name in stored.names}
                 yield chunk | {"entry": chunk["entry"] + before, "terms": chunk["terms"] * (self.scale * times)}
-            before += outcome.logs[tree].entries if part.share.index == part.share.parts - 1 else 0
+            before += part.outcome.logs[tree].entries if part.share.index == part.share.parts - 1 else 0
 
 
-def _share_of_file(part: FilePart, outcome: Outcome) -> float:
-    if outcome.blank or not (log := outcome.logs[()]).entries:
+def _share_of_file(part: FilePart) -> float:
+    if part.outcome.blank or not (log := part.log).entries:
         return part.share.fraction / part.share.parts
     return float(log.total("cuts")[0, 0] / log.entries)

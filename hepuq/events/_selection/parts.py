@@ -57,7 +57,20 @@ class Logbook:
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """The logs of a part by systematic and direction, with the nominal one under `()`; or why there are none."""
+
+    logs: dict[tuple[str, ...], Logbook] = field(default_factory=dict)
+    generated_weight: float = 0.0
+    failure: str | None = None
+    blank: str | None = None
+    """What a file without events lacks besides."""
+
+
+@dataclass(frozen=True)
 class FilePart:
+    """The task of a worker: one file, or a share of a large one."""
+
     plan: SamplePlan
     path: str
     share: Share
@@ -70,6 +83,11 @@ class FilePart:
     """A file of the entries that repeat a collision."""
     shared_ids: tuple[str, ...] | None = None
     """Where files have different ID branches, those by which their collisions are matched."""
+    outcome: Outcome = field(default_factory=Outcome)
+
+    @property
+    def log(self) -> Logbook:
+        return self.outcome.logs[()]
 
     @property
     def keys(self) -> Path:
@@ -84,17 +102,6 @@ class FilePart:
 
     def table(self, *name: str) -> Path:
         return self.folder / digest(name)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The logs of a part by systematic and direction, with the nominal one under `()`; or why there are none."""
-
-    logs: dict[tuple[str, ...], Logbook] = field(default_factory=dict)
-    generated_weight: float = 0.0
-    failure: str | None = None
-    blank: str | None = None
-    """What a file without events lacks besides."""
 
 
 @contextmanager

@@ -346,7 +346,7 @@ def _require_variation(fileset: FileSet, effect: Effect) -> None:
 def _totals(fileset: FileSet, effect: Effect, rule: Rule | None) -> Array:
     """The mean of each factor over all generated events."""
     sample, uncut = fileset.plan.sample, fileset.total("uncut", effect.nuisance)
-    files = [outcome.logs[()] for part, outcome in fileset.parts if part.share.index == 0]
+    files = [part.log for part in fileset.parts if part.share.index == 0]
     recorded = [log.generated_sums.get(effect.name) for log in files]
     if sample.sum_of_weights != "events" and all(recorded):
         total, varied = map(sum, zip(*filter(None, recorded), strict=True))

@@ -53,21 +53,21 @@ def read_samples(plans: Iterable[SamplePlan], folder: Path, executor: Executor, 
         ]
         for i, plan in enumerate(plans)
     ]
-    outcomes = executor.map(read_part, [part for sets in schedule for parts in sets for part in parts], label="Reading")
+    done = _with_outcomes([part for sets in schedule for parts in sets for part in parts], executor)
     waiting = []
     for plan, sets in zip(plans, schedule, strict=True):
-        filesets = [_fileset(parts, list(islice(outcomes, len(parts)))) for parts in sets]
+        filesets = [_fileset(list(islice(done, len(parts)))) for parts in sets]
         if plan.rivals is None:
             yield _sample(filesets)
         else:
             waiting.append(filesets)
-    next(outcomes, None)  # lets the executor finish
+    next(done, None)  # lets the executor finish
     yield from map(_sample, _each_once(waiting, folder, executor))
 
 
-def _fileset(parts: Sequence[FilePart], outcomes: Sequence[Outcome]) -> FileSet:
-    fileset = FileSet(parts[0].plan, list(zip(parts, outcomes, strict=True)))
-    for part, _ in fileset.parts:
+def _fileset(parts: Sequence[FilePart]) -> FileSet:
+    fileset = FileSet(parts[0].plan, parts)
+    for part in fileset.parts:
         if not part.keys.exists():
             raise InputError(f"The workers do not share the folder {part.folder}. Set TMPDIR to one that they do.")
     return fileset
@@ -77,40 +77,34 @@ def _sample(filesets: Sequence[FileSet]) -> FileSet:
     return replace(filesets[0], alternatives=dict(zip(filesets[0].plan.alternatives, filesets[1:], strict=True)))
 
 
-def _each_once(samples: Sequence[Sequence[FileSet]], folder: Path, executor: Executor) -> list[list[FileSet]]:
+def _each_once(samples: Sequence[Sequence[FileSet]], folder: Path, executor: Executor) -> Iterator[list[FileSet]]:
     rivals: dict[object, list[FileSet]] = defaultdict(list)
     for nominal, *alternatives in samples:
         rivals[nominal.plan.rivals].append(nominal)
         rivals |= {id(fileset): [fileset] for fileset in alternatives}
-    fresh: dict[Path, tuple[FilePart, Outcome]] = {}
+    fresh: dict[Path, FilePart] = {}
     for index, filesets in enumerate(rivals.values()):
-        parts = [pair for fileset in filesets for pair in fileset.parts if pair[1].logs[()].entries]
-        fresh |= _without_repeats(parts, folder / f"repeats-{index}", executor)
-    return [
-        [
-            FileSet(fileset.plan, [fresh.get(pair[0].folder, pair) for pair in fileset.everything])
-            for fileset in filesets
-        ]
-        for filesets in samples
-    ]
+        parts = [part for fileset in filesets for part in fileset.parts if part.log.entries]
+        fresh |= {part.folder: part for part in _without_repeats(parts, folder / f"repeats-{index}", executor)}
+    for sets in samples:
+        yield [FileSet(each.plan, [fresh.get(part.folder, part) for part in each.everything]) for each in sets]
 
 
-def _without_repeats(
-    pairs: Sequence[tuple[FilePart, Outcome]], scratch: Path, executor: Executor
-) -> dict[Path, tuple[FilePart, Outcome]]:
+def _without_repeats(parts: Sequence[FilePart], scratch: Path, executor: Executor) -> Iterator[FilePart]:
     """The parts that hold repeats, read again without them."""
-    parts, logs = [part for part, _ in pairs], [outcome.logs[()] for _, outcome in pairs]
-    if len({len(log.ids) for log in logs}) > 1:
-        shared = tuple(name for name in logs[0].ids if all(name in log.ids for log in logs))
-        parts = [replace(part, shared_ids=shared) for part in parts]
-        list(executor.map(read_part, parts, label="Reading"))
-    dropped = dropped_collisions(parts, [log.entries for log in logs], scratch, executor)
-    again = [replace(parts[index], dropped=path) for index, path in sorted(dropped.items())]
-    outcomes = list(executor.map(read_part, again, label="Reading")) if again else []
-    return {part.folder: (part, outcome) for part, outcome in zip(again, outcomes, strict=True)}
+    if len({len(part.log.ids) for part in parts}) > 1:
+        shared = tuple(name for name in parts[0].log.ids if all(name in part.log.ids for part in parts))
+        parts = list(_with_outcomes([replace(part, shared_ids=shared) for part in parts], executor))
+    dropped = dropped_collisions(parts, scratch, executor)
+    return _with_outcomes([replace(parts[index], dropped=path) for index, path in sorted(dropped.items())], executor)
 
 
-def read_part(part: FilePart) -> Outcome:
+def _with_outcomes(parts: Sequence[FilePart], executor: Executor) -> Iterator[FilePart]:
+    outcomes = executor.map(_outcome, parts, label="Reading") if parts else ()
+    return (replace(part, outcome=outcome) for part, outcome in zip(parts, outcomes, strict=True))
+
+
+def _outcome(part: FilePart) -> Outcome:
     plan = part.plan
     try:
         return with_file(part, partial(_read_file, part))
@@ -216,10 +210,8 @@ class _TreeSelector:
         weights = self._weights.before_cuts(whole, generated, parametrisation.factors())
         varied = read_factors(whole, generated, kept, terms, self._plan, log)
         log.add("cuts", value=np.array([_moments(weights[rows]) for rows in passed]))
-        by_region = [
-            _moments(parametrisation.weight(terms[region == index])) for index in range(len(self._plan.regions))
-        ]
-        log.add("regions", value=np.array(by_region))
+        nominal, regions = parametrisation.weight(terms), range(len(self._plan.regions))
+        log.add("regions", value=np.array([_moments(nominal[region == index]) for index in regions]))
         log.add("withheld", value=withheld)
         note_eft(whole, generated, kept, terms, self._weights, log)
         if once is not whole:

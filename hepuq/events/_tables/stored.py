@@ -35,8 +35,8 @@ def save_sample(fileset: FileSet, folder: Path) -> None:
     factors = [reweighting(fileset, effect) for effect in reweightings(plan)]
     charged = {name: flag for log in fileset.logs for name, flag in log.charged.items()}
     rules = {each.effect.nuisance: each.rule for each in factors if each.rule}
-    write_json(folder / NOTES, SampleNotes(summary, fileset.probe[1].logs[()].probed, charged, rules))
-    for part, _ in () if plan.sample.is_collisions else fileset.parts:
+    write_json(folder / NOTES, SampleNotes(summary, fileset.probe.log.probed, charged, rules))
+    for part in () if plan.sample.is_collisions else fileset.parts:
         (folder / part.folder.name).mkdir()
         part.keys.rename(folder / part.folder.name / part.keys.name)
     _write(folder / "nominal", (_with_factors(chunk, factors) for chunk in fileset.chunks("tree")))

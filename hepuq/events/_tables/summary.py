@@ -15,7 +15,8 @@ from hepuq.expressions import Array
 def summarise(fileset: FileSet) -> SampleSummary:
     """It issues the sample's warnings, and refuses values and weights that cannot be right."""
     plan, every = fileset.plan, [fileset, *fileset.alternatives.values()]
-    magnitudes = check_values(plan, [t for each in every for _, outcome in each.parts for t in outcome.logs.values()])
+    logs = [log for each in every for part in each.parts for log in part.outcome.logs.values()]
+    magnitudes = check_values(plan, logs)
     misfit, dropped = check_eft(fileset), fileset.total("dropped")
     rows = zip(["all events", *plan.cuts], fileset.total("cuts"), _shown_rows(fileset), strict=True)
     regions = zip(plan.regions, fileset.total("regions"), strict=True)
@@ -30,7 +31,7 @@ def summarise(fileset: FileSet) -> SampleSummary:
         cross_section=fileset.cross_section,
         sum_of_weights=fileset.sum_of_weights if fileset.cross_section else None,
         event_id=list(fileset.logs[0].ids),
-        repeated_ids=count_repeats([part.hashes for part, _ in fileset.parts]) + fileset.total("dropped selected"),
+        repeated_ids=count_repeats([part.hashes for part in fileset.parts]) + fileset.total("dropped selected"),
         repeats_dropped=None if dropped and plan.blind else dropped,
         masked={name: None if plan.blind else count for name, count in fileset.masked.items()},
         magnitudes=magnitudes,
