@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar
 
 import numpy as np
@@ -147,10 +147,9 @@ class Driver:
         """Each method's coverage and verdict: at true `values`, and at the last of them with displaced nuisances."""
         drawing, source = self.drawing("coverage"), "events" if "source" in options else "model"
         drawing["seed"] += source == "events"
-        study = partial(coverage_study, model, self.parameter, **options, **drawing)
-        points = study(values)
+        points = coverage_study(model, self.parameter, values, **options, **drawing)
         for displaced in displacements:
-            points += study(values[-1:], displaced=displaced)
+            points += coverage_study(model, self.parameter, values[-1:], displaced=displaced, **options, **drawing)
         labels = {**vars(self.labels), "source": source, "luminosity_fraction": luminosity_fraction}
         verdicts = [
             VerdictRecord(**vars(coverage_verdict(matching(points, method=method))), **labels, method=method)

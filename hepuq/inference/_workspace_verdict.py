@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hepuq.frequentist import POOR_FIT, GoodnessOfFit, Limit, Significance
-from hepuq.results import Failure, FitRecord, judged, matching
+from hepuq.results import Check, Failure, FitRecord, judged, matching
 
 
 def with_verdict(fit: FitRecord) -> FitRecord:
@@ -32,8 +32,9 @@ def _failures(fit: FitRecord) -> Iterator[Failure]:
     yield from _interval_failures(fit)
     if fit.posterior and not fit.posterior.valid:
         yield Failure(check="posterior", message="The chains of the posterior did not converge. Raise --draws.")
-    for rows, name in (fit.limits or [], "limit"), (fit.significances or [], "significance"):
+    for rows in fit.limits or [], fit.significances or []:
         for row in rows:
+            name: Check = "limit" if isinstance(row, Limit) else "significance"
             # An asymptotic row after one from toys is there only for comparison.
             if not row.valid and (row is rows[0] or row.method == "toys"):
                 yield Failure(check=name, message=f"The {name} ({row.method}) is not valid. {_cause(fit, row)}")

@@ -16,7 +16,7 @@ def section(results: RunRecord) -> Section:
     if results.intervals:
         blocks.append(_table(results))
     if _is_blind(results):
-        blocks.append(Text(f"Collision data is blind in: {', '.join(results['events']['blind'])}."))
+        blocks.append(Text(f"Collision data is blind in: {', '.join(results.events.blind)}."))
     blocks += [Text(message, "warning") for message in (*_remarks(results), *results.warnings)]
     return Section("Answer" if results.intervals else "Warnings", blocks)
 
@@ -86,4 +86,4 @@ def _sentence(results: RunRecord, interval: IntervalRecord) -> str:
 
 
 def _is_blind(results: RunRecord) -> bool:
-    return bool(results["events"]["blind"]) and any(sample["data"] for sample in results["events"]["samples"].values())
+    return bool(results.events.blind) and any(sample.data for sample in results.events.samples.values())

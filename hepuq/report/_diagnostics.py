@@ -88,7 +88,7 @@ def _panels(channel: ChannelYields, first_bin: int) -> Iterator[StackedHistogram
     for stage, predicted in ("before", channel.prefit), ("after", channel.postfit):
         yield StackedHistogram(
             label=f"Bin, {stage} the fit",
-            edges=np.arange(len(channel.counts) + 1) + first_bin - 0.5,
+            edges=np.arange(first_bin - 0.5, first_bin + len(channel.counts), dtype=np.float64),
             processes=predicted.processes,
             error_down=np.nan_to_num(predicted.error),
             error_up=np.nan_to_num(predicted.error),

@@ -50,6 +50,7 @@ from ._uncertainty import (
     UncertaintyRecord as UncertaintyRecord,
 )
 from ._verdict import (
+    Check as Check,
     DataKind as DataKind,
     Failure as Failure,
     Labels as Labels,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, TypeVar
 
-from hepuq.core import InputError, from_json, jsonable
+from hepuq.core import InputError, from_json
 
 Check = Literal[
     "fit",
@@ -52,11 +52,13 @@ class Failure(Labels):
     """Whether it concerns an answer. In a run, that is a Feldman-Cousins result with every term."""
 
     @classmethod
-    def of(cls, result: Labels, check: Check, message: str, *, decisive: bool = True, **labels: str) -> "Failure":
+    def of(
+        cls, result: Labels, check: Check, message: str, *, decisive: bool = True, **labels: str | None
+    ) -> "Failure":
         """A failure of a run, with the labels of `result` and further `labels`."""
         own = _labels(result, labels)
         answer = result.terms == "quadratic" and own.get("method", "feldman_cousins") in ("feldman_cousins", "contour")
-        return cls(**own, check=check, message=message, decisive=decisive and answer)
+        return from_json(cls, {**own, "check": check, "message": message, "decisive": decisive and answer})
 
 
 class _Checked(Protocol):
@@ -77,10 +79,8 @@ def judged(results: Iterable[Result], failures: Sequence[Failure], **labels: str
 
 def failed_answers(results: _Checked, observable: str | None = None) -> list[str]:
     """What failed and what to do, for the answers from one observable or from all."""
-    failures = (
-        from_json(list[Failure], results["failures"]) if isinstance(results, Mapping) else results.failures
-    )  # BRIDGE
-    return list(dict.fromkeys(f.message for f in failures if f.decisive and observable in (None, f.observable)))
+    decisive = (f for f in results.failures if f.decisive and observable in (None, f.observable))
+    return list(dict.fromkeys(f.message for f in decisive))
 
 
 def require_valid(results: _Checked, observable: str | None = None) -> None:
@@ -89,20 +89,5 @@ def require_valid(results: _Checked, observable: str | None = None) -> None:
         raise InputError(f"The run's result is not valid, so it is not exported. {' '.join(failed)}")
 
 
-def _labels(result: object, further: Mapping[str, str]) -> dict[str, Any]:
-    if isinstance(result, Mapping):  # BRIDGE
-        return {key: result[key] for key in _LABELS if result.get(key) is not None} | dict(further)  # BRIDGE
+def _labels(result: object, further: Mapping[str, str | None]) -> dict[str, str]:
     return {key: label for key in _LABELS if (label := further.get(key, getattr(result, key, None))) is not None}
-
-
-# BRIDGE from here on
-Record = dict[str, Any]
-
-
-def failure(check: Check, message: str, labels: Any, *, decisive: bool = True) -> Any:
-    return jsonable(Failure.of(Labels(terms=labels["terms"]), check, message, decisive=decisive, **_labels(labels, {})))
-
-
-def judge(records: Any, failures: Any, **labels: str) -> None:
-    for record in records:
-        record["valid"] = record.get("valid", True) and not failures_of(record, failures, **labels)

@@ -49,13 +49,3 @@ def check_names(config: Config) -> None:
         if name not in config.fitted:
             message = f"'{name}' is not a fitted observable.{suggest(name, config.fitted)}"
             raise InputError(message, ("inference", "coverage", "observables"))
-
-
-def infer(run, binned):  # BRIDGE
-    from hepuq.core import jsonable
-
-    return {
-        k: v
-        for k, v in jsonable(frequentist_answers(run, binned, [], {}, {})).items()
-        if k not in ("diagnostics", "asymmetries")
-    }
