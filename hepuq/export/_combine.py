@@ -10,35 +10,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import uproot
 
 from hepuq.core import atomic
-from hepuq.export._likelihood import Likelihood, likelihoods_at
+from hepuq.export._likelihood import DATA_LABELS, StoredLikelihood, likelihoods_at
 from hepuq.export._names import Identifiers
-from hepuq.frequentist import Floats, Rate, Shape
-from hepuq.inference import Region, Term
-from hepuq.parameters import Monomial
+from hepuq.frequentist import Floats, Rate, Sample, Shape
+from hepuq.parameters import Monomial, Parametrisation
+from hepuq.results import RunRecord
 
 # Words of the datacard's grammar, and names that Combine gives to objects of its own.
-RESERVED = (
-    "imax",
-    "jmax",
-    "kmax",
-    "shapes",
-    "bin",
-    "observation",
-    "process",
-    "rate",
-    "nuisance",
-    "data_obs",
-    "r",
-    "MH",
-)
+_GRAMMAR = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate", "nuisance")
+RESERVED = (*_GRAMMAR, "data_obs", "r", "MH")
 _HALVINGS = 6
 _RULE = "-" * 80
+Shapes = dict[str, tuple[Floats, Floats]]
+Factors = dict[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -48,52 +37,47 @@ class Column:
     channel: str
     process: str
     nominal: Floats
-    shapes: Mapping[str, tuple[Floats, Floats]]
-    factors: Mapping[str, tuple[float, float]]
+    shapes: Shapes
+    factors: Factors
     formula: str
     """The `rateParam` formula and its arguments, if the process depends on the couplings."""
 
 
-def export_combine(results: Mapping[str, Any], path: Path, observable: str | None) -> list[Path]:
+def export_combine(run: RunRecord, path: Path, observable: str | None) -> list[Path]:
     written = []
-    for likelihood, card in likelihoods_at(results, path, ".txt", observable):
+    for likelihood, card in likelihoods_at(run, path, ".txt", observable):
         shapes = card.with_name(f"{Identifiers()(card.stem)}_shapes.root")
         # Parameters are named apart from channels and processes, so that they correlate with those of other cards.
         names, labels = Identifiers(RESERVED), Identifiers(RESERVED)
-        couplings = {name: names(name) for name in likelihood.ranges}
-        observed = {
-            labels(region.name, "channel"): likelihood.data.counts[region.bins] for region in likelihood.regions
-        }
-        steps = {name: float(f"{np.abs(likelihood.ranges[name]).max() / 2:.1g}") for name in couplings}
-        columns = [c for region in likelihood.regions for c in _columns(likelihood, region, steps, names, labels)]
+        couplings = {name: names(name) for name in likelihood.couplings}
+        observed = {labels(region, "channel"): likelihood.counts[bins] for region, bins in likelihood.channels.items()}
+        columns = [column for region in likelihood.channels for column in _columns(likelihood, region, names, labels)]
         with atomic(shapes) as partial, uproot.recreate(partial) as file:
             file.update({key: (counts, np.arange(len(counts) + 1.0)) for key, counts in _histograms(observed, columns)})
         lines = chain(
-            _preamble(likelihood, list(couplings.values())),
+            _preamble(DATA_LABELS[likelihood.data], list(couplings.values())),
             _tables(shapes.name, observed, columns),
             _parameters(likelihood, couplings, columns, names),
         )
-        with atomic(card) as partial:
-            partial.write_text("\n".join(lines) + "\n", encoding="ascii")
+        card.write_text("\n".join(lines) + "\n", encoding="ascii")
         written += [card, shapes]
     return written
 
 
-def _columns(
-    likelihood: Likelihood, region: Region, steps: Mapping[str, float], names: Identifiers, labels: Identifiers
-) -> Iterator[Column]:
-    by_process = defaultdict(list)
-    for term in region.terms:
-        by_process[term.process].append(term)
-    for process, terms in by_process.items():
-        nominal, shapes, factors = _stacked(likelihood, terms)
-        monomials = [term.monomial for term in terms]
+def _columns(likelihood: StoredLikelihood, region: str, names: Identifiers, labels: Identifiers) -> Iterator[Column]:
+    steps = {name: float(f"{np.abs(each.scan).max() / 2:.1g}") for name, each in likelihood.couplings.items()}
+    by_process: dict[str, dict[Monomial, Sample]] = defaultdict(dict)
+    for place, part in likelihood.rows_in(region).items():
+        by_process[part.process][part.term] = likelihood.model.samples[place]
+    for process, samples in by_process.items():
+        nominal, shapes, factors = _stacked(list(samples.values()))
+        monomials = tuple(samples)
         histograms = np.array([nominal, *chain(*shapes.values())])
         powers = _anchors(monomials, steps, histograms)
         weights = np.asarray(np.linalg.inv(powers), dtype=float).T
         # An entry that should be 0 is left as rounding noise, beside the others at the scale of the anchors.
         weights[np.abs(weights) * np.abs(powers).max(axis=0) < 1e-9] = 0.0
-        channel, scaled = labels(region.name, "channel"), {names(name): pair for name, pair in factors.items()}
+        channel, scaled = labels(region, "channel"), {names(name): pair for name, pair in factors.items()}
         for row, weight, monomial in zip(powers, weights, monomials, strict=True):
             title = " ".join([process, *_anchor_name(monomial)])
             pedestal = _pedestal(row @ histograms)
@@ -119,13 +103,10 @@ def _pedestal(histograms: Floats) -> Floats:
     return np.where(needed, np.maximum(5 * spread - histograms[0], 0.0), 0.0)
 
 
-def _stacked(
-    likelihood: Likelihood, terms: Sequence[Term]
-) -> tuple[Floats, dict[str, tuple[Floats, Floats]], dict[str, tuple[float, float]]]:
+def _stacked(samples: Sequence[Sample]) -> tuple[Floats, Shapes, Factors]:
     """One process as arrays (terms, bins): nominal, and up and down for each shape; then its normalisation factors."""
-    samples = [likelihood.model.samples[term.row] for term in terms]
     nominal = np.array([sample.nominal for sample in samples], dtype=float)
-    shapes: dict[str, tuple[Floats, Floats]] = defaultdict(lambda: (nominal.copy(), nominal.copy()))
+    shapes: Shapes = defaultdict(lambda: (nominal.copy(), nominal.copy()))
     for i, sample in enumerate(samples):
         for shape in (modifier for modifier in sample.modifiers if isinstance(modifier, Shape)):
             shapes[shape.parameter][0][i], shapes[shape.parameter][1][i] = shape.up, shape.down
@@ -136,14 +117,14 @@ def _stacked(
     return nominal, dict(shapes), factors
 
 
-def _anchors(monomials: Sequence[Monomial], steps: Mapping[str, float], histograms: Floats) -> Floats:
+def _anchors(monomials: tuple[Monomial, ...], steps: Mapping[str, float], histograms: Floats) -> Floats:
     """The value of each monomial (columns) at one point for each (rows): 0, +s for c, -s for c^2, (s, s') for c c'.
 
     The steps shrink until no histogram that is positive in the Standard Model turns negative at a point.
     """
     for halvings in range(_HALVINGS):
         points = [{c: (-1) ** (m.count(c) - 1) * steps[c] / 2**halvings for c in m} for m in monomials]
-        powers = np.array([[np.prod([point.get(c, 0.0) for c in m]) for m in monomials] for point in points])
+        powers = np.array([Parametrisation(monomials).factors(point) for point in points])
         predictions = powers @ histograms
         if not ((predictions < 0) & (predictions[:, :1] > 0)).any():
             break
@@ -174,11 +155,11 @@ def _histograms(observed: Mapping[str, Floats], columns: Sequence[Column]) -> It
             yield from ((f"{key}__{name}Up", up), (f"{key}__{name}Down", down))
 
 
-def _preamble(likelihood: Likelihood, couplings: Sequence[str]) -> list[str]:
+def _preamble(data: str, couplings: Sequence[str]) -> list[str]:
     held = ["r", *couplings[1:]]
     return [
         "# Written by hepuq after Combine's manual; hepuq has not run Combine on it.",
-        f"# The observations are {likelihood.data_label}.",
+        f"# The observations are {data}.",
         "# The signal strength r must stay at 1. To scan a coupling:",
         f"#   combine -M MultiDimFit DATACARD --algo grid --points 61 --redefineSignalPOIs {couplings[0]} \\",
         f"#     --setParameters r=1 --freezeParameters {','.join(held)}",
@@ -211,10 +192,10 @@ def _tables(shapes: str, observed: Mapping[str, Floats], columns: Sequence[Colum
 
 
 def _parameters(
-    likelihood: Likelihood, couplings: Mapping[str, str], columns: Sequence[Column], names: Identifiers
+    likelihood: StoredLikelihood, couplings: Mapping[str, str], columns: Sequence[Column], names: Identifiers
 ) -> Iterator[str]:
     for coupling, name in couplings.items():
-        low, high = likelihood.ranges[coupling]
+        low, high = likelihood.couplings[coupling].scan
         yield f"{name} extArg {np.clip(0, low, high):.6g} [{low:.6g},{high:.6g}]"
     for column in (column for column in columns if column.formula):
         name = names(f"w {column.channel} {column.process}", "weight")

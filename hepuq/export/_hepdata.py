@@ -1,128 +1,108 @@
 """A run's results as a HEPData submission."""
 
-import io
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from ruamel.yaml import YAML
 
 from hepuq._version import __version__
-from hepuq.core import InputError, atomic, jsonable
+from hepuq.core import InputError, jsonable
 from hepuq.export._likelihood import templates_of
 from hepuq.export._names import Identifiers
-from hepuq.export._pyhf import export_pyhf
+from hepuq.export._pyhf import Json, export_pyhf
 from hepuq.frequentist import Channel
+from hepuq.results import CoverageRecord, IntervalRecord, RunRecord, matching
 from hepuq.templates import Axis
 
-Variable = dict[str, Any]
-Records = Sequence[Mapping[str, Any]]
-
 _RESOURCE = "HistFactory JSON for pyhf: the workspace, or a patchset of scan points. Each marks Asimov data as such."
-_LABELS = ("observable", "parameter", "terms", "others", "method")
+_LABELS = ("parameter", "others", "observable", "method", "terms")
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     name: str
     description: str
-    independent: Sequence[Variable]
-    dependent: Sequence[Variable]
+    independent: Json
+    dependent: Json
 
 
-def export_hepdata(results: Mapping[str, Any], path: Path, observable: str | None) -> list[Path]:
+def export_hepdata(run: RunRecord, path: Path, observable: str | None) -> list[Path]:
     """Write the submission into the folder `path`, or into one archive if `path` ends in .zip."""
-    if path.suffix == ".zip":
-        with TemporaryDirectory() as folder, atomic(path) as partial:
-            _write(results, Path(folder), observable)
-            shutil.make_archive(str(partial.with_suffix("")), "zip", folder)
-        return [path]
-    return _write(results, path, observable)
+    if path.suffix != ".zip":
+        return _write(run, path, observable)
+    with TemporaryDirectory() as folder:
+        _write(run, Path(folder), observable)
+        return [Path(shutil.make_archive(str(path.with_suffix("")), "zip", folder))]
 
 
-def _write(results: Mapping[str, Any], folder: Path, observable: str | None) -> list[Path]:
-    tables = list(_tables(results, observable))
+def _write(run: RunRecord, folder: Path, observable: str | None) -> list[Path]:
+    tables = list(_tables(run, observable))
     if not tables:
         raise InputError("The run fitted nothing, so it has no tables for HEPData. Add `inference` to its config.")
-    written = export_pyhf(results, folder, observable)
+    written = export_pyhf(run, folder, observable)
     resources = [{"location": file.name, "description": _RESOURCE, "type": "HistFactory"} for file in written]
-    comment = f"{results['config'].get('title') or 'Results'}. Made with hepuq {__version__}."
-    submission: list[dict[str, Any]] = [{"comment": comment, "additional_resources": resources}]
+    comment = f"{run.config.title or 'Results'}. Made with hepuq {__version__}."
+    submission: list[Json] = [{"comment": comment, "additional_resources": resources}]
     names = Identifiers(reserved=["submission"])
     for number, table in enumerate(tables):
         name = names(table.name, number)
-        written.append(folder / f"{name}.yaml")
-        _dump(written[-1], [{"independent_variables": table.independent, "dependent_variables": table.dependent}])
-        submission.append(
-            {"name": name, "description": table.description, "keywords": [], "data_file": written[-1].name}
-        )
+        written.append(file := folder / f"{name}.yaml")
+        _dump(file, [{"independent_variables": table.independent, "dependent_variables": table.dependent}])
+        submission.append({"name": name, "description": table.description, "keywords": [], "data_file": file.name})
     _dump(folder / "submission.yaml", submission)
     return [folder / "submission.yaml", *written]
 
 
-def _tables(results: Mapping[str, Any], observable: str | None) -> Iterator[Table]:
-    intervals, coverage = (
-        [row for row in results.get(key, []) if observable in (None, row["observable"])]
-        for key in ("intervals", "coverage")
-    )
-    failed = [verdict for verdict in results.get("verdicts", []) if not verdict["passed"]]
-    if intervals := [row for row in intervals if row["valid"] and not any(_judges(verdict, row) for verdict in failed)]:
+def _tables(run: RunRecord, observable: str | None) -> Iterator[Table]:
+    chosen = {"observable": observable} if observable else {}
+    valid = matching(run.intervals, valid=True, **chosen)
+    undercovering = matching(run.verdicts, passed=False)
+    if intervals := [row for row in valid if not matching(undercovering, **{k: getattr(row, k) for k in _LABELS})]:
         yield _intervals(intervals)
-    if coverage:
+    if coverage := matching(run.coverage, **chosen):
         yield _coverage(coverage)
-    for binned in templates_of(results, observable):
+    for binned in templates_of(run, observable):
         for channel, axis in zip(binned.channels, binned.axes, strict=True):
             yield _yields(binned.observable, channel, axis)
 
 
-def _judges(verdict: Mapping[str, Any], interval: Mapping[str, Any]) -> bool:
-    return all(verdict.get(key) == interval.get(key) for key in _LABELS)
-
-
-def _intervals(intervals: Records) -> Table:
-    rows = [
-        {**row, "ends": ends, "errors": errors}
-        for row in intervals
-        for ends, errors in zip(row["segments"] or [[None] * 2], row["edge_errors"] or [[0, 0]], strict=True)
-    ]
+def _intervals(intervals: Sequence[IntervalRecord]) -> Table:
+    rows = [row for row in intervals for _ in range(len(row.segments) or 1)]
+    ends = [segment for row in intervals for segment in row.segments or [(None, None)]]
+    errors = [pair for row in intervals for pair in row.edge_errors or [(0, 0)]]
     edges = [
-        _dependent(name, [row["ends"][side] for row in rows], [row["errors"][side] for row in rows], "Monte Carlo")
+        _dependent(name, [pair[side] for pair in ends], [pair[side] for pair in errors], "Monte Carlo")
         for side, name in enumerate(("Lower end", "Upper end"))
     ]
     return Table(
         "Intervals",
         "The valid intervals on the couplings, with a row for each segment. Expected ones are for the Asimov data at "
         "zero, and injected ones for pseudo-data.",
-        _labels(rows, ("parameter", "others", "observable", "method", "terms", "data", "cl")),
+        [_label(rows, key) for key in (*_LABELS, "data", "cl")],
         edges,
     )
 
 
-def _coverage(coverage: Records) -> Table:
-    rows = [{**row, "displaced": _in_words(row["displaced"])} for row in coverage]
+def _coverage(rows: Sequence[CoverageRecord]) -> Table:
     return Table(
         "Coverage",
         "The number of pseudo-experiments whose interval holds the true value.",
-        _labels(
-            rows, ("parameter", "others", "observable", "method", "terms", "source", "displaced", "cl", "true_value")
-        ),
-        [_dependent(key.title(), [row[key] for row in rows]) for key in ("covered", "trials")],
+        [_label(rows, key) for key in (*_LABELS, "source", "displaced", "cl", "true_value")],
+        [_dependent("Covered", [row.covered for row in rows]), _dependent("Trials", [row.trials for row in rows])],
     )
 
 
 def _yields(observable: str, channel: Channel, axis: Axis) -> Table:
-    bins: list[Variable] = [{"low": low, "high": high} for low, high in zip(axis.edges, axis.edges[1:], strict=False)]
-    columns = [] if channel.observed is None else [_dependent("Data", channel.observed.tolist())]
-    columns += [_dependent(t.name, t.yields.tolist()) for t in channel.templates if not t.monomial]
+    bins: list[Json] = [{"low": low, "high": high} for low, high in pairwise(axis.edges)]
+    columns = [] if channel.observed is None else [_dependent("Data", channel.observed)]
+    columns += [_dependent(t.name, t.yields) for t in channel.nominal_templates]
     for i, monomial in enumerate(channel.monomials):
         name = f"Term in {' x '.join(monomial)}" if monomial else "Standard Model total"
-        columns.append(
-            _dependent(name, channel.total(monomial).tolist(), np.sqrt(channel.covariance[:, i, i]), "simulation")
-        )
+        columns.append(_dependent(name, channel.total(monomial), np.sqrt(channel.covariance[:, i, i]), "simulation"))
     return Table(
         f"Yields {observable} {channel.name}",
         f"Events per bin of {observable} in the region {channel.name}, before the fit. The prediction is the Standard "
@@ -132,30 +112,25 @@ def _yields(observable: str, channel: Channel, axis: Axis) -> Table:
     )
 
 
-def _labels(rows: Records, keys: Sequence[str]) -> list[Variable]:
-    headers = ({"name": "CL" if key == "cl" else key.replace("_", " ").capitalize()} for key in keys)
-    return [
-        {"header": header, "values": [{"value": row[key]} for row in rows]}
-        for header, key in zip(headers, keys, strict=True)
-    ]
+def _label(rows: Sequence[IntervalRecord | CoverageRecord], key: str) -> Json:
+    values = [getattr(row, key) for row in rows]
+    if key == "displaced":
+        values = [", ".join(f"{name} = {shift:g}" for name, shift in each.items()) or "none" for each in values]
+    header = "CL" if key == "cl" else key.replace("_", " ").capitalize()
+    return {"header": {"name": header}, "values": [{"value": value} for value in values]}
 
 
-def _dependent(name: str, values: Sequence[Any], errors: Iterable[float | None] = (), label: str = "") -> Variable:
-    cells: list[Variable] = [{"value": "-" if value is None else value} for value in values]
-    for cell, error in zip(cells, errors, strict=False):
+def _dependent(name: str, values: Iterable[float | None], errors: Iterable[float] = (), label: str = "") -> Json:
+    """A number that is missing or not finite is a dash."""
+    cells: list[dict[str, Json]] = [{"value": "-" if value is None else value} for value in jsonable(list(values))]
+    for cell, error in zip(cells, jsonable(list(errors)), strict=False):
         if error:  # HEPData refuses an uncertainty of zero
             cell["errors"] = [{"symerror": error, "label": label}]
     return {"header": {"name": name}, "values": cells}
 
 
-def _in_words(displaced: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} = {value:g}" for name, value in displaced.items()) or "none"
-
-
-def _dump(path: Path, documents: Sequence[Any]) -> None:
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+def _dump(path: Path, documents: Json) -> None:
+    yaml = YAML(typ="safe", pure=True)
     yaml.version = (1, 1)  # HEPData's, in which 1e-05 would be text and an unquoted "no" a boolean
     yaml.explicit_end, yaml.width = True, 10_000
-    yaml.dump_all(jsonable(documents), text)
-    with atomic(path) as partial:
-        partial.write_text(text.getvalue(), encoding="utf-8")
+    yaml.dump_all(jsonable(documents), path)

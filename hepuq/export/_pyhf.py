@@ -11,17 +11,18 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from hepuq.core import jsonable, write_json
-from hepuq.export._likelihood import Likelihood, likelihoods_at
+from hepuq.export._likelihood import DATA_LABELS, StoredLikelihood, likelihoods_at
 from hepuq.export._names import Identifiers
-from hepuq.frequentist import TIE_SAMPLES, Rate, Sample, Shape, digest
+from hepuq.frequentist import TIE_SAMPLES, Floats, Rate, Sample, Shape, digest
 from hepuq.parameters import Monomial
+from hepuq.results import RunRecord
 
-Json = dict[str, Any]
+Json: TypeAlias = "Mapping[str, Json] | Sequence[Json] | Floats | str | float | None"
 
 SCAN_POINTS = 61
 _SLACK = 0.15
@@ -38,58 +39,57 @@ class _Coupling:
     slack: float = 0.0
 
 
-def export_pyhf(results: Mapping[str, Any], path: Path, observable: str | None, *, linear: bool = False) -> list[Path]:
+def export_pyhf(run: RunRecord, path: Path, observable: str | None, *, linear: bool = False) -> list[Path]:
     written = []
-    for likelihood, file in likelihoods_at(results, path, ".json", observable):
-        couplings = {name: _coupling(likelihood, name, linear) for name in likelihood.ranges}
-        spec, patches = _workspace(likelihood, couplings, linear), file.with_name(f"{file.stem}_patchset.json")
+    for likelihood, file in likelihoods_at(run, path, ".json", observable):
+        squared = [] if linear else [c for c in likelihood.couplings if 2 in likelihood.parametrisation.powers(c)]
+        couplings = {name: _coupling(likelihood, name, name in squared) for name in likelihood.couplings}
+        spec = jsonable(_workspace(likelihood, couplings, linear))
         write_json(file, spec)
-        write_json(patches, _patchset(likelihood, couplings, spec))
+        write_json(patches := file.with_name(f"{file.stem}_patchset.json"), _patchset(likelihood, couplings, spec))
         written += [file, patches]
     return written
 
 
-def _coupling(likelihood: Likelihood, name: str, linear: bool) -> _Coupling:
-    model, error = likelihood.model, likelihood.errors[name]
-    low, high = model.bounds[model.index(name)].tolist()
-    if linear or (name, name) not in likelihood.monomials:
+def _coupling(likelihood: StoredLikelihood, name: str, squared: bool) -> _Coupling:
+    model, error = likelihood.model, likelihood.couplings[name].error
+    low, high = likelihood.couplings[name].bounds
+    if not squared:
         # Where no total is negative: pyhf's fits do not recover from a step beyond.
-        origin = model.point(dict.fromkeys(likelihood.ranges, 0.0))
+        origin = model.point(dict.fromkeys(likelihood.couplings, 0.0))
         counts, slopes = model.expected(origin), model.jacobian(origin)[:, model.index(name)]
         zeros = -0.99 * counts[slopes != 0] / slopes[slopes != 0]
         return _Coupling(name, (zeros[zeros < 0].max(initial=low), zeros[zeros > 0].min(initial=high)))
-    first, last = likelihood.ranges[name]
+    first, last = likelihood.couplings[name].scan
     bounds = max(low, first - _REACH * error), min(high, last + _REACH * error)
     return _Coupling(name, bounds, (f"{name}_copy1", f"{name}_copy2"), _SLACK * error)
 
 
-def _workspace(likelihood: Likelihood, couplings: Mapping[str, _Coupling], linear: bool) -> Json:
+def _workspace(likelihood: StoredLikelihood, couplings: Mapping[str, _Coupling], linear: bool) -> Json:
     """It has a measurement for each coupling, in which the others are 0."""
-    channels, observations = [], []
-    for region in likelihood.regions:
+    channels: list[Json] = []
+    observations: list[Json] = []
+    kept = likelihood.parametrisation.kept(couplings, linear=linear)
+    for region, bins in likelihood.channels.items():
         names = Identifiers()
         samples = [
-            _sample(
-                names(" ".join((term.process, *factors)), term.row), factors, share, likelihood.model.samples[term.row]
-            )
-            for term in region.terms
-            if not (linear and len(term.monomial) > 1)
-            for factors, share in _parts(term.monomial, couplings)
+            _sample(names(" ".join((row.process, *factors)), place), factors, share, likelihood.model.samples[place])
+            for place, row in likelihood.rows_in(region).items()
+            if kept[place]
+            for factors, share in _parts(row.term, couplings)
         ]
-        channels.append({"name": region.name, "samples": samples})
-        observations.append({"name": region.name, "data": likelihood.data.counts[region.bins]})
-    names = Identifiers(region.name for region in likelihood.regions)
+        channels.append({"name": region, "samples": samples})
+        observations.append({"name": region, "data": likelihood.counts[bins]})
+    names = Identifiers(likelihood.channels)
     for coupling in (coupling for coupling in couplings.values() if coupling.copies):
         channel, observation = _tie(coupling, names(f"tie {coupling.name}"))
         channels.append(channel)
         observations.append(observation)
-    if likelihood.kind != "observed":
+    if likelihood.data != "observed":
         # The format has no place for a remark, but allows an observation that belongs to no channel.
-        observations.append({"name": f"NOTE: the observations are {likelihood.data_label}", "data": [0]})
+        observations.append({"name": f"NOTE: the observations are {DATA_LABELS[likelihood.data]}", "data": [0]})
     measurements = [_measurement(likelihood, couplings, name) for name in couplings]
-    return jsonable(
-        {"channels": channels, "observations": observations, "measurements": measurements, "version": "1.0.0"}
-    )
+    return {"channels": channels, "observations": observations, "measurements": measurements, "version": "1.0.0"}
 
 
 def _parts(monomial: Monomial, couplings: Mapping[str, _Coupling]) -> Iterator[tuple[Sequence[str], float]]:
@@ -123,7 +123,7 @@ def _tie(coupling: _Coupling, name: str) -> tuple[Json, Json]:
     root = math.ceil(1.1 * (coupling.bounds[1] - coupling.bounds[0]) / coupling.slack)
     slope = root / coupling.slack
     yields = [root**2] * 2, [slope] * 2, [-slope, 0.0], [0.0, -slope]
-    samples = [
+    samples: list[Json] = [
         {"name": label, "data": counts, "modifiers": [_normfactor(factor)] if factor else []}
         for label, counts, factor in zip(TIE_SAMPLES, yields, (None, coupling.name, *coupling.copies), strict=True)
     ]
@@ -131,7 +131,7 @@ def _tie(coupling: _Coupling, name: str) -> tuple[Json, Json]:
 
 
 def _measurement(
-    likelihood: Likelihood, couplings: Mapping[str, _Coupling], poi: str, value: float | None = None
+    likelihood: StoredLikelihood, couplings: Mapping[str, _Coupling], poi: str, value: float | None = None
 ) -> Json:
     """With the coupling `poi` free, or with it and all copies fixed at `value`."""
     settings: list[Json] = []
@@ -144,20 +144,20 @@ def _measurement(
     return {"name": poi, "config": {"poi": poi, "parameters": settings}}
 
 
-def _patchset(likelihood: Likelihood, couplings: Mapping[str, _Coupling], spec: Json) -> Json:
+def _patchset(likelihood: StoredLikelihood, couplings: Mapping[str, _Coupling], spec: Json) -> Json:
     """Each patch leaves one measurement, with its coupling fixed at a point of that coupling's scan."""
     patches: list[Json] = []
     names = Identifiers()
     for name, coupling in couplings.items():
-        low, high = np.clip(likelihood.ranges[name], *coupling.bounds)
+        low, high = np.clip(likelihood.couplings[name].scan, *coupling.bounds)
         for number, value in enumerate(np.linspace(low, high, SCAN_POINTS).tolist()):
-            measurements = jsonable([_measurement(likelihood, couplings, name, value)])
-            point = {"name": f"{names(name)}_{number:02}", "values": [name, value]}
+            measurements = [_measurement(likelihood, couplings, name, value)]
+            point: Json = {"name": f"{names(name)}_{number:02}", "values": [name, value]}
             patches.append(
                 {"metadata": point, "patch": [{"op": "replace", "path": "/measurements", "value": measurements}]}
             )
-    metadata = {
-        "description": f"Scan points for {likelihood.observable}. The observations are {likelihood.data_label}.",
+    metadata: Json = {
+        "description": f"Scan points for {likelihood.observable}. The observations are {DATA_LABELS[likelihood.data]}.",
         "digests": {"sha256": digest(spec)},
         "labels": ["coupling", "value"],
         "references": {"hepdata": "ins0000000"},  # the format requires a record, which an unpublished result lacks

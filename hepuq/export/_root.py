@@ -1,39 +1,38 @@
 """A run's histograms as a ROOT file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import hist
 import numpy as np
 import uproot
-from numpy.typing import ArrayLike
 
 from hepuq.core import InputError, atomic
 from hepuq.export._likelihood import templates_of
 from hepuq.export._names import Identifiers
-from hepuq.frequentist import Channel
+from hepuq.frequentist import Channel, Floats
 from hepuq.parameters import Monomial
+from hepuq.results import RunRecord
 from hepuq.templates import Axis
 
 RESERVED = ("data_obs", "total", "extra")
 
 
-def export_root(results: Mapping[str, Any], path: Path, observable: str | None) -> list[Path]:
+def export_root(run: RunRecord, path: Path, observable: str | None) -> list[Path]:
     names = Identifiers(RESERVED)
     histograms: dict[str, hist.Hist] = {}
-    for binned in templates_of(results, observable):
+    for binned in templates_of(run, observable):
         for channel, axis in zip(binned.channels, binned.axes, strict=True):
             folder = f"templates/{names(binned.observable)}/{names(channel.name)}"
             for key, counts, variances in _templates(channel, names):
-                histograms |= _split(folder, key, axis, np.asarray(counts), np.asarray(variances))
-    for stored in results.get("distributions", []):
-        if observable in (None, stored["name"]):
-            folder = f"distributions/{names(stored['name'])}/{names(stored['region'])}"
-            rows = {names(name): (counts, stored["variances"][name]) for name, counts in stored["processes"].items()}
-            if stored["observed"] is not None:
-                rows["data_obs"] = stored["observed"], stored["observed"]
-            edges = hist.axis.Variable(stored["edges"], label=stored["label"])
+                histograms |= _split(folder, key, axis, counts, variances)
+    for shown in run.distributions:
+        if observable in (None, shown.name):
+            folder = f"distributions/{names(shown.name)}/{names(shown.region)}"
+            rows = {names(name): (counts, shown.variances[name]) for name, counts in shown.processes.items()}
+            if shown.observed is not None:
+                rows["data_obs"] = shown.observed, shown.observed
+            edges = hist.axis.Variable(shown.edges, label=shown.label)
             histograms |= {f"{folder}/{key}": _histogram(edges, *row) for key, row in rows.items()}
     if not histograms:
         raise InputError("The run has no histograms to export. Add an observable to its config.")
@@ -43,7 +42,7 @@ def export_root(results: Mapping[str, Any], path: Path, observable: str | None) 
     return [path]
 
 
-def _templates(channel: Channel, names: Identifiers) -> Iterator[tuple[str, ArrayLike, ArrayLike]]:
+def _templates(channel: Channel, names: Identifiers) -> Iterator[tuple[str, Floats, Floats]]:
     """Names, counts and variances. The simulation error is stored for the sum of the processes only."""
 
     def term(monomial: Monomial) -> str:
@@ -64,7 +63,7 @@ def _templates(channel: Channel, names: Identifiers) -> Iterator[tuple[str, Arra
                 yield f"{key}__{names(systematic)}{side}", factor * counts, none
 
 
-def _split(folder: str, key: str, axis: Axis, counts: np.ndarray, variances: np.ndarray) -> dict[str, hist.Hist]:
+def _split(folder: str, key: str, axis: Axis, counts: Floats, variances: Floats) -> dict[str, hist.Hist]:
     """The bins that are no interval of the observable go into a labelled histogram of their own."""
     n = len(axis.edges) - 1
     parts = {f"{folder}/{key}": _histogram(hist.axis.Variable(axis.edges, label=axis.label), counts[:n], variances[:n])}
@@ -73,7 +72,7 @@ def _split(folder: str, key: str, axis: Axis, counts: np.ndarray, variances: np.
     return parts
 
 
-def _histogram(axis: Any, counts: ArrayLike, variances: ArrayLike) -> hist.Hist:
+def _histogram(axis: hist.axis.Variable | hist.axis.StrCategory, counts: Floats, variances: Floats) -> hist.Hist:
     histogram = hist.Hist(axis, storage=hist.storage.Weight())
     histogram[...] = np.column_stack([counts, variances])
     return histogram

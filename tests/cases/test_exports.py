@@ -8,9 +8,9 @@ import pyhf
 import pytest
 from ruamel.yaml import YAML
 
+import hepuq
 from analyses.studies.pyhf_export import ends
 from hepuq.frequentist import eft_model, read_workspace, wilks
-from hepuq.templates._binned import FitTemplates
 from tests.workflow.test_export import predicted_by_datacard
 
 pytestmark = pytest.mark.filterwarnings("ignore:jsonschema:DeprecationWarning", "ignore::hepuq.HepuqWarning")
@@ -71,10 +71,10 @@ def test_the_datacard_keeps_negative_bins_and_both_effects_of_a_nuisance(analyse
         "a": {"weight": {"up": "1 + 0.01 * x * x", "down": "1 - 0.01 * x * x"}, "samples": ["s"], "nuisance": "both"},
         "b": {"normalization": 1.2, "samples": ["nlo"], "nuisance": "both"},
     }
-    outcome = analyse(
+    analyse(
         "0.01*x", "0.001*x*x", {"NLO": {"files": "nlo.root", "weight": "w", "process": "nlo"}}, systematics=systematics
     )
-    model = eft_model(FitTemplates.from_json(outcome.results["templates"][0]).channels, ["c"])
+    model = eft_model(hepuq.load("run").record.templates[0].channels, ["c"])
     assert model.expected_by_sample(model.initial).min() < -100
     card = export("combine", "card.txt")
     for nuisance, side in ("slope", 0), ("slope", 1), ("nlo", -1), ("both", 1):
@@ -93,3 +93,20 @@ def test_hepdata_holds_only_valid_intervals(analyse, export):
     table = YAML(typ="safe", pure=True).load(export("hepdata", "out") / "Intervals.yaml")
     columns = {c["header"]["name"]: [cell["value"] for cell in c["values"]] for c in table["independent_variables"]}
     assert (columns["Method"], columns["Terms"]) == (["feldman_cousins"], ["quadratic"])
+
+
+def test_many_couplings_that_are_fitted_one_by_one_get_their_joint_model_when_exported(run, export, write, rng):
+    write("mc.root", Events={"event": np.arange(5000), "x": rng.normal(size=5000)})
+    terms = {"a": "0.02*x", "b": "0.01*x*x", "c": "0.02*abs(x)", "d": "0.005*x*x*x"}
+    eft = {"terms": {"sm": 0.2, **terms}, "parity": dict.fromkeys(terms, "even")}
+    outcome = run(
+        {
+            "samples": {"s": {"files": "mc.root", "eft": eft}},
+            "observables": {"x": {"expression": "x", "bins": [-3, -1, -0.5, 0, 0.5, 1, 3]}},
+            "inference": {"parameters": [*terms], "confidence": 0.68, "toys": 100, "precision": 0.5, "coverage": False},
+        }
+    )
+    assert outcome.results["likelihoods"] == []
+    workspace = read_workspace(export("pyhf", "w.json"), measurement="d")
+    (found,) = wilks(workspace.model, workspace.data, "d", cl=0.68).segments
+    assert found == pytest.approx(outcome.ends(method="wilks", parameter="d"), rel=1e-3)

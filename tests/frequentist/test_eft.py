@@ -3,9 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hepuq.core._errors import InputError
-from hepuq.frequentist import Channel, Template, eft_model, wilks
-from hepuq.frequentist._eft import is_simulation
+from hepuq.core import InputError
+from hepuq.frequentist import Channel, Template, detector_asymmetries, eft_likelihood, eft_model, wilks
 
 C, D = ("c",), ("d",)
 YIELDS = {
@@ -52,8 +51,9 @@ def test_simulation_nuisances_reproduce_the_covariance_and_move_mirror_bins_toge
     half = events.transpose(0, 2, 1) @ events
     parity = np.array([1, -1, 1, 1, -1])
     made = replace(channel(), covariance=np.concatenate([half, half[::-1] * np.outer(parity, parity)]))
-    model = eft_model([made], ["c", "d"])
-    shifts = model.jacobian(model.point({"c": 0.7, "d": -2}))[:, [is_simulation(name) for name in model.names]]
+    likelihood = eft_likelihood([made], ["c", "d"], "quadratic", {}, {})
+    model = likelihood.model
+    shifts = model.jacobian(model.point({"c": 0.7, "d": -2}))[:, list(map(model.index, likelihood.simulation))]
     powers = np.array([1, 0.7, -2, 0.49, -1.4])
     sums = np.array(
         [events[0] @ powers, events[1] @ powers, events[1] @ (parity * powers), events[0] @ (parity * powers)]
@@ -97,3 +97,17 @@ def test_a_bin_without_a_positive_total_is_named(total):
 def test_an_unknown_coefficient_is_named():
     with pytest.raises(InputError, match=r"No template depends on 'C'. Did you mean 'c'"):
         eft_model([channel()], ["C"])
+
+
+def test_rows_and_nuisances_keep_their_meaning_whatever_they_are_called():
+    named_alike = Template("W", (), np.full(4, 9.0), normalizations={"simulation[W]": (1.1, 0.9)})
+    channels = [channel(0.01), replace(channel(), name="control", templates=(named_alike, *channel().templates))]
+    likelihood = eft_likelihood(channels, ["c"], "linear", {}, detector_asymmetries(channels, ["c"], 0.01))
+    assert likelihood.channels == {"signal": slice(0, 4), "control": slice(4, 8)}
+    rows = {place: (row.process, row.term) for place, row in likelihood.rows_in("control").items()}
+    assert rows == {2: ("W", ()), 3: ("top", ()), 4: ("top", C)}
+    assert likelihood.groups == {
+        "simulation statistics": ["simulation[signal 3 sm]", "simulation[signal 4 sm]"],
+        "other nuisances": ["detector_asymmetry", "detector_asymmetry_shape", "simulation[W]"],
+    }
+    assert likelihood.nuisances["detector_asymmetry_shape"].kind == "detector asymmetry"

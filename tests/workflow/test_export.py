@@ -10,8 +10,6 @@ import hepuq
 from analyses.studies.pyhf_export import ends, pyhf_scan
 from analyses.studies.random_workspaces import pyhf_model
 from hepuq.frequentist import eft_model, read_workspace, wilks
-from hepuq.inference._records import matching
-from hepuq.templates._binned import FitTemplates
 
 # pyhf and hepdata-validator use an interface of jsonschema that is on its way out, and the latter leaves files open.
 pytestmark = pytest.mark.filterwarnings(
@@ -37,9 +35,7 @@ def run(small_analysis, samples, tmp_path_factory):
     config["samples"]["ttbar"]["process"] = "t t̄ * $x"
     config["samples"]["tWb"]["process"] = "data_obs"
     config["samples"]["collisions"] = {"files": str(samples / "twb_dilepton.root"), "data": True}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("hepuq.workflow._run_folder.write_page", lambda *_: None)  # drawing takes most of the time
-        finished = hepuq.run(config, tmp_path_factory.mktemp("run"), workers=1)
+    finished = hepuq.run(config, tmp_path_factory.mktemp("run"), workers=1, report=False)
     folder = tmp_path_factory.mktemp("results")
     (folder / "results.json").write_bytes((finished.folder / "results.json").read_bytes())
     return folder
@@ -51,8 +47,8 @@ def results(run):
 
 
 @pytest.fixture(scope="module")
-def channels(results):
-    return FitTemplates.from_json(results["templates"][0]).channels
+def channels(run):
+    return hepuq.load(run).record.templates[0].channels
 
 
 @pytest.fixture
@@ -68,8 +64,33 @@ def export(command, run, tmp_path):
 
 
 def own_interval(results, parameter, terms):
-    (interval,) = matching(results["intervals"], method="wilks", parameter=parameter, terms=terms)
+    labels = {"method": "wilks", "parameter": parameter, "terms": terms}
+    (interval,) = (row for row in results["intervals"] if labels.items() <= row.items())
     return np.ravel(interval["segments"])
+
+
+def test_the_stored_likelihood_names_its_nuisances_and_holds_no_blind_data(results, channels):
+    (stored,) = results["likelihoods"]
+    assert (stored["observable"], list(stored["couplings"]), stored["data"]) == ("triple", COUPLINGS, "expected")
+    np.testing.assert_allclose(stored["counts"], np.concatenate([channel.total() for channel in channels]))
+    kinds = [stored["nuisances"][name]["kind"] for name in ("rate", "detector_asymmetry", "simulation[bin 1 sm]")]
+    assert kinds == ["systematic", "detector asymmetry", "simulation statistics"]
+    for name, coupling in stored["couplings"].items():
+        interval = own_interval(results, name, "quadratic")
+        assert coupling["bounds"][0] < coupling["scan"][0] < interval[0] < interval[-1] < coupling["scan"][1]
+
+
+def test_an_export_follows_the_stored_likelihood_or_makes_the_same_one(command, export, results, tmp_path):
+    def workspace(name, likelihoods):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "results.json").write_text(json.dumps(results | {"likelihoods": likelihoods}))
+        assert command("export", tmp_path / name, "--format", "pyhf", "-o", tmp_path / f"{name}.json")[0] == 0
+        return (tmp_path / f"{name}.json").read_text()
+
+    (stored,), expected = results["likelihoods"], export("pyhf", "w.json").read_text()
+    assert workspace("without", []) == expected
+    edited = json.loads(workspace("edited", [stored | {"counts": [7.0] * len(stored["counts"])}]))
+    assert set(edited["observations"][0]["data"]) == {7.0}
 
 
 def test_pyhf_has_the_runs_likelihood_with_both_couplings(export, channels):
