@@ -2,20 +2,16 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from hepuq.core import Destination, InputError, warn
 from hepuq.export import export_combine, export_hepdata, export_pyhf, export_root
-from hepuq.results import read_results, require_valid
-from hepuq.workflow._inputs import Inputs
-
-_FROM_RESULTS = {"pyhf": export_pyhf, "combine": export_combine, "root": export_root, "hepdata": export_hepdata}
+from hepuq.results import Inputs, read_results, require_valid
 
 
 def export(
-    folder: Path, tool: str, path: Path, observable: str | None = None, *, run_hooks: bool = False, **options: Any
+    folder: Path, tool: str, path: Path, observable: str | None = None, *, run_hooks: bool = False, linear: bool = False
 ) -> list[Path]:
-    """Write the run in `folder` to `path`, and return the files written. `options` go to the exporter."""
+    """Write the run in `folder` to `path`, and return the files written. `linear` is for pyhf."""
     results = read_results(folder)
     require_valid(results, observable)
     if path.resolve() == (folder / "results.json").resolve():
@@ -29,8 +25,11 @@ def export(
             from hepuq.workflow._onnx import export_onnx  # loads torch
 
             written = export_onnx(folder, results, staged, inputs, run_hooks=run_hooks)
+        elif tool == "pyhf":
+            written = export_pyhf(results, staged, observable, linear=linear)
         else:
-            written = _FROM_RESULTS[tool](results, staged, observable, **options)
+            writers = {"combine": export_combine, "root": export_root, "hepdata": export_hepdata}
+            written = writers[tool](results, staged, observable)
         home, source = (path, staged) if staged.is_dir() else (path.parent, staged.parent)
         files = {home / file.relative_to(source): file for file in written}
         Destination(path, inputs.holds).place(files)

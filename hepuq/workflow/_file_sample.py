@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from hepuq.config import Config
 from hepuq.core import InputError, suggest
 from hepuq.events import Lhe, Sample, Share, Source, open_events
-from hepuq.workflow._inputs import Inputs, is_named
+from hepuq.results import Inputs, is_named
 
 # What generators leave in NanoAOD, ATLAS, Delphes and EDM4hep files, and in ntuples made from those.
 _GENERATED = re.compile(
@@ -44,7 +43,14 @@ def sample_of(file: str, config: Config, inputs: Inputs, stated: str | None, *, 
         if blind and not owners and (original := _collisions_repeated(file, samples[stated].tree, config, inputs)):
             raise InputError(f"{file} holds the collision data of {original}. Add --unblind to see its scores.")
         return stated
-    candidates = owners or _candidates(file, config, inputs, blind=blind)
+    if not owners and _is_simulation(file, config, inputs):
+        owners = [name for name, sample in samples.items() if not sample.is_collisions]
+    elif not owners and blind:
+        raise InputError(
+            f"The run is blind and did not read {file}, which has no mark of simulation and may be collision data. Say "
+            f"what it is with --sample ({', '.join(samples)}). Collision data also needs --unblind."
+        )
+    candidates = owners or list(samples)
     first, *others = [name for name in candidates if not samples[name].data_driven] or candidates
     for name in others:
         for key in _CONVENTIONS:
@@ -56,19 +62,8 @@ def sample_of(file: str, config: Config, inputs: Inputs, stated: str | None, *, 
     return first
 
 
-def _convention(sample: Sample, key: str) -> Any:
+def _convention(sample: Sample, key: str) -> object:
     return sample.units or "GeV" if key == "units" else sample.model_dump(mode="json", include={key})
-
-
-def _candidates(file: str, config: Config, inputs: Inputs, *, blind: bool) -> list[str]:
-    if _is_simulation(file, config, inputs):
-        return [name for name, sample in config.samples.items() if not sample.is_collisions] or list(config.samples)
-    if blind:
-        raise InputError(
-            f"The run is blind and did not read {file}, which has no mark of simulation and may be collision data. Say "
-            f"what it is with --sample ({', '.join(config.samples)}). Collision data also needs --unblind."
-        )
-    return list(config.samples)
 
 
 def _collisions_repeated(file: str, tree: str | None, config: Config, inputs: Inputs) -> str | None:

@@ -5,38 +5,39 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hepuq.config import Config
-from hepuq.core import LOCK, MANIFEST, PARTIAL, InputError, Manifest, digest, read_json, remove
+from hepuq.core import LOCK, MANIFEST, PARTIAL, InputError, Manifest, digest, remove
 from hepuq.events import blind_regions
+from hepuq.results import read_results
 from hepuq.workflow._cache import ENTRY, USED, Cache
 
 EVERY_REGION = "*"
 
 
-def note_view(folder: Path, config: Config, *, unblind: bool) -> str:
+def note_visible(folder: Path, config: Config, *, unblind: bool) -> str:
     """Record in the manifest, before anything is read, which collision events this run can see. Returns their hash."""
     blind = blind_regions(config, unblind=unblind)
     collisions = {name: sample for name, sample in config.samples.items() if sample.is_collisions}
     opened = [name for name in config.regions if name not in blind] if blind else [EVERY_REGION]
     if opened or any(sample.data_driven for sample in collisions.values()):
-        view = digest([opened, collisions, config.regions, config.selection, config.define, config.objects])
+        visible = digest([opened, collisions, config.regions, config.selection, config.define, config.objects])
     else:
-        view = digest([sample.files for sample in collisions.values()])
+        visible = digest([sample.files for sample in collisions.values()])
     manifest = Manifest.of(folder)
     if manifest.views is None:
         manifest.views = {"unknown": _opened_by_results(folder)}
-    manifest.views[view] = opened if collisions else []
+    manifest.views[visible] = opened if collisions else []
     manifest.write()
-    return view
+    return visible
 
 
 @contextmanager
-def without_residue(folder: Path, view: str, blind: tuple[str, ...]) -> Iterator[None]:
-    """If runs with another view have used the folder, a blind run that finishes leaves only what it used itself."""
-    views = Manifest.of(folder).views or {}
-    if not blind or views.keys() == {view}:
+def without_residue(folder: Path, visible: str, blind: tuple[str, ...]) -> Iterator[None]:
+    """If runs that saw other events have used the folder, a blind run that finishes leaves only what it used."""
+    seen = Manifest.of(folder).views or {}
+    if not blind or seen.keys() == {visible}:
         yield
         return
-    shown = any({EVERY_REGION, *blind} & set(opened) for opened in views.values())
+    shown = any({EVERY_REGION, *blind} & set(opened) for opened in seen.values())
     if shown and (others := _others(folder)):
         raise InputError(
             f"An earlier run in {folder} showed collision data that is blind in this one, and it may be in "
@@ -50,19 +51,18 @@ def without_residue(folder: Path, view: str, blind: tuple[str, ...]) -> Iterator
         remove(partial)
     cache.delete_unused()
     manifest = Manifest.of(folder)
-    manifest.views = {view: views[view]}
+    manifest.views = {visible: seen[visible]}
     manifest.write()
 
 
 def _opened_by_results(folder: Path) -> list[str]:
     """For a folder whose manifest does not say."""
     with suppress(OSError, ValueError, KeyError):
-        results = read_json(folder / "results.json")
-        blind, config = results["events"]["blind"], results["config"]
-        if not any(sample["data"] or sample["data_driven"] for sample in config["samples"].values()):
+        run = read_results(folder)
+        if not any(sample.data or sample.data_driven for sample in run.config.samples.values()):
             return []
-        if blind:
-            return [name for name in config["regions"] if name not in blind]
+        if blind := run["events"]["blind"]:
+            return [name for name in run.config.regions if name not in blind]
     return [EVERY_REGION]
 
 
@@ -78,3 +78,6 @@ def _others(folder: Path) -> list[str]:
         if not (internal or (path.is_dir() and not path.is_symlink()) or (name in own and manifest.wrote(path))):
             found.append(name)
     return found
+
+
+note_view = note_visible
