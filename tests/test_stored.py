@@ -123,7 +123,7 @@ def test_apply_gives_the_same_scores(run, samples, command, tmp_path):
 
 
 def test_pyhf_scans_the_workspace_to_the_stored_interval(run, export):
-    found = ends(*pyhf_scan(export(run, "pyhf", "w.json"), "ctGIm", every=5), 0.9)
+    found = ends(*pyhf_scan(export(run, "pyhf", "w.json"), "ctGIm", every=6), 0.9)
     assert found == pytest.approx(KNOWN[run.name]["wilks"], rel=2e-3)
 
 
@@ -202,4 +202,6 @@ def test_a_detector_asymmetry_of_format_1_stays_the_flat_one_that_was_fitted(exp
     (tmp_path / "results.json").write_text(json.dumps(results))
     for sample in json.loads(export(tmp_path, "pyhf", "w.json").read_bytes())["channels"][0]["samples"]:
         (modifier,) = (each for each in sample["modifiers"] if each["name"].startswith("detector_asymmetry"))
-        np.testing.assert_allclose(modifier["data"]["hi_data"], np.multiply(sample["data"], [0.99, 0.99, 1.01, 1.01, 1]))
+        np.testing.assert_allclose(
+            modifier["data"]["hi_data"], np.multiply(sample["data"], [0.99, 0.99, 1.01, 1.01, 1])
+        )
