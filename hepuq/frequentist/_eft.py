@@ -97,15 +97,6 @@ def eft_likelihood(
     return Likelihood(Model([*couplings, *constrained], samples, labels), regions, rows, nuisances)
 
 
-def is_simulation(name: str) -> bool:
-    """Whether a parameter of an `eft_model` stands for the finite size of the simulation."""
-    return name.startswith("simulation[")
-
-
-def kept_monomials(channel: Channel, parameters: Sequence[str], terms: Terms) -> list[Monomial]:
-    return [m for m in channel.monomials if set(m) <= set(parameters) and (terms == "quadratic" or len(m) < 2)]
-
-
 def _check_total(channel: Channel, labels: Sequence[str]) -> None:
     total = channel.total()
     if not (total > 0).all():

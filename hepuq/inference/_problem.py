@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Literal, TypedDict
 
 import numpy as np
 
@@ -28,6 +28,13 @@ Kind = Literal["observed", "injected", "expected"]
 TERMS: tuple[Terms, ...] = ("quadratic", "linear")
 
 
+class _Labels(TypedDict):
+    observable: str
+    parameter: str
+    terms: Terms
+    others: Literal["fixed", "profiled"]
+
+
 @dataclass(frozen=True)
 class Problem:
     """One parameter to be measured with one observable."""
@@ -41,14 +48,9 @@ class Problem:
     """For the fluctuations of injected data."""
     flat_asymmetry: bool = field(default=False, kw_only=True)
     """Whether the detector's asymmetry is known to be the same in all bins."""
-    config: Any = field(default=None, kw_only=True)
-
-    def __post_init__(self) -> None:
-        if not isinstance(config := self.options, Inference):
-            vars(self).update(config=config, options=config.inference, seed=config.seed)
 
     @property
-    def labels(self) -> dict[str, str]:
+    def labels(self) -> _Labels:
         """What identifies this problem in results.json."""
         observable = self.binned.observable
         return {"observable": observable, "parameter": self.parameter, "terms": self.terms, "others": self.others}

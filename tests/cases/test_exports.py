@@ -88,7 +88,8 @@ def test_hepdata_holds_only_valid_intervals(analyse, export):
     for row in results["intervals"]:
         row["valid"] = row["terms"] == "quadratic"
     wilks_row = next(row for row in results["intervals"] if row["method"] == "wilks" and row["valid"])
-    results["verdicts"] = [wilks_row | {"passed": False, "p_value": 1e-6, "overcovers": False, "worst": 0, "points": 1}]
+    verdict = json.loads((Path(__file__).parents[1] / "stored/format-1/results.json").read_bytes())["verdicts"][0]
+    results["verdicts"] = [verdict | wilks_row | {"passed": False}]
     Path("run/results.json").write_text(json.dumps(results))
     table = YAML(typ="safe", pure=True).load(export("hepdata", "out") / "Intervals.yaml")
     columns = {c["header"]["name"]: [cell["value"] for cell in c["values"]] for c in table["independent_variables"]}

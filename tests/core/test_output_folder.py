@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 
 from hepuq import HepuqWarning, InputError
-from hepuq.core import claimed, published
-from hepuq.core._errors import warn
-from hepuq.core._parallel import Pool, Serial
-from hepuq.core._table import Table, TableWriter
+from hepuq.core import Pool, Serial, Table, TableWriter, claimed, published, warn
 from hepuq.workflow._cache import Cache, Resumable
 
 
