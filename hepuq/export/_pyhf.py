@@ -122,7 +122,7 @@ def _tie(coupling: _Coupling, name: str) -> tuple[Json, Json]:
     """The channel and its observation. N keeps the prediction positive throughout the bounds."""
     root = math.ceil(1.1 * (coupling.bounds[1] - coupling.bounds[0]) / coupling.slack)
     slope = root / coupling.slack
-    yields = [root**2] * 2, [slope] * 2, [-slope, 0.0], [0.0, -slope]
+    yields: list[Json] = [[root**2] * 2, [slope] * 2, [-slope, 0.0], [0.0, -slope]]
     samples: list[Json] = [
         {"name": label, "data": counts, "modifiers": [_normfactor(factor)] if factor else []}
         for label, counts, factor in zip(TIE_SAMPLES, yields, (None, coupling.name, *coupling.copies), strict=True)

@@ -38,7 +38,6 @@ from ._eft import (
     detector_asymmetries as detector_asymmetries,
     eft_likelihood as eft_likelihood,
     eft_model as eft_model,
-    kept_monomials as kept_monomials,
 )
 from ._few_events import MANY_EVENTS as MANY_EVENTS
 from ._fit import Fit as Fit, compiled_gradient as compiled_gradient, fit as fit, fit_many as fit_many, solve as solve

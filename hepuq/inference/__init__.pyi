@@ -1,8 +1,7 @@
 from ._checks import rests_on_noise as rests_on_noise
 from ._coverage import measured_coverage as measured_coverage
-from ._details import Region as Region, Term as Term, regions as regions
 from ._eft import answer_problem as answer_problem, diagnose_problem as diagnose_problem, problems as problems
-from ._likelihood import likelihood_records as likelihood_records
+from ._likelihood import likelihood_record as likelihood_record, likelihood_records as likelihood_records
 from ._options import Inference as Inference
 from ._posterior import (
     asymmetry_record as asymmetry_record,

@@ -35,6 +35,7 @@ from ._inference import (
     WilksScan as WilksScan,
     matching as matching,
 )
+from ._inputs import Inputs as Inputs, is_named as is_named, is_same_file as is_same_file
 from ._likelihood import CouplingRecord as CouplingRecord, LikelihoodRecord as LikelihoodRecord
 from ._networks import CompareRecord as CompareRecord, NetworkRecord as NetworkRecord
 from ._run import RunRecord as RunRecord

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from hepuq.core import from_json
 from hepuq.frequentist import Channel, Granularity
 from hepuq.templates._binning import Floats
 
@@ -36,10 +35,6 @@ class FitTemplates:
     """The channels again with the EFT terms kept only in events below each mass cut of the validity scan."""
     granularity: tuple[Granularity, ...] = ()
     """For each channel."""
-
-    @classmethod
-    def from_json(cls, stored: object) -> "FitTemplates":
-        return from_json(cls, stored)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,10 +13,9 @@ from threadpoolctl import threadpool_limits
 from hepuq.config import Config, validated
 from hepuq.core import Destination, InputError, jsonable, partial_beside, write_json
 from hepuq.events import Columns, Request, Wanted, open_events, read_file, run_branch
-from hepuq.results import DriftRecord, read_results
+from hepuq.results import DriftRecord, Inputs, is_same_file, read_results
 from hepuq.uncertainty import DriftMonitor
 from hepuq.workflow._file_sample import sample_of
-from hepuq.workflow._inputs import Inputs, is_same_file
 from hepuq.workflow._pipeline import needed_columns
 from hepuq.workflow._scorer import Scorer
 from hepuq.workflow._stored_hooks import allow_hooks

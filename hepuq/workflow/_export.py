@@ -22,9 +22,10 @@ def export(
     with TemporaryDirectory() as temporary:
         staged = Path(temporary, "output" if path.name in ("", "..") else path.name)
         if tool == "onnx":
-            from hepuq.workflow._onnx import export_onnx  # loads torch
+            from hepuq.export import export_onnx  # both load torch
+            from hepuq.workflow._stored_hooks import stored_networks
 
-            written = export_onnx(folder, results, staged, inputs, run_hooks=run_hooks)
+            written = export_onnx(stored_networks(folder, results, inputs, run_hooks=run_hooks), staged)
         elif tool == "pyhf":
             written = export_pyhf(results, staged, observable, linear=linear)
         else:

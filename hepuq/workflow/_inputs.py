@@ -1,5 +1,5 @@
 from hepuq.core import from_json, jsonable
-from hepuq.results import Inputs as _Inputs, Settings, is_named as is_named, is_same_file as is_same_file
+from hepuq.results import Inputs as _Inputs, Settings
 
 
 class Inputs(_Inputs):

@@ -61,7 +61,7 @@ def _opened_by_results(folder: Path) -> list[str]:
         run = read_results(folder)
         if not any(sample.data or sample.data_driven for sample in run.config.samples.values()):
             return []
-        if blind := run["events"]["blind"]:
+        if blind := run.events.blind:
             return [name for name in run.config.regions if name not in blind]
     return [EVERY_REGION]
 

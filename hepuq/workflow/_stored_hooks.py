@@ -6,8 +6,7 @@ from pathlib import Path
 from hepuq.config import validated
 from hepuq.core import Hook, InputError, jsonable, state
 from hepuq.models import BACKBONE, Trained
-from hepuq.results import RunRecord
-from hepuq.workflow._inputs import Inputs
+from hepuq.results import Inputs, RunRecord
 
 
 def allow_hooks(hooks: Iterable[Hook], inputs: Inputs, *, run_hooks: bool) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import uproot
 
-from hepuq.workflow._inputs import is_named
+from hepuq.results import is_named
 
 HOOK = 'from pathlib import Path\ndef doubled(events):\n    Path("ran").touch()\n    return 2 * events["x"]\n'
 HOOKED = {

@@ -1,1 +1,0 @@
-from hepuq.core import claimed as claimed, published as published

@@ -1,1 +1,0 @@
-from hepuq.core import Destination as Destination
