@@ -20,7 +20,7 @@ from hepuq.uncertainty._conformal.sets import ConformalSets, SetScore
 from hepuq.uncertainty._gates.gate import FROM_LOGITS, Gate, Novelty, NoveltyMethod
 from hepuq.uncertainty._pipeline.fitted import FittedPipeline, Scored, gate_inputs, identifiers, uniforms
 
-_ROLES = [role for role in ROLES if role != "stop"]
+_ROLES: list[Role] = [role for role in ROLES if role != "stop"]
 _Parts = Callable[[Role], Scored]
 
 
