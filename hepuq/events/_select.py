@@ -10,9 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Protocol
 
-from pydantic import ValidationError
-
-from hepuq.core import PARTIAL, Executor, InputError, Serial, digest, from_json, read_json
+from hepuq.core import PARTIAL, Executor, Serial, digest, from_json, read_json
 from hepuq.events._checks.layout import find_layout
 from hepuq.events._checks.samples import check_samples, common_charges, require_events
 from hepuq.events._checks.units import check_units_agree
@@ -158,12 +156,7 @@ def select_into(
 
 
 def _checked(config: Sections) -> EventsConfig:
-    if isinstance(config, EventsConfig):
-        return config
-    try:
-        return EventsConfig.model_validate(config, context={"base": Path.cwd()})
-    except ValidationError as error:
-        raise InputError(str(error)) from error
+    return config if isinstance(config, EventsConfig) else EventsConfig.checked(dict(config), {"base": Path.cwd()})
 
 
 def _plans(config: EventsConfig, request: Request, unblind: bool) -> dict[str, SamplePlan]:

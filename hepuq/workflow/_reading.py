@@ -1,6 +1,5 @@
 """The first stage: the selected events of every sample, in the run's cache."""
 
-from itertools import chain
 from pathlib import Path
 
 from hepuq.config import Config
@@ -12,21 +11,14 @@ from hepuq.workflow._run import Run
 
 def read(run: Run, request: Request) -> SelectedEvents:
     _require_parities(run.config)
-    request |= Request(observed=_observed(run.config))
+    request |= Request(observed=run.config.observed)
     return select_into(run.cache, run.config, request, run.executor, unblind=run.unblind)
 
 
 def count_events(config: Config, *, executor: Executor, unblind: bool) -> CutflowRecord:
     # The jobs of a batch farm see the working folder, but each has a temporary folder of its own.
     scratch = Path.cwd() if config.cluster else None
-    return CutflowRecord.of(cutflow(config, _observed(config), executor=executor, unblind=unblind, scratch=scratch))
-
-
-def _observed(config: Config) -> tuple[str, ...]:
-    texts: set[str | None] = set()
-    for each in config.observables.values():
-        texts |= {each.expression, *each.inputs, *each.event_features, *chain(*each.object_features.values())}
-    return tuple(sorted(filter(None, texts)))
+    return CutflowRecord.of(cutflow(config, config.observed, executor=executor, unblind=unblind, scratch=scratch))
 
 
 def _require_parities(config: Config) -> None:

@@ -67,8 +67,7 @@ class EventsConfig(Strict):
     @property
     def varied(self) -> set[str] | None:
         """The coefficients that a fit moves away from 0, or None if nothing is fitted."""
-        fit = getattr(self, "inference", None)  # a section of the whole config
-        return {*fit.parameters, *fit.inject} if fit else None
+        return None
 
     def process(self, sample: str) -> str:
         return self.samples[sample].process or sample

@@ -220,7 +220,7 @@ def _refuse_unclear(parts: Sequence[FilePart], found: rules.Collisions) -> None:
     if (rows := found.doubtful).any():
         first, second = _twins(parts, found.rows, rows)
         raise InputError(
-            f"rules.Collisions appear {_places(first, second)}, in rows that are far apart and nearly equal, as when two "
+            f"Collisions appear {_places(first, second)}, in rows that are far apart and nearly equal, as when two "
             "streams were merged. List the streams as files of their own, and each collision counts once. If these "
             "are several candidates of one event, set `allow_repeats: true`.",
             second.plan.key(),

@@ -357,7 +357,7 @@ def _totals(fileset: FileSet, effect: Effect, rule: Rule | None) -> Array:
             f"The files of '{fileset.plan.name}' neither hold all generated events nor record the sums of these "
             "variations. Divide each factor by its mean over all generated events, and say `cross_section: varies`."
         )
-    totals = varied / total if total else np.ones(len(uncut) - 1)
+    totals: Array = np.divide(varied, total) if total else np.ones(len(uncut) - 1)
     # Some NanoAOD versions store all sums too large by one factor, which the central entry shows.
     sums, squares = fileset.total("moments", effect.nuisance)
     central = [rule.central] if rule and rule.central is not None else np.flatnonzero(squares < 1e-5 * squares.max())
