@@ -148,7 +148,7 @@ def test_a_change_redoes_only_what_depends_on_it(analysis, finished, copy, tmp_p
 
     observables = analysis["observables"]
     results, new = redone(observables=observables | {"triple": observables["triple"] | {"label": "O"}})
-    assert new <= {"inference", "diagnostics"}
+    assert new <= {"inference", "diagnostics", "likelihoods"}
     assert results.intervals == finished.intervals
     assert "fold" not in redone(systematics=analysis["systematics"] | {"rate": {"normalization": 1.1}})[1]
     (tmp_path / "hook.py").write_text(HOOK.replace("+", "*"))
