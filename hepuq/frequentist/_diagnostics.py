@@ -143,7 +143,7 @@ def breakdown(model: Model, data: Data, parameter: str, groups: Mapping[str, Seq
     index = model.index(parameter)
     tolerance = 1e-9 * np.ptp(model.bounds[index])
     down, up = ends = np.isclose(best[parameter] + total * [-1, 1], scan.limits, rtol=1e-12, atol=tolerance)
-    found = bool(np.isfinite([total, statistical, *parts.values()]).all())
+    found = bool(np.isfinite([*total, *statistical]).all() and np.isfinite(list(parts.values())).all())
     valid = found and all(each.valid for each in scans) and not (ends & model.open[index]).any()
     return Breakdown(
         best[parameter], _pair(total), _pair(statistical), removed(statistical), parts, (bool(down), bool(up)), valid
