@@ -23,7 +23,13 @@ from ._race import (
     TrialResult as TrialResult,
     race as race,
 )
-from ._settings import Augmentation as Augmentation, History as History, Schedule as Schedule, Training as Training
+from ._settings import (
+    Augmentation as Augmentation,
+    Check as Check,
+    History as History,
+    Schedule as Schedule,
+    Training as Training,
+)
 from ._storage import load as load, save as save
 from ._targets import (
     Target as Target,

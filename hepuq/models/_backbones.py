@@ -51,7 +51,7 @@ class Flat(nn.Module):
         if design.features == "cartesian":
             # With torch's initial weights SiLU layers are nearly linear. A CP-odd function of raw momenta is at least
             # cubic, so its gradient then vanishes. These are the wider ones of He et al. (arXiv:1502.01852).
-            for linear in layers[::3]:
+            for linear in (layer for layer in layers if isinstance(layer, nn.Linear)):
                 nn.init.kaiming_uniform_(linear.weight, nonlinearity="relu")
         return layers
 

@@ -48,7 +48,8 @@ class Examples:
         arrays = as_floats(self.x[rows], "x"), as_floats(self.target[rows], "target"), as_floats(weight, "weight")
         for name, array in zip(("inputs", "targets", "weights"), arrays, strict=True):
             if not np.isfinite(array).all():
-                raise InputError(f"The {name} hold NaN or infinity, first in row {rows[_first_bad(array)]}.")
+                row = rows[np.argwhere(~np.isfinite(array))[0, 0]]
+                raise InputError(f"The {name} hold NaN or infinity, first in row {row}.")
         return arrays
 
     def balanced(self) -> "Examples":
@@ -81,7 +82,3 @@ class Examples:
             starts if rng is None else rng.permutation(starts), -(-len(starts) // (size // run))
         ):
             yield np.concatenate([index[start : start + run] for start in np.sort(group)])
-
-
-def _first_bad(array: NDArray[np.float64]) -> int:
-    return int(np.argmin(np.isfinite(array).reshape(len(array), -1).all(axis=1)))

@@ -21,6 +21,7 @@ from hepuq.models._losses import (
     CrossEntropy,
     DivergenceError,
     Loss,
+    LossFunction,
     SquaredError,
     check_targets,
     flees_negative_weight,
@@ -40,7 +41,7 @@ def fit(
     examples: Examples,
     *,
     validation: Examples | None = None,
-    loss: Loss | Callable[[Tensor, Tensor], Tensor] = SquaredError(),  # noqa: B008
+    loss: Loss | LossFunction = SquaredError(),  # noqa: B008
     training: Training = Training(),  # noqa: B008
     seed: int = 0,
     penalty: Penalty | None = None,
@@ -72,7 +73,7 @@ class _Trainer:
         network: nn.Module,
         examples: Examples,
         validation: Examples | None,
-        loss: Callable[[Tensor, Tensor], Tensor],
+        loss: LossFunction,
         training: Training,
         rng: np.random.Generator,
         penalty: Penalty | None,

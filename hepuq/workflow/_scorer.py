@@ -43,8 +43,9 @@ class Scorer:
         networks = Trained.load(at["networks"]) if "networks" in at else None
         safeguards = Safeguards.load(at["chain"]) if "chain" in at else None
         posteriors = NetworkPosteriors.load(at["spread"]) if "spread" in at else None
-        for part in filter(None, (networks, posteriors)):
-            check_backbone(part.folder, part.backbone, observable.network.module)
+        for part in (networks, posteriors):
+            if part is not None:
+                check_backbone(part.folder, part.backbone, observable.network.module)
         return cls(name, observable.expression, observable.parity, networks, safeguards, posteriors)
 
     @property
