@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import awkward as ak
+import jsonschema
 import numpy as np
 import onnxruntime
 import pytest
@@ -205,3 +206,17 @@ def test_a_detector_asymmetry_of_format_1_stays_the_flat_one_that_was_fitted(exp
         np.testing.assert_allclose(
             modifier["data"]["hi_data"], np.multiply(sample["data"], [0.99, 0.99, 1.01, 1.01, 1])
         )
+
+
+@pytest.mark.parametrize(
+    "folder", sorted((Path(__file__).parent / "stored").glob("format-*")), ids=lambda path: path.name
+)
+def test_the_schema_describes_a_run_and_refuses_a_damaged_one(folder):
+    schema = json.loads((Path(__file__).parents[1] / "docs" / "results.schema.json").read_bytes())
+    stored = hepuq.load(folder).data
+    jsonschema.validate(stored, schema)
+    stored["intervals"][0]["segments"] = "wide"
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(stored, schema)
+    with pytest.raises(hepuq.InputError, match=r"damaged at intervals\.0\.segments"):
+        str(hepuq.Results(folder, stored))

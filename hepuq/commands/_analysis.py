@@ -59,8 +59,8 @@ def cutflow(
 
     from hepuq.commands._cutflow import cutflow_table
     from hepuq.config import opened_config
-    from hepuq.core import dumps
-    from hepuq.workflow import count_events, opened_executor
+    from hepuq.core import dumps, opened_executor
+    from hepuq.workflow import count_events
 
     with opened_config(config) as analysis, opened_executor(workers, scheduler, analysis.cluster) as executor:
         result = count_events(analysis, executor=executor, unblind=unblind)

@@ -9,7 +9,6 @@ from ._bayes import (
     GraphVariable as GraphVariable,
     WorkingPoint as WorkingPoint,
 )
-from ._cluster import Cluster as Cluster
 from ._loading import (
     ConfigSource as ConfigSource,
     load_config as load_config,

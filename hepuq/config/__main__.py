@@ -1,4 +1,4 @@
-"""Writes the JSON Schema of the config, and the reference page made from it, into a folder."""
+"""Writes the JSON Schemas and the config's reference page into a folder."""
 
 import sys
 from pathlib import Path

@@ -5,9 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from hepuq.config._bayes import Bayes
-from hepuq.config._cluster import Cluster
 from hepuq.config._observable import Observable
-from hepuq.core import Hook, InputError, shorthand, suggest
+from hepuq.core import Cluster, Hook, InputError, shorthand, suggest
 from hepuq.events import EventsConfig
 from hepuq.inference import Inference
 

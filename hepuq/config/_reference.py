@@ -1,4 +1,4 @@
-"""The JSON Schema of the config, and its reference page."""
+"""The JSON Schemas of the config and of results.json, and the config's reference page."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,8 @@ from pydantic_core import core_schema
 
 from hepuq.config._analysis import Config
 from hepuq.config._yaml import MAX_BYTES, MAX_DEPTH, MAX_VALUES
-from hepuq.core import Shorthand, listed
+from hepuq.core import Shorthand, json_schema, listed
+from hepuq.results import RunRecord
 
 Schema = Mapping[str, Any]
 
@@ -52,7 +53,10 @@ def reference_files() -> dict[str, str]:
                 sections[name] = schema["$defs"][name]
                 pending.append(sections[name])
     page = "\n".join([INTRODUCTION, *(_section(name, section) for name, section in sections.items())])
-    return {"config.schema.json": json.dumps(schema, indent=1, ensure_ascii=False) + "\n", "config.md": page}
+    schemas = {"config.schema.json": schema, "results.schema.json": json_schema(RunRecord)}
+    return {name: json.dumps(each, indent=1, ensure_ascii=False) + "\n" for name, each in schemas.items()} | {
+        "config.md": page
+    }
 
 
 def _references(part: Any) -> Iterator[str]:

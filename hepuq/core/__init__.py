@@ -1,4 +1,4 @@
-"""Errors, files, the executor and weighted statistics: what every other package rests on."""
+"""Errors, files, the cache, executors and weighted statistics: what every other package rests on."""
 
 import lazy_loader
 

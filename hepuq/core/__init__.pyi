@@ -7,6 +7,8 @@ from ._arrays import (
     by_name as by_name,
     column_names as column_names,
 )
+from ._cache import CHECKSUMS as CHECKSUMS, ENTRY as ENTRY, USED as USED, Cache as Cache, Resumable as Resumable
+from ._cluster import Cluster as Cluster, opened_executor as opened_executor
 from ._errors import (
     HepuqWarning as HepuqWarning,
     InputError as InputError,
@@ -40,19 +42,8 @@ from ._overwriting import (
     claimed as claimed,
     published as published,
 )
-from ._parallel import (
-    Executor as Executor,
-    Pool as Pool,
-    Result as Result,
-    Serial as Serial,
-    Task as Task,
-    local_executor as local_executor,
-    reissued as reissued,
-    with_notes as with_notes,
-)
-from ._progress import WithProgress as WithProgress
-from ._reads import Read as Read, collected_reads as collected_reads
-from ._records import from_json as from_json
+from ._parallel import Executor as Executor, Pool as Pool, Result as Result, Serial as Serial
+from ._records import from_json as from_json, json_schema as json_schema
 from ._schema import (
     Names as Names,
     Shorthand as Shorthand,

@@ -15,7 +15,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from hepuq.core._files import checksum
-from hepuq.core._reads import Read, note_reads
+from hepuq.core._reads import Dependency, note_reads
 
 LARGE = 100_000_000  # bytes, above which a file's size and time stand for its content
 _INSTALLED = (
@@ -32,7 +32,7 @@ _imported: set[str] = set()
 """The user's own modules that hooks brought into this process."""
 
 
-def state(read: Read) -> str | None:
+def state(read: Dependency) -> str | None:
     """Text that changes when the thing does. None if it is not there."""
     kind, name = read
     if kind == "variable":
@@ -56,8 +56,8 @@ class HookModule:
     """
 
     def __init__(self, path: str, source: bytes) -> None:
-        self._states: dict[Read, str | None] = {}
-        self._opened: set[Read] = set()
+        self._states: dict[Dependency, str | None] = {}
+        self._opened: set[Dependency] = set()
         self._written: set[str] = set()
         self._imports: set[str] = set()
         self._scanned: set[str] = set()
@@ -93,11 +93,11 @@ class HookModule:
         note_reads(self._inputs)
 
     @property
-    def _inputs(self) -> list[Read]:
+    def _inputs(self) -> list[Dependency]:
         return [read for read in self._states if read[1] not in self._written]
 
     @property
-    def changed(self) -> list[Read]:
+    def changed(self) -> list[Dependency]:
         return [read for read in self._inputs if state(read) != self._states[read]]
 
     def notice(self, event: str, target: str, flags: int) -> None:

@@ -9,7 +9,7 @@ import joblib
 from joblib.externals.loky import process_executor
 
 from hepuq.core._errors import collected_warnings, warn
-from hepuq.core._reads import Read, collected_reads, note_reads
+from hepuq.core._reads import Dependency, collected_reads, note_reads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -60,19 +60,19 @@ def local_executor(workers: int | None = None) -> Executor:
     return Pool(workers) if workers > 1 else Serial()
 
 
-def with_notes(function: Callable[[Task], Result], task: Task) -> tuple[Result, list[str], set[Read]]:
+def with_notes(function: Callable[[Task], Result], task: Task) -> tuple[Result, list[str], set[Dependency]]:
     """Run a task on a worker, and bring home its warnings and what its hooks read."""
     with collected_warnings() as messages, collected_reads() as reads:
         return function(task), messages, reads
 
 
-def _in_pool(function: Callable[[Task], Result], task: Task) -> tuple[Result, list[str], set[Read]]:
+def _in_pool(function: Callable[[Task], Result], task: Task) -> tuple[Result, list[str], set[Dependency]]:
     # loky takes a growth of 300 MB for a leak and replaces the worker, but importing torch alone is more than that.
     process_executor._MAX_MEMORY_LEAK_SIZE = 3_000_000_000
     return with_notes(function, task)
 
 
-def reissued(outcome: tuple[Result, list[str], set[Read]]) -> Result:
+def reissued(outcome: tuple[Result, list[str], set[Dependency]]) -> Result:
     """Undo `with_notes`."""
     result, messages, reads = outcome
     note_reads(reads)

@@ -5,16 +5,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal
 
-Read = tuple[Literal["file", "folder", "library", "variable"], str]
+Dependency = tuple[Literal["file", "folder", "library", "variable"], str]
 """A file's content, a folder's listing, the file of an installed module, or an environment variable."""
 
-_collectors: ContextVar[tuple[set[Read], ...]] = ContextVar("collectors", default=())
+_collectors: ContextVar[tuple[set[Dependency], ...]] = ContextVar("collectors", default=())
 
 
 @contextmanager
-def collected_reads() -> Iterator[set[Read]]:
+def collected_reads() -> Iterator[set[Dependency]]:
     """Gather what is passed to `note_reads` within the block."""
-    reads: set[Read] = set()
+    reads: set[Dependency] = set()
     token = _collectors.set((*_collectors.get(), reads))
     try:
         yield reads
@@ -22,6 +22,6 @@ def collected_reads() -> Iterator[set[Read]]:
         _collectors.reset(token)
 
 
-def note_reads(reads: Collection[Read]) -> None:
+def note_reads(reads: Collection[Dependency]) -> None:
     for collector in _collectors.get():
         collector.update(reads)

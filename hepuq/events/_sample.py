@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hepuq.core import Key, Table
 from hepuq.events._summary import EventsSummary
-from hepuq.parameters import Monomial, Parametrisation, Point
+from hepuq.parameters import Parametrisation, Point
 from hepuq.symmetry import Feature, Layout, Map
 
 Variation = tuple[str, Literal["up", "down"]]
@@ -89,10 +89,6 @@ class EventSample:
     images: Mapping[Map, Table] = field(default_factory=dict)
     """For simulation: the images of the first `probed` entries, selected anew. Match them to `nominal` by `entry`."""
     probed: int = 0
-
-    @property
-    def monomials(self) -> tuple[Monomial, ...]:
-        return self.parametrisation.terms
 
     @property
     def hashes(self) -> NDArray[np.uint64]:

@@ -40,7 +40,12 @@ from ._likelihood import CouplingRecord as CouplingRecord, LikelihoodRecord as L
 from ._networks import CompareRecord as CompareRecord, NetworkRecord as NetworkRecord
 from ._run import RunRecord as RunRecord
 from ._settings import Settings as Settings
-from ._stored import FORMAT_VERSION as FORMAT_VERSION, read_results as read_results, stored_results as stored_results
+from ._stored import (
+    FORMAT_VERSION as FORMAT_VERSION,
+    read_results as read_results,
+    run_record as run_record,
+    stored_results as stored_results,
+)
 from ._uncertainty import (
     DriftRecord as DriftRecord,
     InputRelevance as InputRelevance,

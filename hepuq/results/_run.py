@@ -1,9 +1,7 @@
 """All of results.json."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from hepuq.core import jsonable
 from hepuq.results._bayes import BayesRecord, WorkingPointRecord
 from hepuq.results._events import EventsRecord
 from hepuq.results._inference import (
@@ -44,9 +42,3 @@ class RunRecord(Answers):
     versions: dict[str, str]
     config: Settings
     unblinded: bool
-
-    def __getitem__(self, key: str) -> Any:
-        return jsonable(getattr(self, key))
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if hasattr(self, key) else default

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from hepuq.core import InputError, check_version, from_json, jsonable, read_json
 from hepuq.frequentist import POOR_FIT
 from hepuq.results._inference import DiagnosticsRecord, IntervalRecord
@@ -15,7 +17,15 @@ FORMAT_VERSION = 2
 
 def read_results(folder: str | os.PathLike[str]) -> RunRecord:
     """The results of a finished run, in the newest format."""
-    return from_json(RunRecord, stored_results(folder))
+    return run_record(stored_results(folder), folder)
+
+
+def run_record(stored: object, folder: str | os.PathLike[str]) -> RunRecord:
+    try:
+        return from_json(RunRecord, stored)
+    except ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"][1:]))
+        raise InputError(f"{Path(folder, 'results.json')} is damaged at {key}. Restore it, or run again.") from error
 
 
 def stored_results(folder: str | os.PathLike[str]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The stages of a run: config in, library calls, records out. The cache and the run folder."""
+"""The stages of a run: config in, library calls, records out."""
 
 import lazy_loader
 

@@ -1,5 +1,4 @@
 from ._apply import apply as apply
-from ._cluster import opened_executor as opened_executor
 from ._compare import compare as compare
 from ._export import export as export
 from ._fit import fit_workspace as fit_workspace

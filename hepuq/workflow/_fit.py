@@ -4,11 +4,10 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from hepuq.core import claimed, collected_warnings, from_json, published, warn, write_json
+from hepuq.core import claimed, collected_warnings, from_json, opened_executor, published, warn, write_json
 from hepuq.frequentist import read_workspace
 from hepuq.inference import answer_workspace
 from hepuq.results import FitRecord, Questions, WorkspaceSource, printed_json
-from hepuq.workflow._cluster import opened_executor
 
 
 def fit_workspace(

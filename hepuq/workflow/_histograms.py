@@ -7,9 +7,8 @@ from itertools import product
 
 from hepuq.config import Config
 from hepuq.core import from_json
-from hepuq.events import Request, Scores, SelectedEvents, Wanted
+from hepuq.events import Request, Wanted
 from hepuq.frequentist import Channel
-from hepuq.symmetry import SymmetryChecks
 from hepuq.templates import (
     FIT_BINS,
     PLOT_BINS,
@@ -35,18 +34,6 @@ def request(config: Config) -> Request:
         return Request()
     signals = tuple(name for name, sample in config.samples.items() if sample.eft)
     return Request((Wanted(validity.mass, ("inference", "validity", "mass"), signals),))
-
-
-def by_region(
-    events: SelectedEvents,
-    scores: Scores,
-    cuts: Mapping[str, float],
-    fallbacks: Mapping[str, str | None],
-    symmetry: SymmetryChecks | None,
-) -> list[RegionEvents]:
-    return [
-        RegionEvents(events, scores, r, cuts, fallbacks, symmetry.broken if symmetry else {}) for r in events.regions
-    ]
 
 
 def templates(run: Run, regions: Sequence[RegionEvents], parities: Parities) -> list[FitTemplates]:

@@ -7,10 +7,11 @@ from operator import or_
 from pathlib import Path
 
 from hepuq.config import Config, ConfigSource
-from hepuq.core import collected_warnings, jsonable, warn
+from hepuq.core import collected_warnings, from_json, jsonable, warn
 from hepuq.events import Request
 from hepuq.inference import likelihood_records
-from hepuq.results import FORMAT_VERSION, RunRecord, Settings, failed_answers
+from hepuq.results import FORMAT_VERSION, LikelihoodRecord, RunRecord, Settings, failed_answers
+from hepuq.templates import RegionEvents
 from hepuq.workflow import _histograms as histograms, _inference as inference, _scorer
 from hepuq.workflow._bayes import stage as bayes
 from hepuq.workflow._bayes.working_points import working_points
@@ -19,8 +20,7 @@ from hepuq.workflow._reading import read
 from hepuq.workflow._results import Results
 from hepuq.workflow._run import Run
 from hepuq.workflow._run_folder import opened_run, publish, versions
-from hepuq.workflow._scorer import Scorer
-from hepuq.workflow._scoring import score
+from hepuq.workflow._scorer import Scorer, score
 from hepuq.workflow._symmetry import check_parities, symmetry_checks
 from hepuq.workflow._training import examples, stage as training
 from hepuq.workflow._uncertainty import options as uncertainty_options, stage as uncertainty
@@ -88,13 +88,19 @@ def _analyse(run: Run) -> tuple[RunRecord, dict[str, Scorer]]:
     odd = {name: reversing.get(name, []) for name, parity in parities.items() if parity == "odd"}
     symmetry = symmetry_checks(run, events, scores, odd, list(cuts))
     fallbacks = {name: scorer.fallback for name, scorer in scorers.items()}
-    regions = histograms.by_region(events, scores, cuts, fallbacks, symmetry)
+    broken = symmetry.broken if symmetry else {}
+    regions = [RegionEvents(events, scores, name, cuts, fallbacks, broken) for name in events.regions]
     templates = histograms.templates(run, regions, parities)
 
     signed = histograms.signed_channels(run, regions, parities, templates)
     frequentist = inference.frequentist_answers(run, templates, regions, parities, signed)
     credible, bayesian = bayes.answers(run, events, scores, templates, frequentist.failures)
-    likelihoods = options and partial(likelihood_records, options, templates, seed=config.seed)
+    likelihoods = []
+    if options:
+        compute = partial(likelihood_records, options, templates, seed=config.seed)
+        likelihoods = from_json(
+            list[LikelihoodRecord], run.cache.json("likelihoods", [config.seed, options, templates], compute)
+        )
 
     return RunRecord(
         format_version=FORMAT_VERSION,
@@ -109,9 +115,7 @@ def _analyse(run: Run) -> tuple[RunRecord, dict[str, Scorer]]:
         working_points=chosen,
         cuts=cuts,
         templates=templates,
-        likelihoods=run.cache.json("likelihoods", [config.seed, options, templates], likelihoods)
-        if likelihoods
-        else [],
+        likelihoods=likelihoods,
         distributions=histograms.distributions(run, regions, parities),
         models={name: scorer.places for name, scorer in scorers.items()},
         warnings=[],

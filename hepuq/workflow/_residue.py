@@ -5,10 +5,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hepuq.config import Config
-from hepuq.core import LOCK, MANIFEST, PARTIAL, InputError, Manifest, digest, remove
+from hepuq.core import ENTRY, LOCK, MANIFEST, PARTIAL, USED, Cache, InputError, Manifest, digest, remove
 from hepuq.events import blind_regions
 from hepuq.results import read_results
-from hepuq.workflow._cache import ENTRY, USED, Cache
 
 EVERY_REGION = "*"
 
@@ -78,6 +77,3 @@ def _others(folder: Path) -> list[str]:
         if not (internal or (path.is_dir() and not path.is_symlink()) or (name in own and manifest.wrote(path))):
             found.append(name)
     return found
-
-
-note_view = note_visible

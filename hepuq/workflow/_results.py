@@ -11,9 +11,8 @@ import hist
 import numpy as np
 from matplotlib.figure import Figure
 
-from hepuq.core import from_json
 from hepuq.report import Plot, named_plots, sections, summary
-from hepuq.results import RunRecord, stored_results
+from hepuq.results import RunRecord, run_record, stored_results
 from hepuq.templates import Distribution
 
 
@@ -28,7 +27,7 @@ class Results:
     @cached_property
     def record(self) -> RunRecord:
         """The same as typed records."""
-        return from_json(RunRecord, self.data)
+        return run_record(self.data, self.folder)
 
     @property
     def valid(self) -> bool:

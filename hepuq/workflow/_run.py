@@ -5,8 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from hepuq.config import Config
-from hepuq.core import Executor, digest
-from hepuq.workflow._cache import Cache, Resumable
+from hepuq.core import Cache, Executor, Resumable, digest
 
 
 @dataclass(frozen=True)

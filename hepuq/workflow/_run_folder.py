@@ -9,12 +9,11 @@ from pathlib import Path
 
 from hepuq._version import __version__
 from hepuq.config import ConfigSource, opened_config
-from hepuq.core import claimed, published, write_json
+from hepuq.core import claimed, opened_executor, published, write_json
 from hepuq.events import blind_regions
 from hepuq.report import sections, title, write_page
-from hepuq.workflow._cluster import opened_executor
-from hepuq.workflow._inputs import Inputs
-from hepuq.workflow._residue import note_view, without_residue
+from hepuq.results import Inputs
+from hepuq.workflow._residue import note_visible, without_residue
 from hepuq.workflow._results import Results
 from hepuq.workflow._run import Run
 from hepuq.workflow._scorer import Scorer
@@ -34,10 +33,10 @@ def opened_run(
     """A blind run that `replaces_results` also removes the collision data that earlier runs left in the folder."""
     folder = Path(output).absolute()
     with opened_config(config, seed=seed) as analysis, claimed(folder):
-        view = note_view(folder, analysis, unblind=unblind)
+        visible = note_visible(folder, analysis, unblind=unblind)
         blind = blind_regions(analysis, unblind=unblind) if replaces_results else ()
         with (
-            without_residue(folder, view, blind),
+            without_residue(folder, visible, blind),
             opened_executor(workers, scheduler, analysis.cluster, folder) as executor,
         ):
             yield Run(analysis, folder, executor, unblind)
@@ -51,7 +50,7 @@ def publish(run: Run, results: Results, scorers: Mapping[str, Scorer], *, report
             (staging / hook.stored_path).parent.mkdir(parents=True, exist_ok=True)
             (staging / hook.stored_path).write_bytes(hook.source)
         read = {name: state for (kind, name), state in sorted(run.cache.states.items()) if kind == "file" and state}
-        Inputs.found(run.config, run.folder, read).store(staging)
+        Inputs.found(results.record.config, run.folder, read).store(staging)
         write_json(staging / "results.json", results.data)
         if report:
             write_page(staging / "report.html", title(results.record), sections(results.record), run.executor)

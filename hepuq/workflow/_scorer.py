@@ -11,11 +11,10 @@ from typing import Literal, Self
 import numpy as np
 
 from hepuq.config import Config
-from hepuq.core import Table, TableWriter
+from hepuq.core import CHECKSUMS, Table, TableWriter
 from hepuq.events import Columns, Request, Scores, SelectedEvents, Wanted
 from hepuq.models import Trained
 from hepuq.uncertainty import NetworkPosteriors, Safeguards
-from hepuq.workflow._cache import CHECKSUMS
 from hepuq.workflow._run import Run
 from hepuq.workflow._stored_hooks import check_backbone
 

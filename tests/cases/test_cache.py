@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hepuq.core import _cache
 from hepuq.core._hooks import Hook
 from hepuq.core._parallel import Pool
-from hepuq.workflow import _cache
 
 HOOKED = {
     "samples": {"s": {"files": "mc.root"}, "t": {"files": "other.root"}},

@@ -10,8 +10,8 @@ import pytest
 from distributed import Client, Security
 
 from hepuq import InputError
-from hepuq.config._cluster import Cluster
-from hepuq.workflow._cluster import check_address, job_cluster
+from hepuq.core import Cluster
+from hepuq.core._cluster import check_address, job_cluster
 
 LOCAL = {"scheduler_options": {"host": "127.0.0.1"}}
 

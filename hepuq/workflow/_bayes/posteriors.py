@@ -91,7 +91,7 @@ def _solve(run: Run, options: Bayes, problems: list[Problem], headline: bool) ->
     priors = {name: Prior(prior.mean, prior.std or np.inf, prior.range) for name, prior in given.items()}
     observable, laplace_fails = first.binned.observable, False
     for rank, (kind, data) in enumerate(first.datasets.items()):
-        seed = run.seed("posterior", kind, *first.labels.values())
+        seed = run.seed("posterior", kind, *map(str, first.labels.values()))
         result = _posterior(run, options, first, priors, data, seed, sampled=laplace_fails or (headline and rank == 0))
         answers += Answers(intervals=[row for problem in problems for row in credible_intervals(problem, kind, result)])
         if rank == 0 or result.method == "nuts":

@@ -6,11 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from hepuq.config import Observable
-from hepuq.core import from_json, read_json, warn, write_json
+from hepuq.core import Cache, from_json, read_json, warn, write_json
 from hepuq.events import SelectedEvents, blamed
 from hepuq.models import Fold, Monotonic, Penalty, Performance, Trained, loss_of, summed_penalties
 from hepuq.results import NetworkRecord
-from hepuq.workflow._cache import Cache
 from hepuq.workflow._run import Run
 from hepuq.workflow._training.examples import splits_of, training_set
 
