@@ -143,7 +143,8 @@ def breakdown(model: Model, data: Data, parameter: str, groups: Mapping[str, Seq
     index = model.index(parameter)
     tolerance = 1e-9 * np.ptp(model.bounds[index])
     down, up = ends = np.isclose(best[parameter] + total * [-1, 1], scan.limits, rtol=1e-12, atol=tolerance)
-    valid = all(each.valid for each in scans) and not (ends & model.open[index]).any()
+    found = bool(np.isfinite([*total, *statistical]).all() and np.isfinite(list(parts.values())).all())
+    valid = found and all(each.valid for each in scans) and not (ends & model.open[index]).any()
     return Breakdown(
         best[parameter], _pair(total), _pair(statistical), removed(statistical), parts, (bool(down), bool(up)), valid
     )
@@ -170,8 +171,9 @@ def yield_errors(model: Model, values: Floats, matrix: Floats) -> Floats:
 
 
 def _distances(scan: Scan, centre: float) -> Floats:
-    """To the ends of the segment that holds the best fit."""
-    low, high = min(scan.below(1.0), key=lambda segment: max(segment[0] - centre, centre - segment[1]))
+    """To the ends of the segment that holds the best fit. NaN if the scan does not get back down to that fit."""
+    segments = scan.below(1.0) or [(math.nan, math.nan)]
+    low, high = min(segments, key=lambda segment: max(segment[0] - centre, centre - segment[1]))
     return np.array([centre - low, high - centre])
 
 

@@ -146,5 +146,5 @@ def test_a_wrong_damaged_or_newer_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="no readable Calibration"):
         Calibration.load(tmp_path)
     (tmp_path / "fitted.json").write_text(json.dumps({"format_version": 99}))
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format version 99"):
         Calibration.load(tmp_path)

@@ -26,7 +26,7 @@ SAME_FLAVOUR = "abs(lep[0].pdgId) == abs(lep[1].pdgId)"
 def analysed(config, folder, *, unblind=False):
     """results.json without the report, whose plots take longer than the analysis."""
     with _pipeline.opened_run(config, folder, workers=1, unblind=unblind) as run, collected_warnings() as messages:
-        return jsonable({**_pipeline._analyse(run)[0], "warnings": messages})
+        return jsonable({**_pipeline.analyse(run)[0], "warnings": messages})
 
 
 @pytest.fixture(scope="module")

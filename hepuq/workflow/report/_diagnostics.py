@@ -46,11 +46,11 @@ def section(results: Record) -> Section | None:
     blocks: list[Block] = []
     for fit in results.get("diagnostics", ()):
         subject = f"{fit['observable']} {fit['parameter']}"
-        text = f"From {fit['observable']}, {fit['data']}: {breakdown_text(fit['parameter'], fit['breakdown'])}"
-        if fit["asimov_at"] is not None:
-            text += f" The plots are for the Asimov data at {fit['parameter']} = {fit['asimov_at']:g}, because at 0 a "
-            text += "nuisance that respects the symmetry has no impact on an odd coupling."
         if fit["valid"] and fit["breakdown"]["valid"] and not failures_of(fit | FELDMAN_COUSINS, results["failures"]):
+            text = f"From {fit['observable']}, {fit['data']}: {breakdown_text(fit['parameter'], fit['breakdown'])}"
+            if fit["asimov_at"] is not None:
+                text += f" The plots are for the Asimov data at {fit['parameter']} = {fit['asimov_at']:g}, because "
+                text += "at 0 a nuisance that respects the symmetry has no impact on an odd coupling."
             blocks.append(Text(text))
         else:
             blocks.append(Text(f"The fit of {subject} is not valid. Its plots may show why.", "warning"))
