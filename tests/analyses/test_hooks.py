@@ -51,7 +51,7 @@ def test_every_feature_has_the_parity_that_its_config_declares(name, branches, s
     for map, signs, charge in (("cp", (-1, -1, -1), -1), ("mirror", (-1, 1, 1), 1), ("beam_exchange", (1, -1, -1), 1)):
         image = hook(hook_events(events, signs, charge))
         for column, parity in parities.items():
-            sign = getattr(parity.feature(column), map)
+            sign = -1 if getattr(parity, map) == "odd" else 1
             assert np.isfinite(direct[column]).all()
             np.testing.assert_allclose(image[column], sign * direct[column], atol=1e-8, err_msg=f"{column} under {map}")
 
