@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from hepuq.config import Config, validated
 from hepuq.core import Destination, InputError, jsonable, partial_beside, write_json
-from hepuq.events import Columns, Request, Wanted, open_events, read_file, run_branch
+from hepuq.events import Columns, Lhe, Request, Wanted, open_events, read_file, run_branch
 from hepuq.results import DriftRecord, Inputs, is_same_file, read_results
 from hepuq.uncertainty import DriftMonitor
 from hepuq.workflow._file_sample import sample_of
@@ -52,7 +52,9 @@ def apply(
     destination.check(output)
     sample = sample_of(file, config, inputs, sample, blind=bool(results.events.blind) and not unblind)
     with open_events(file) as opened:
-        names = opened.source(config.samples[sample].tree).names
+        names = (source := opened.source(config.samples[sample].tree)).names
+    if results.format_version == 1 and isinstance(source, Lhe):
+        config = _with_quark_charges(config)
     # The IDs decide the folds, so they are those that the run found, whatever else would be recognised.
     if set(ids := results.events.samples[sample].event_id) <= set(names):
         pinned = config.samples[sample].model_copy(update={"event_id": ids})
@@ -68,6 +70,27 @@ def apply(
     return replace(applied, files=list(files))
 
 
+def _with_quark_charges(config: Config) -> Config:
+    """In a run of format 1, the jets of an LHE file had the charge of their quark, and its networks expect that."""
+    charge = {"charge": "abs(pdgId) > 6 ? 0 : sign(pdgId) * (abs(pdgId) % 2 == 0 ? 2 / 3 : -1 / 3)"}
+    jets = {name: each for name, each in config.objects.items() if each.sources == ["Jet"]}
+    charged = {name: each.model_copy(update={"fields": charge | each.fields}) for name, each in jets.items()}
+    return config.model_copy(update={"objects": config.objects | charged})
+
+
+def _require_transverse(scorer: Scorer, columns: Columns, file: str) -> None:
+    """A network that was trained without an object's pz cannot take one."""
+    if scorer.networks is None:
+        return
+    layout = scorer.networks.networks[0].layout
+    for name in (slots.name for slots in layout.objects if slots.transverse):
+        if columns[f"inputs/{scorer.name}"][:, layout.columns.index(f"{name}[0].pz")].any():
+            raise InputError(
+                f"'{name}' has a pz in {file}, and the network '{scorer.name}' was trained without one. Run the "
+                "analysis again on such files, or with `fields: {eta: 0}` for that object."
+            )
+
+
 def _write(
     config: Config, sample: str, file: str, scorers: Sequence[Scorer], period: str | None, output: Path
 ) -> Applied:
@@ -76,6 +99,8 @@ def _write(
     gated: list[tuple[str, int, float]] = []
     with uproot.recreate(output) as root, threadpool_limits(1):
         for entries, columns in read_file(config, sample, file, _request(config, period)):
+            for scorer in scorers:
+                _require_transverse(scorer, columns, file)
             scored = {scorer.name: scorer(columns) for scorer in scorers}
             branches, entry = _branches(entries, columns, scorers, scored), columns["entry"]
             if TREE not in root:

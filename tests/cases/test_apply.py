@@ -166,3 +166,26 @@ def test_a_file_is_read_with_the_units_and_tree_of_its_sample(write, rng, run, a
         assert f"Selected {(pt > 30).sum():,} of" in apply(*arguments)[1]
     assert refused(apply("moved.root", "--sample", "first"), "units")
     assert refused(apply("new.root"), "--sample")
+
+
+def test_a_network_takes_no_pz_that_it_was_trained_without(write, rng, run, command):
+    px, py, pz = rng.normal(0, 30, (3, 600))
+    flat = {"event": np.arange(600), "genWeight": np.ones(600), "MET_px": px, "MET_py": py}
+    write("mc.root", Events=flat)
+    write("other.root", Events=flat | {"MET_pz": pz})
+    network = {"regress": "met.pt", "inputs": {"met": 1}, "training": {"folds": 2, "epochs": 1}}
+    config = {"samples": {"s": {"files": "mc.root"}}, "objects": {"met": "MET"}, "observables": {"net": network}}
+    assert run(config).status == 0
+    status, _, error = command("apply", "run", "other.root", "-o", "friend.root")
+    assert (status, "trained without one" in error, Path("friend.root").exists()) == (2, True, False)
+
+
+def test_lhe_jets_of_a_format_1_run_keep_the_charge_of_their_quark(run, samples, command):
+    file = str(samples / "ttbar_dilepton_300.lhe.gz")
+    config = {"samples": {"s": {"files": file}}, "objects": {"jet": "Jet"}}
+    stored = run(config | {"observables": {"q": {"expression": "abs(jet[0].charge)"}}}).results
+    for version, charge in (2, 0), (1, 1 / 3):
+        Path("run/results.json").write_text(json.dumps(stored | {"format_version": version}))
+        assert command("apply", "run", file, "-o", "friend.root")[0] == 0
+        with uproot.open("friend.root") as friend:
+            assert friend["Friends"]["q"].array(library="np") == pytest.approx(charge)
