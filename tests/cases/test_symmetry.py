@@ -61,6 +61,18 @@ class TestCuts:
         low, high = run(analysis(50, bins=None, selection={"one side": "f > -0.5"}), "--unblind").ends()
         assert low < 0 < high
 
+    @pytest.mark.parametrize("cut", ["f > -0.97", "odd > -0.97", "abs(f) < 0.97"])
+    def test_a_network_needs_an_invariant_selection_too(self, run, cut):
+        network = {"learn": "c", "inputs": {"lep": 2}, "bins": 2, "training": {"folds": 2, "epochs": 3}}
+        outcome = run(analysis(50, selection={"cut": cut}, observables={"net": network}))
+        assert symmetrised(outcome) == cut.startswith("abs")
+
+    def test_regions_that_split_the_signs_are_not_symmetrised(self, run):
+        regions = {"most": "f * (pt1 - 50) > -20", "rest": "f * (pt1 - 50) <= -20"}
+        low, high = (outcome := run(analysis(50, regions=regions), "--unblind")).ends()
+        assert all(channel["mirror"] == [0, 1] for channel in outcome.results["templates"][0]["channels"])
+        assert low - (high - low) / 2 < 0 < high + (high - low) / 2
+
     def test_a_scale_factor_that_is_odd(self, run):
         config = analysis(50)
         config["samples"]["s"]["scale_factors"] = {"efficiency": "1 + 0.02 * f"}
