@@ -25,14 +25,14 @@ class Odd(nn.Module):
 
 
 def truth(data: Dataset) -> NDArray[np.float64]:
-    return _function(data.x[:, 0])
+    return function(data.x[:, 0])
 
 
 def events(count: int, rng: np.random.Generator, width: float = 1.0) -> Dataset:
     """x is (events, 2, inputs): each event and its mirror image."""
     x = rng.normal(0, width, (count, INPUTS))
-    return Dataset(np.stack([x, x * [-1, 1, -1, 1]], axis=1), rng.normal(_function(x), NOISE), odd=True)
+    return Dataset(np.stack([x, x * [-1, 1, -1, 1]], axis=1), rng.normal(function(x), NOISE), odd=True)
 
 
-def _function(x: NDArray[np.float64]) -> NDArray[np.float64]:
+def function(x: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.tanh(1.5 * x[:, 0]) * (1 + 0.5 * np.tanh(x[:, 1])) + 0.4 * np.sin(x[:, 2])
