@@ -1,122 +1,141 @@
-"""One Markov chain: Pyro's NUTS on the compiled likelihood, alternating with jumps between modes."""
+"""The No-U-Turn Sampler, for any potential whose coordinates are roughly whitened.
 
+Hoffman and Gelman, JMLR 15 (2014) 1593, with the multinomial choice of a state and the stopping rule of Betancourt,
+arXiv:1701.02434. A step of a general-purpose library costs ten times as much as the gradient of a likelihood.
+"""
+
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from hepuq.bayes._belief import Array
-from hepuq.bayes._coordinates import Coordinates
-from hepuq.bayes._jumps import Jumps
-from hepuq.core import require
-from hepuq.frequentist import Data, compiled_gradient
 
-# The coordinates are whitened, so only the step size adapts and a longer trajectory would only retrace itself.
-_WARMUP = 60
-_TREE_DEPTH = 7
-_JUMPS = 2
+Potential = Callable[[Array], tuple[float, Array]]
+"""From a position to -ln density, which may be infinite, and its gradient."""
+
+_DIVERGENCE = 1000.0  # an error in the energy
+
+
+class _State(NamedTuple):
+    position: Array
+    momentum: Array
+    gradient: Array
+
+
+class _Path(NamedTuple):
+    """Consecutive states, in the order in which they were made, and the one among them that was drawn."""
+
+    first: _State
+    last: _State
+    drawn: Array
+    log_weight: float
+    momenta: Array
+    """Their sum."""
+
+    def reversed(self) -> "_Path":
+        return self._replace(first=self.last, last=self.first)
 
 
 @dataclass(frozen=True, eq=False)
-class ChainTask:
-    coordinates: Coordinates
-    jumps: Jumps
-    data: Data
-    draws: int
-    start: float
-    """The quantile of the proposal at which the chain starts."""
-    seed: tuple[int, int]
+class Transition:
+    position: Array
     acceptance: float
-    """What the step size is tuned for. The higher, the smaller the steps."""
+    """The mean over the trajectory of min(1, exp(H_old - H_new))."""
+    diverged: bool
+    steps: int
 
 
-class Potential:
-    """-ln posterior and its gradient at z = (v, u)."""
+def transition(potential: Potential, position: Array, step: float, depth: int, rng: np.random.Generator) -> Transition:
+    """The next state of a chain, after at most 2^depth - 1 leapfrog steps of size `step`."""
+    energy, gradient = potential(position)
+    start = _State(position, rng.standard_normal(len(position)), gradient)
+    trajectory = _Trajectory(potential, energy + float(start.momentum @ start.momentum) / 2, rng)
+    path = _Path(start, start, position, 0.0, start.momentum)
+    for level in range(depth):
+        if rng.random() < 0.5:
+            path, step = path.reversed(), -step
+        if (added := trajectory.grown(path.last, step, level)) is None:
+            break
+        # Preferring the new half moves the chain further, and keeps the distribution.
+        path, turned = _joined(path, added, -rng.exponential() < added.log_weight - path.log_weight)
+        if turned:
+            break
+    return Transition(path.drawn, trajectory.accepted / trajectory.steps, trajectory.diverged, trajectory.steps)
 
-    def __init__(self, coordinates: Coordinates, data: Data) -> None:
-        self._coordinates, self._target = coordinates, coordinates.target
-        self._deviance = compiled_gradient(self._target.model, data)
-        self._means, self._widths = np.array([(prior.mean, prior.std) for prior in self._target.priors.values()]).T
 
-    def __call__(self, z: Array) -> tuple[float, Array]:
-        maps, target = self._coordinates, self._target
-        v, u = z[: len(target.couplings)], z[len(target.couplings) :]
-        couplings, c_log_slope, c_derivative = maps.coupling_bounds(maps.coupling_root @ v)
-        values, log_slope, derivative = maps.parameters(couplings, u)
-        deviance, gradient = self._deviance(values)
-        if not np.isfinite(deviance):
-            return np.inf, np.zeros_like(z)
-        pull = (couplings - self._means) / self._widths
-        by_nuisances = gradient[target.nuisances] / 2 * np.exp(log_slope) - derivative
-        by_couplings = (
-            gradient[target.couplings] / 2 + pull / self._widths + maps.ridge.slopes(couplings) @ by_nuisances
+@dataclass
+class StepSize:
+    """Tunes the step for a mean acceptance of `target`, by dual averaging. Use `trial` while tuning, then `tuned`."""
+
+    target: float
+    trial: float = 0.5
+
+    def __post_init__(self) -> None:
+        self.tuned, self._centre, self._shortfall, self._count = self.trial, math.log(2 * self.trial), 0.0, 0
+
+    def learn(self, acceptance: float) -> None:
+        self._count += 1
+        self._shortfall += (self.target - acceptance - self._shortfall) / (self._count + 10)
+        self.trial = math.exp(self._centre - 20 * math.sqrt(self._count) * self._shortfall)
+        self.tuned *= (self.trial / self.tuned) ** (self._count**-0.75)
+
+
+@dataclass
+class _Trajectory:
+    potential: Potential
+    energy: float
+    rng: np.random.Generator
+    accepted: float = 0.0
+    steps: int = 0
+    diverged: bool = False
+
+    def grown(self, end: _State, step: float, level: int) -> _Path | None:
+        """The next 2^level states, or None if they diverge or turn back."""
+        if level == 0:
+            return self._leapfrog(end, step)
+        if (near := self.grown(end, step, level - 1)) is None or (
+            far := self.grown(near.last, step, level - 1)
+        ) is None:
+            return None
+        share = far.log_weight - _log_sum(near.log_weight, far.log_weight)
+        path, turned = _joined(near, far, -self.rng.exponential() < share)
+        return None if turned else path
+
+    def _leapfrog(self, end: _State, step: float) -> _Path | None:
+        momentum = end.momentum - step / 2 * end.gradient
+        position = end.position + step * momentum
+        energy, gradient = self.potential(position)
+        momentum -= step / 2 * gradient
+        log_weight = self.energy - energy - float(momentum @ momentum) / 2
+        self.steps += 1
+        if not log_weight > -_DIVERGENCE:
+            self.diverged = True
+            return None
+        self.accepted += math.exp(min(log_weight, 0.0))
+        state = _State(position, momentum, gradient)
+        return _Path(state, state, position, log_weight, momentum)
+
+
+def _joined(near: _Path, far: _Path, draw_far: bool) -> tuple[_Path, bool]:
+    """Both paths as one, and whether it turns back: as a whole, or either half with one state of the other."""
+    momenta = near.momenta + far.momenta
+    turned = _turns(near.first, far.last, momenta) or (
+        near.first is not near.last
+        and (
+            _turns(near.first, far.first, near.momenta + far.first.momentum)
+            or _turns(near.last, far.last, far.momenta + near.last.momentum)
         )
-        by_v = (by_couplings * np.exp(c_log_slope) - c_derivative) @ maps.coupling_root
-        energy = (deviance + pull @ pull) / 2 - log_slope.sum() - c_log_slope.sum()
-        return float(energy), np.concatenate([by_v, by_nuisances @ maps.nuisance_root])
-
-    def log_density(self, u: Array, couplings: Array) -> float:
-        """ln posterior in the couplings themselves, at fixed u."""
-        values, log_slope, _ = self._coordinates.parameters(couplings, u)
-        return float(self._target.log_prior(couplings) - self._deviance(values)[0] / 2 + log_slope.sum())
-
-
-class _Differentiable(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, z: torch.Tensor, potential: Potential) -> torch.Tensor:
-        energy, ctx.gradient = potential(z.detach().numpy())
-        return z.new_tensor(energy)
-
-    @staticmethod
-    def backward(ctx: Any, outer: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return outer * torch.from_numpy(ctx.gradient), None
-
-
-def run_chain(task: ChainTask) -> dict[str, Array]:
-    """The draws of the `couplings` and of `u`, the number of `divergences`, and the fraction of `jumps` accepted."""
-    pyro = require("pyro", "bayes")
-    rng, potential = np.random.default_rng(task.seed), Potential(task.coordinates, task.data)
-    kernel = pyro.infer.NUTS(
-        potential_fn=lambda state: _Differentiable.apply(state["z"], potential),
-        adapt_mass_matrix=False,
-        target_accept_prob=task.acceptance,
-        max_tree_depth=_TREE_DEPTH,
     )
-    z = _start(task, potential, rng)
-    states, jumps = [], []
-    with torch.random.fork_rng(devices=[]), torch.enable_grad(), pyro.validation_enabled(False):
-        torch.manual_seed(int(rng.integers(2**63)))
-        kernel.initial_params = {"z": torch.tensor(z)}
-        kernel.setup(_WARMUP)
-        for _ in range(_WARMUP + task.draws):
-            z, accepted = _jumped(task, potential, kernel.sample({"z": torch.tensor(z)})["z"].numpy(), rng)
-            if accepted:
-                kernel.clear_cache()  # or it would go on from where it stopped
-            states.append(z)
-            jumps.append(accepted / _JUMPS)
-    v, u = np.hsplit(np.array(states[_WARMUP:]), [len(task.coordinates.target.couplings)])
-    return {
-        "couplings": task.coordinates.couplings_of(v),
-        "u": u,
-        "divergences": np.array(len(kernel.diagnostics()["divergences"])),
-        "jumps": np.array(np.mean(jumps[_WARMUP:])),
-    }
+    log_weight = _log_sum(near.log_weight, far.log_weight)
+    return _Path(near.first, far.last, (far if draw_far else near).drawn, log_weight, momenta), turned
 
 
-def _jumped(task: ChainTask, potential: Potential, z: Array, rng: np.random.Generator) -> tuple[Array, int]:
-    """The state after some jumps in the couplings, and how many of them were accepted."""
-    v, u = np.split(z, [len(task.coordinates.target.couplings)])
-    couplings, accepted = task.jumps.walk(
-        task.coordinates.couplings_of(v), partial(potential.log_density, u), _JUMPS, rng
-    )
-    return np.concatenate([task.coordinates.v_of(couplings) if accepted else v, u]), accepted
+def _turns(one: _State, other: _State, momenta: Array) -> bool:
+    return bool(one.momentum @ momenta <= 0 or other.momentum @ momenta <= 0)
 
 
-def _start(task: ChainTask, potential: Potential, rng: np.random.Generator) -> Array:
-    """Scattered more widely than the posterior, so that R-hat can tell, unless that is beyond a wall."""
-    v = task.coordinates.v_of(task.jumps.point(task.start, rng))
-    u = rng.normal(size=len(task.coordinates.target.nuisances))
-    candidates = [np.concatenate([v, scale * u]) for scale in (1.5, 0.5, 0.0)]
-    return next((z for z in candidates if np.isfinite(potential(z)[0])), candidates[-1])
+def _log_sum(a: float, b: float) -> float:
+    return max(a, b) + math.log1p(math.exp(-abs(a - b)))

@@ -9,6 +9,7 @@ import numpy as np
 from hepuq.bayes._belief import Array
 from hepuq.bayes._convergence import FEWEST_DRAWS, DetailedConvergence, diagnose, require_sampler
 from hepuq.bayes._coordinates import Coordinates
+from hepuq.bayes._coupling_chain import ChainTask, run_chain
 from hepuq.bayes._density import Density, Segments, marginalised, normalised, volumes
 from hepuq.bayes._jumps import Jumps
 from hepuq.bayes._marginal import Laplace, Prior, Priors, Target, credibility, laplace
@@ -119,7 +120,7 @@ def posterior(
     A bound that a workspace leaves to its default is moved to where the likelihood is negligible.
 
     `laplace` integrates the nuisances by Laplace's method on an adaptive grid of the couplings. It takes milliseconds
-    and needs no extra. `nuts` is exact up to its Monte Carlo error. It samples all parameters with Pyro's NUTS (Hoffman
+    and needs no extra. `nuts` is exact up to its Monte Carlo error. It samples all parameters with NUTS (Hoffman
     and Gelman, JMLR 15 (2014) 1593), and after each trajectory proposes jumps in the couplings from the Laplace grid,
     which gives separate modes their right weights.
 
@@ -173,8 +174,6 @@ def markov_chain(
     result: Posterior, *, draws: int, start: float, seed: tuple[int, int], jumps: type[Jumps] = Jumps
 ) -> Array:
     """The couplings (draws, couplings) of one unchecked chain, from the quantile `start`, to calibrate the sampler."""
-    from hepuq.bayes._nuts import ChainTask, run_chain
-
     target = Target.of(result.model, result.priors)
     marginal = laplace(target, result.data)
     coordinates, move = Coordinates.around(target, result.data, marginal), jumps.following(marginal)
@@ -220,8 +219,6 @@ def _chains(
 ) -> list[dict[str, Array]]:
     """Chains that start across the whole posterior. If any transition diverges, all run again with smaller steps."""
     require_sampler()
-    from hepuq.bayes._nuts import ChainTask, run_chain
-
     starts = list(enumerate(np.linspace(0.01, 0.99, chains)))
     for acceptance in _ACCEPTANCES:
         tasks = [ChainTask(coordinates, jumps, data, draws, start, (seed, i), acceptance) for i, start in starts]

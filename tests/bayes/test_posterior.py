@@ -8,9 +8,9 @@ from scipy import optimize, stats
 from hepuq import HepuqWarning, InputError
 from hepuq.bayes import Prior, credible_covers, posterior, predictive_check, prior_sensitivity
 from hepuq.bayes._coordinates import Coordinates
+from hepuq.bayes._coupling_chain import Potential
 from hepuq.bayes._jumps import Jumps
 from hepuq.bayes._marginal import Target, laplace
-from hepuq.bayes._nuts import Potential
 from hepuq.frequentist import Model, NormalConstraint, Parameter, PoissonConstraint, Rate, Sample, Scale
 
 SM, LINEAR, QUADRATIC = np.array([[50, 40, 40, 10], [-1.8, -0.8, 0.8, 1.8], [3, 1, 1, 8]])
