@@ -37,6 +37,8 @@ class Fits:
     """1 - n / nu of each bin and Poisson constraint, if `Method.rivals` asked for it."""
     rivals: NDArray[np.int8]
     """Likewise, for each of the plans' `suspects`: the place in `GRID` at which a lower minimum may lie, or -1."""
+    valley: Floats
+    """With a runaway sample: the values and its size, where the minimum is in too narrow a valley for `values`."""
 
     def __getitem__(self, rows: Any) -> "Fits":
         return Fits(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -107,7 +109,8 @@ def minimise(model: Model, data: Data, jobs: Jobs, free: NDArray[np.bool_], meth
         batch.arrays["residuals"],
         batch.arrays["rivals"],
     )
-    return Fits(values, deviance, valid, np.zeros_like(valid), log_determinant, steps, residuals, rivals)
+    retried, valley = np.zeros_like(valid), np.empty((len(valid), 0))
+    return Fits(values, deviance, valid, retried, log_determinant, steps, residuals, rivals, valley)
 
 
 def compiled_gradient(model: Model, data: Data) -> Callable[[Floats], tuple[float, Floats]]:

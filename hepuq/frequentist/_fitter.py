@@ -45,6 +45,13 @@ class Fitter:
             return self._runaway.fit(data, starts, self.free, self._jumps, method)
         return search(self.model, data, starts, self.free, self._jumps, method)
 
+    def onward(self, data: Data, held: Fits) -> Fits:
+        """From fits of the same rows that held more parameters, so that these can only end lower."""
+        if self._runaway:
+            method = replace(self._method, warm=len(self._jumps) == 1)
+            return self._runaway.fit(data, held.values, self.free, self._jumps, method, held)
+        return self(data, held.values, warm=True)
+
     def rough(self, data: Data, starts: Floats, *, warm: bool = False) -> Fits:
         """A few steps from one start, which come near the minimum for most rows. `valid` means little."""
         starts = np.broadcast_to(starts, data.auxiliary.shape)

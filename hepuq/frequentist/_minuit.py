@@ -40,6 +40,7 @@ def minuit_fit(
     return values, deviance, bool(minuit.valid and np.isfinite(deviance))
 
 
+@np.errstate(over="ignore", invalid="ignore")  # the rates of a runaway sample can multiply to infinity
 def positive_start(model: Model, data: Data, start: Floats, free: NDArray[np.bool_]) -> Floats | None:
     """`start`, moved if need be to where the likelihood is not zero. None if no such point is found."""
     if np.isfinite(model.deviance(start, data)):

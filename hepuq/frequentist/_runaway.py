@@ -44,16 +44,28 @@ class Runaway:
         self._exact = model.with_parameters(model.parameters)
         self._root_rate, self._roots, self._slopes = map(np.array, zip(*_roots(rates), strict=True))
 
-    def fit(self, data: Data, starts: Floats, free: NDArray[np.bool_], jumps: Floats, method: Method) -> Fits:
-        """The lowest minimum for each row. In a valley too narrow for floating point, the values lie further up it."""
+    def fit(
+        self,
+        data: Data,
+        starts: Floats,
+        free: NDArray[np.bool_],
+        jumps: Floats,
+        method: Method,
+        held: Fits | None = None,
+    ) -> Fits:
+        """The lowest minimum for each row. In a valley too narrow for floating point, the values lie further up it.
+
+        None ends above its row of `held`, which are fits with fewer free parameters.
+        """
         more, loose, relaxed_starts = self._extended(data, starts, free)
         longer = np.pad(jumps, [(0, 0), (0, 1)], constant_values=np.nan)
         relaxed = search(self._relaxed, more, relaxed_starts, loose, longer, method)
         fits, root = self._at_roots(more, relaxed, loose, replace(method, warm=True, rivals=True))
+        if held is not None and held.valley.size:
+            self._along_valleys(more, held, fits, root, loose, method)
         rate, size = self._root_rate[root], fits.values[:, -1]
-        best = replace(
-            fits, values=fits.values[:, :-1], retried=fits.retried | relaxed.retried, steps=fits.steps + relaxed.steps
-        )
+        retried, steps = fits.retried | relaxed.retried, fits.steps + relaxed.steps
+        best = replace(fits, values=fits.values[:, :-1].copy(), retried=retried, steps=steps, valley=fits.values)
         wide = np.flatnonzero(np.abs(size) > NARROW * np.abs(self._product(best.values, rate)))
         best.values[:] = self._shrunk(best.values, RESOLVED, rate)
         offset = np.clip(size / self._product(best.values, rate) / self._slopes[root], -0.3, 0.3)
@@ -69,6 +81,8 @@ class Runaway:
         way = np.log(np.maximum(np.abs(self._product(relaxed.values)) / self._room, 1.0)) / np.linalg.norm(logs)
         if (rows := np.flatnonzero(relaxed.deviance + way**2 < best.deviance - 1e-3)).size:
             self._exactly(data, best, rows, self._shrunk(relaxed.values[rows, :-1], self._room / 3), free, method)
+        if held is not None and (rows := np.flatnonzero(best.deviance > held.deviance)).size:
+            self._exactly(data, best, rows, starts[rows], free, method, by=0.0)
         return best
 
     def rough(self, data: Data, starts: Floats, free: NDArray[np.bool_], method: Method) -> Fits:
@@ -103,8 +117,26 @@ class Runaway:
                     best[chosen[lower]], which[chosen[lower]] = found[lower], root[chosen[lower]]
         return best, which
 
+    def _along_valleys(
+        self, data: Data, held: Fits, best: Fits, which: NDArray[np.intp], free: NDArray[np.bool_], method: Method
+    ) -> None:
+        """Where `held` is lower than `best`, go on from there at its own root."""
+        for root, parameter in enumerate(self._rates["parameter"][self._root_rate]):
+            rows = np.flatnonzero((held.valley[:, parameter] == self._roots[root]) & (held.deviance < best.deviance))
+            if rows.size:
+                others, jobs = free & (np.arange(len(free)) != parameter), Jobs.every(held.valley[rows])
+                best[rows] = converge(self._relaxed, data[rows], jobs, others, replace(method, warm=True, rivals=True))
+                which[rows] = root
+
     def _exactly(
-        self, data: Data, best: Fits, rows: NDArray[np.intp], starts: Floats, free: NDArray[np.bool_], method: Method
+        self,
+        data: Data,
+        best: Fits,
+        rows: NDArray[np.intp],
+        starts: Floats,
+        free: NDArray[np.bool_],
+        method: Method,
+        by: float = 1e-3,
     ) -> None:
         """Fit these rows in the model itself, and keep what ends lower."""
         method = replace(method, warm=False, rivals=False)
@@ -112,7 +144,7 @@ class Runaway:
             self._exact.around(starts), data[rows], Jobs.every(starts), free, replace(method, most_steps=WALL_STEPS)
         )
         best.steps[rows] += first.steps
-        if (lower := first.deviance < best.deviance[rows] - 1e-3).any():
+        if (lower := first.deviance < best.deviance[rows] - by).any():
             _adopt(
                 best,
                 rows[lower],
@@ -142,6 +174,7 @@ class Runaway:
 
 def _adopt(best: Fits, rows: NDArray[np.intp], found: Fits) -> None:
     best.values[rows], best.deviance[rows], best.valid[rows] = found.values, found.deviance, found.valid
+    best.valley[rows] = np.nan
     best.retried[rows] |= found.retried
     best.steps[rows] += found.steps
 

@@ -121,8 +121,7 @@ class Statistic:
         """The statistics, and the conditional fits."""
         starts = np.broadcast_to(self.model.point(self.tested, start), data.auxiliary.shape)
         held = self.held(data, starts)
-        # Starting from the conditional fit, the free one can only go down: a negative t is a failed fit.
-        free = self.free(data, held.values, warm=True)
+        free = self.free.onward(data, held)  # so a negative t is a failed fit
         with np.errstate(invalid="ignore"):
             t = held.deviance - free.deviance
         t = np.where(held.valid & free.valid & (t > -10 * TIE), np.maximum(t, 0.0), np.nan)
@@ -137,7 +136,7 @@ class Statistic:
         if (rows := np.flatnonzero(free.values[:, index] <= value)).size:
             held = self.held(data[rows], self.model.point(self.tested, free.values[rows]), warm=True)
             if (lower := held.deviance < free.deviance[rows] - TIE).any():
-                free[rows[lower]] = self.free(data[rows[lower]], held.values[lower], warm=True)
+                free[rows[lower]] = self.free.onward(data[rows[lower]], held[lower])
             with np.errstate(invalid="ignore"):
                 t[rows] = held.deviance - free.deviance[rows]
             valid[rows] = held.valid & free.valid[rows] & (t[rows] > -10 * TIE)

@@ -140,6 +140,7 @@ def stalled_kernel(monkeypatch):
             no + 0,
             np.zeros((len(no), 1)),
             np.zeros((len(no), 0), np.int8),
+            np.zeros((len(no), 0)),
         )
 
     return lambda: monkeypatch.setattr(_solving, "minimise", stall)

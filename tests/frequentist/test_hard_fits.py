@@ -27,6 +27,7 @@ from hepuq.frequentist._compiled import Jobs, Method, minimise
 from hepuq.frequentist._fit import fit_many, solve
 from hepuq.frequentist._fitter import Fitter, needed_jumps
 from hepuq.frequentist._plan import plans_of
+from hepuq.frequentist._runaway import Runaway
 
 MU = Parameter("mu", 1.0, (0, 10))
 
@@ -108,6 +109,25 @@ def test_a_runaway_sample_ends_at_a_root_where_its_bin_is_free():
     assert toys.t == pytest.approx(2 * (70 - n - n * np.log(70 / n)), abs=0.01)
     assert not toys.retried.any()
     assert model.expected(held)[:, 0] == pytest.approx(data.counts[:, 0], rel=0.05)
+
+
+def test_a_free_fit_goes_on_along_the_narrow_valley_of_the_held_one(monkeypatch):
+    rates = [Rate("a0", 1.0, 200.0), *(Rate(f"a{i}", 25.0, 25.0) for i in range(1, 25))]
+    samples = [Sample("s", [3.0, 20.0], [Scale("mu")]), Sample("b", [10.0, 50.0]), Sample("x", [1e-3], rates)]
+    model = Model([MU, *nuisances(25)], samples)
+    data = model.sample(model.initial, 30, np.random.default_rng(3))
+    statistic = Statistic(model, {"mu": 1.0}, model.initial, drawn_near=True)
+    held, at_roots = statistic.held(data, model.initial), Runaway._at_roots
+    best = statistic.free.onward(data, held).deviance
+
+    def astray(*arguments):
+        fits, roots = at_roots(*arguments)
+        fits.deviance[:] += 50
+        return fits, roots
+
+    monkeypatch.setattr(Runaway, "_at_roots", astray)
+    assert statistic.free.onward(data, held).deviance == pytest.approx(best, abs=0.01)
+    assert (statistic.free(data, held.values, warm=True).deviance > best + 0.1).any()
 
 
 @pytest.mark.parametrize("folded", [False, True])
