@@ -5,19 +5,22 @@ They only make sampling cheap. Each map is one-to-one and its Jacobian is counte
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
+from numpy.typing import NDArray
+from scipy import linalg, special
 
 from hepuq.bayes._belief import Array
 from hepuq.bayes._density import volumes
 from hepuq.bayes._marginal import Laplace, Target
 from hepuq.bayes._panels import grid_points
-from hepuq.frequentist import Data
+from hepuq.frequentist import Data, descend
 
 _DEGREE = 4
 _ANCHORS = 128
+_PINNED = 5.0  # how many times narrower than its prior the data must make a nuisance, with all others held
+_CROOKED = 0.6  # the scatter of the log density about that of a normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,28 +76,53 @@ class Ridge:
         return np.asarray((terms * self.powers.T / self.unit[:, None]) @ self.coefficients)
 
 
+class Place(NamedTuple):
+    values: Array
+    """All the model's parameters."""
+    log_slope: Array
+    """Of the nuisances' soft bounds, as is its `derivative`."""
+    derivative: Array
+    sheet: Array | None
+    """The parameters with the pinned nuisances at their best values, if there are any."""
+
+
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """couplings = soft(coupling_root v) and nuisances = soft(ridge(couplings) + nuisance_root u)."""
+    """couplings = soft(coupling_root v) and nuisances = soft(ridge(couplings) + nuisance_root u).
+
+    Data that fix a rate far better than its normalisations do confine the posterior to a thin, curved sheet. Then some
+    nuisances are `pinned`: each is measured from its best value given all the others, in place of the ridge. That lays
+    the sheet flat, and changes no volume.
+    """
 
     target: Target
+    data: Data
     coupling_root: Array
     coupling_bounds: SoftBounds
     ridge: Ridge
     nuisance_root: Array
     nuisance_bounds: SoftBounds
+    pinned: NDArray[np.bool_]
+    """Among the nuisances."""
 
     @classmethod
     def around(cls, target: Target, data: Data, marginal: Laplace) -> Self:
-        model, nuisances = target.model, target.nuisances
-        anchors = target.best_values(data, _spread_over(marginal))
-        information = np.mean([_information(target, data, point) for point in anchors[8::16]], axis=0)
-        return cls(
-            target,
-            *_whitening(_sharpness(marginal), target.bounds),
-            Ridge.through(anchors[:, target.couplings], anchors[:, nuisances]),
-            *_whitening(information, model.bounds[nuisances]),
-        )
+        """With pinned nuisances only where they are needed, since they cost a fit for each point."""
+        points = _spread_over(marginal)
+        anchors, bounds = target.best_values(data, points), target.model.bounds[target.nuisances]
+        informations = np.array([_information(target, data, point) + _flat(bounds) for point in anchors[8::16]])
+        ridge = Ridge.through(points, anchors[:, target.nuisances])
+        couplings = _softened(_root(_sharpness(marginal) + _flat(target.bounds)), target.bounds)
+
+        def pinning(pinned: NDArray[np.bool_]) -> Self:
+            return cls(target, data, *couplings, ridge, *_softened(_split_root(informations, pinned), bounds), pinned)
+
+        plain = pinning(np.zeros(len(bounds), bool))
+        if (scatter := plain._scatter(points)) < _CROOKED:
+            return plain
+        choices = [pinning(pinned) for pinned in np.unique([_pinned(target, each) for each in informations], axis=0)]
+        scatters = [choice._scatter(points) for choice in choices]
+        return choices[np.argmin(scatters)] if min(scatters) < scatter / 2 else plain
 
     def v_of(self, couplings: Array) -> Array:
         return np.asarray(np.linalg.solve(self.coupling_root, self.coupling_bounds.inverse(couplings)), dtype=float)
@@ -102,20 +130,38 @@ class Coordinates:
     def couplings_of(self, v: Array) -> Array:
         return self.coupling_bounds(v @ self.coupling_root.T)[0]
 
-    def parameters(self, couplings: Array, u: Array) -> tuple[Array, Array, Array]:
-        """All the model's parameters, with the log slopes of the nuisances' bounds and their derivatives."""
-        nuisances, log_slope, derivative = self.nuisance_bounds(self.ridge(couplings) + u @ self.nuisance_root.T)
+    def place(self, couplings: Array, u: Array) -> Place:
+        """Leading axes broadcast."""
+        centre, offset, sheet = self.ridge(couplings), u @ self.nuisance_root.T, None
+        if self.pinned.any():
+            model, indices = self.target.model, self.target.nuisances[self.pinned]
+            start = self._values(couplings, self.nuisance_bounds(centre + offset * ~self.pinned)[0])
+            sheet = descend(model, self.data, start, np.isin(np.arange(len(model.names)), indices))
+            centre = np.where(self.pinned, sheet[..., self.target.nuisances], centre)
+        nuisances, log_slope, derivative = self.nuisance_bounds(centre + offset)
+        return Place(self._values(couplings, nuisances), log_slope, derivative, sheet)
+
+    def log_density(self, couplings: Array, u: Array) -> Array:
+        """The log posterior density in (couplings, u), up to a constant. Leading axes broadcast."""
+        place = self.place(couplings, u)
+        deviance = self.target.model.deviance(place.values, self.data)
+        return np.asarray(self.target.log_prior(couplings) - deviance / 2 + place.log_slope.sum(axis=-1))
+
+    def _values(self, couplings: Array, nuisances: Array) -> Array:
         values = np.empty((*nuisances.shape[:-1], len(self.target.model.names)))
         values[...] = self.target.model.initial
         values[..., self.target.couplings] = couplings
         values[..., self.target.nuisances] = nuisances
-        return values, log_slope, derivative
+        return values
 
-    def log_density(self, data: Data, couplings: Array, u: Array) -> Array:
-        """The log posterior density in (couplings, u), up to a constant. Leading axes broadcast."""
-        values, log_slope, _ = self.parameters(couplings, u)
-        deviance = self.target.model.deviance(values, data)
-        return np.asarray(self.target.log_prior(couplings) - deviance / 2 + log_slope.sum(axis=-1))
+    def _scatter(self, points: Array) -> float:
+        """How far the log density in u is from a standard normal's, at these couplings and somewhat wide draws."""
+        u = np.random.default_rng(0).normal(0, 1.3, (len(points), len(self.pinned)))
+        best = self.target.model.deviance(self.target.best_values(self.data, points), self.data)
+        with np.errstate(invalid="ignore"):
+            excess = self.log_density(points, u) - self.target.log_prior(points) + (best + (u * u).sum(axis=1)) / 2
+        excess = excess[np.isfinite(excess)]
+        return float(np.quantile(np.abs(excess - np.median(excess)), 0.95)) if excess.size else np.inf
 
 
 def _spread_over(marginal: Laplace) -> Array:
@@ -153,9 +199,35 @@ def _information(target: Target, data: Data, best: Array) -> Array:
     return np.asarray(model.information(point)[np.ix_(nuisances, nuisances)] + np.diag(slopes**2))
 
 
-def _whitening(precision: Array, bounds: Array) -> tuple[Array, SoftBounds]:
-    """A square root of the covariance, and bounds as soft as the standard deviations."""
-    # The variance of the flat prior is all that limits a parameter that the data say nothing about.
-    precision = precision + np.diag(12 / np.diff(bounds)[:, 0] ** 2)
-    root = np.linalg.inv(np.linalg.cholesky(precision)).T
+def _flat(bounds: Array) -> Array:
+    """The precision of flat priors, which is all that limits a parameter that the data say nothing about."""
+    return np.diag(12 / np.diff(bounds)[:, 0] ** 2)
+
+
+def _root(precision: Array) -> Array:
+    """A square root of the covariance."""
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(precision)).T)
+
+
+def _softened(root: Array, bounds: Array) -> tuple[Array, SoftBounds]:
+    """With bounds as soft as the standard deviations."""
     return root, SoftBounds(bounds[:, 0], bounds[:, 1], np.linalg.norm(root, axis=1))
+
+
+def _split_root(informations: Array, pinned: NDArray[np.bool_]) -> Array:
+    """That of the pinned nuisances given the rest, and of the rest with the pinned ones integrated out."""
+    own, rest, both = np.ix_(pinned, pinned), np.ix_(~pinned, ~pinned), np.ix_(pinned, ~pinned)
+    root = np.zeros_like(informations[0])
+    root[own] = _root(informations.mean(axis=0)[own])
+    root[rest] = _root(np.mean([i[rest] - i[both].T @ np.linalg.solve(i[own], i[both]) for i in informations], axis=0))
+    return root
+
+
+def _pinned(target: Target, information: Array) -> NDArray[np.bool_]:
+    """One nuisance for each direction that the data fix tightly: the one that moves it most, for its prior's width."""
+    model, nuisances = target.model, target.nuisances
+    prior = model.precision.copy()
+    prior[model.poisson] = model.tau / np.maximum(model.initial[model.poisson], 1.0)
+    widths = (prior[nuisances] + np.diag(_flat(model.bounds[nuisances]))) ** -0.5
+    triangle, order = linalg.qr(np.linalg.cholesky(information).T * widths, mode="r", pivoting=True)
+    return np.isin(np.arange(len(nuisances)), order[np.abs(np.diag(triangle)) > _PINNED])

@@ -9,7 +9,7 @@ from hepuq.bayes._belief import Array
 from hepuq.bayes._coordinates import Coordinates
 from hepuq.bayes._jumps import Jumps
 from hepuq.bayes._nuts import StepSize, transition
-from hepuq.frequentist import Data, compiled_gradient
+from hepuq.frequentist import compiled_gradient
 
 # The coordinates are whitened, so only the step size adapts and a longer trajectory would only retrace itself.
 _WARMUP = 60
@@ -21,7 +21,6 @@ _JUMPS = 2
 class ChainTask:
     coordinates: Coordinates
     jumps: Jumps
-    data: Data
     draws: int
     start: float
     """The quantile of the proposal at which the chain starts."""
@@ -31,39 +30,45 @@ class ChainTask:
 
 
 class Potential:
-    """-ln posterior and its gradient at z = (v, u)."""
+    """-ln posterior and its gradient at z = (v, u).
 
-    def __init__(self, coordinates: Coordinates, data: Data) -> None:
+    With pinned nuisances the gradient leaves out how the thickness of their sheet varies. Any force that depends on the
+    position alone keeps the chain exact, since states are weighted by their true energy.
+    """
+
+    def __init__(self, coordinates: Coordinates) -> None:
         self._coordinates, self._target = coordinates, coordinates.target
-        self._deviance = compiled_gradient(self._target.model, data)
+        self._deviance = compiled_gradient(self._target.model, coordinates.data)
         self._means, self._widths = np.array([(prior.mean, prior.std) for prior in self._target.priors.values()]).T
 
     def __call__(self, z: Array) -> tuple[float, Array]:
         maps, target = self._coordinates, self._target
         v, u = z[: len(target.couplings)], z[len(target.couplings) :]
         couplings, c_log_slope, c_derivative = maps.coupling_bounds(maps.coupling_root @ v)
-        values, log_slope, derivative = maps.parameters(couplings, u)
+        values, log_slope, derivative, sheet = maps.place(couplings, u)
         deviance, gradient = self._deviance(values)
         if not np.isfinite(deviance):
             return np.inf, np.zeros_like(z)
+        if sheet is not None:
+            across, gradient = gradient, self._deviance(sheet)[1]
+            gradient[target.nuisances[maps.pinned]] = across[target.nuisances[maps.pinned]]
         pull = (couplings - self._means) / self._widths
         by_nuisances = gradient[target.nuisances] / 2 * np.exp(log_slope) - derivative
-        by_couplings = (
-            gradient[target.couplings] / 2 + pull / self._widths + maps.ridge.slopes(couplings) @ by_nuisances
-        )
+        along_ridge = maps.ridge.slopes(couplings) @ (by_nuisances * ~maps.pinned)
+        by_couplings = gradient[target.couplings] / 2 + pull / self._widths + along_ridge
         by_v = (by_couplings * np.exp(c_log_slope) - c_derivative) @ maps.coupling_root
         energy = (deviance + pull @ pull) / 2 - log_slope.sum() - c_log_slope.sum()
         return float(energy), np.concatenate([by_v, by_nuisances @ maps.nuisance_root])
 
     def log_density(self, u: Array, couplings: Array) -> float:
         """ln posterior in the couplings themselves, at fixed u."""
-        values, log_slope, _ = self._coordinates.parameters(couplings, u)
+        values, log_slope, *_ = self._coordinates.place(couplings, u)
         return float(self._target.log_prior(couplings) - self._deviance(values)[0] / 2 + log_slope.sum())
 
 
 def run_chain(task: ChainTask) -> dict[str, Array]:
     """The draws of the `couplings` and of `u`, the number of `divergences`, and the fraction of `jumps` accepted."""
-    rng, potential = np.random.default_rng(task.seed), Potential(task.coordinates, task.data)
+    rng, potential = np.random.default_rng(task.seed), Potential(task.coordinates)
     z, size = _start(task, potential, rng), StepSize(task.acceptance)
     states, jumps, divergences = [], [], 0
     for number in range(_WARMUP + task.draws):

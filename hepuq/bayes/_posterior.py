@@ -177,7 +177,7 @@ def markov_chain(
     target = Target.of(result.model, result.priors)
     marginal = laplace(target, result.data)
     coordinates, move = Coordinates.around(target, result.data, marginal), jumps.following(marginal)
-    return run_chain(ChainTask(coordinates, move, result.data, draws, start, seed, _ACCEPTANCES[0]))["couplings"]
+    return run_chain(ChainTask(coordinates, move, draws, start, seed, _ACCEPTANCES[0]))["couplings"]
 
 
 def _edge_errors(grid: Array, batches: Array, edges: Array, cl: float) -> Array:
@@ -194,12 +194,12 @@ def _sampled(
     if chains < 2 or draws < FEWEST_DRAWS:
         raise InputError(f"Convergence can only be judged from at least 2 chains of {FEWEST_DRAWS} draws.")
     coordinates = Coordinates.around(target, start.data, marginal)
-    runs = _chains(coordinates, Jumps.following(marginal), start.data, seed, chains, draws, executor)
+    runs = _chains(coordinates, Jumps.following(marginal), seed, chains, draws, executor)
     couplings, u = (np.array([run[key] for run in runs]) for key in ("couplings", "u"))
-    values = coordinates.parameters(couplings, u)[0]
+    values = coordinates.place(couplings, u).values
     named = {target.model.names[i]: values[..., i] for i in (*target.couplings, *target.nuisances)}
     convergence = _convergence(named, list(target.priors), sum(int(run["divergences"]) for run in runs))
-    table, batches = _conditional_densities(coordinates, start.data, marginal.table, couplings, u)
+    table, batches = _conditional_densities(coordinates, marginal.table, couplings, u)
     unresolved = () if table.resolved else ("the posterior has finer structure than its grid",)
     return replace(
         start,
@@ -215,13 +215,13 @@ def _sampled(
 
 
 def _chains(
-    coordinates: Coordinates, jumps: Jumps, data: Data, seed: int, chains: int, draws: int, executor: Executor
+    coordinates: Coordinates, jumps: Jumps, seed: int, chains: int, draws: int, executor: Executor
 ) -> list[dict[str, Array]]:
     """Chains that start across the whole posterior. If any transition diverges, all run again with smaller steps."""
     require_sampler()
     starts = list(enumerate(np.linspace(0.01, 0.99, chains)))
     for acceptance in _ACCEPTANCES:
-        tasks = [ChainTask(coordinates, jumps, data, draws, start, (seed, i), acceptance) for i, start in starts]
+        tasks = [ChainTask(coordinates, jumps, draws, start, (seed, i), acceptance) for i, start in starts]
         runs = list(executor.map(run_chain, tasks, label="Sampling the posterior"))
         if not any(run["divergences"] for run in runs):
             break
@@ -252,7 +252,7 @@ def _missed_modes(approximate: Posterior, draws: Mapping[str, Array]) -> list[st
 
 
 def _conditional_densities(
-    coordinates: Coordinates, data: Data, pilot: Tabulated, couplings: Array, u: Array
+    coordinates: Coordinates, pilot: Tabulated, couplings: Array, u: Array
 ) -> tuple[Tabulated, Array]:
     """For batches of draws, the mean of the exact density of the couplings given each draw's u.
 
@@ -267,7 +267,7 @@ def _conditional_densities(
 
     def log_density(points: Array) -> Array:
         blocks = np.array_split(kept, min(len(kept), 1 + len(kept) * len(points) // 4000))
-        return np.concatenate([coordinates.log_density(data, points, block[:, None]) for block in blocks])
+        return np.concatenate([coordinates.log_density(points, block[:, None]) for block in blocks])
 
     window = pilot.window()
     window[:, 0] = np.minimum(window[:, 0], couplings.min(axis=(0, 1)))
