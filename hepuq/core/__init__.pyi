@@ -8,7 +8,7 @@ from ._arrays import (
     column_names as column_names,
 )
 from ._cache import CHECKSUMS as CHECKSUMS, ENTRY as ENTRY, USED as USED, Cache as Cache, Resumable as Resumable
-from ._cluster import Cluster as Cluster, opened_executor as opened_executor
+from ._cluster import opened_executor as opened_executor
 from ._errors import (
     HepuqWarning as HepuqWarning,
     InputError as InputError,
@@ -35,6 +35,7 @@ from ._formats import check_version as check_version
 from ._garbage import collect_seldom as collect_seldom
 from ._hook_modules import state as state
 from ._hooks import Hook as Hook
+from ._job_cluster import Cluster as Cluster
 from ._overwriting import (
     LOCK as LOCK,
     MANIFEST as MANIFEST,

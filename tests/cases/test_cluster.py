@@ -11,7 +11,8 @@ from distributed import Client, Security
 
 from hepuq import InputError
 from hepuq.core import Cluster
-from hepuq.core._cluster import check_address, job_cluster
+from hepuq.core._cluster import check_address
+from hepuq.core._job_cluster import job_cluster
 
 LOCAL = {"scheduler_options": {"host": "127.0.0.1"}}
 

@@ -65,8 +65,9 @@ def test_waiting_is_shown_and_a_signal_cancels_the_jobs(farm_config, slurm, comm
     assert "Waiting in the queue: 1 of 1 jobs" in error and "(Priority)" in error and "the same command again" in error
 
 
-def test_a_job_that_ends_is_replaced_and_its_tasks_are_run_again(farm_config, slurm, command):
+def test_a_job_that_ends_is_replaced_and_its_tasks_are_run_again(farm_config, slurm, command, monkeypatch):
     """The first job is killed as soon as it has read a file."""
+    monkeypatch.setenv("MKL_CBWR", "AUTO")
     watch = "(until ls hepuq-*/*/* >/dev/null 2>&1; do sleep 0.1; done; kill -KILL -- -$job) >/dev/null 2>&1 &"
     slurm(
         sbatch=f"LIFE={PATIENCE}\n{START}job=$!\n[ $(wc -l < jobs) = 1 ] || exit 0\n{watch}",
@@ -74,7 +75,9 @@ def test_a_job_that_ends_is_replaced_and_its_tasks_are_run_again(farm_config, sl
     )
     status, printed, error = command("cutflow", farm_config(pause=0.1, options={"queue": "short"}), "--json")
     assert (status, selected(printed), "Another takes its place" in error) == (0, 76, True), error
-    assert all(text in Path("job.sh").read_text() for text in ("#SBATCH -p short", " tls://127.0.0.1:"))
+    assert all(
+        text in Path("job.sh").read_text() for text in ("#SBATCH -p short", " tls://127.0.0.1:", "MKL_CBWR=AUTO")
+    )
 
 
 @pytest.fixture(scope="module")
