@@ -11,7 +11,7 @@ from hepuq.config._bayes import Bayes
 from hepuq.config._histograms import TemplateSettings
 from hepuq.config._observable import Observable
 from hepuq.config._plots import PlotSettings
-from hepuq.core import Cluster, Hook, InputError, Key, shorthand, suggest
+from hepuq.core import Cluster, Hook, InputError, Key, shorthand, suggest, warn
 from hepuq.events import EventsConfig, File, OutsideModel
 from hepuq.inference import Inference
 
@@ -109,6 +109,16 @@ class Config(PlotSettings, TemplateSettings, EventsConfig):
         for name in sorted(set(self.plots.log if self.plots else ()) - set(self.observables)):
             raise InputError(f"There is no observable '{name}'.{suggest(name, self.observables)}", ("plots", "log"))
         return self
+
+    def check_labels(self) -> None:
+        """Warn of a label for what looks like a mistyped name. Others may be for nuisances that only a run names."""
+        names = {*self.regions, *self.observables, *self.samples, *self.systematics, *self.parameter_names}
+        names |= {sample.process for sample in self.samples.values() if sample.process}
+        names |= {systematic.group for systematic in self.systematics.values() if systematic.group}
+        parts = tuple(f"{name}_" for name in self.systematics)
+        for name in self.plots.labels if self.plots else ():
+            if name not in names and not name.startswith(parts) and (hint := suggest(name, sorted(names))):
+                warn(f"plots.labels: nothing is called '{name}', so its label is not used.{hint}")
 
     def check_fit(self) -> None:
         """Refuse an `inference` section that cannot be carried out. A cutflow does not mind."""

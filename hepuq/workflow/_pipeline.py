@@ -82,6 +82,7 @@ def needed_columns(config: Config) -> Request:
 def _analyse(run: Run) -> tuple[RunRecord, Observed]:
     config, options = run.config, run.config.inference
     config.check_fit()
+    config.check_labels()
     inference.check_names(config)
     if run.hidden:
         _hidden.check(config)
