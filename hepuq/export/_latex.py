@@ -52,8 +52,8 @@ def _intervals(rows: Sequence[IntervalRecord], naming: Naming) -> Iterator[Table
             rows, **{key: getattr(first, key) for key in ("observable", "parameter", "data", "terms", "others")}
         )
         model = ("linear" if first.terms == "linear" else "all terms") + ", profiled" * (first.others == "profiled")
-        digits = naming.decimals(first.parameter, first.segments)
-        best = number(naming.scale(first.parameter) * (first.best_fit or 0.0), digits) if first.valid else "--"
+        best = naming.best_fit(first.parameter, first.best_fit or 0.0, first.segments)
+        best = f"${best.removesuffix(naming.unit(first.parameter))}$" if first.valid else "--"
         lines.append([*_subject(first, naming), *[model] * modelled, best, *(_interval(row, naming) for row in own)])
     header = ["Parameter", "Observable", "Data", *["Model"] * modelled, "Best fit"]
     header += [tex(f"{percent(level)} CL") for level in levels]

@@ -58,13 +58,13 @@ def number(value: float, digits: int) -> str:
 
 
 def with_error(value: float, error: float) -> str:
-    r"""To two digits of the error.
+    r"""To two digits of the error. One that the fit does not determine is a question mark.
 
     >>> print(with_error(1234.56, 78.9), with_error(0.5, 0.0123))
     $1235 \pm 79$ $0.500 \pm 0.012$
     """
     if not error > 1e-9 * abs(value):
-        return number(value, decimals(abs(value)) if value else 0)
+        return number(value, decimals(abs(value)) if value else 0) + r" $\pm$ ?" * math.isnan(error)
     return f"${value:z.{decimals(error, 2)}f} \\pm {error:.{decimals(error, 2)}f}$"
 
 

@@ -188,7 +188,11 @@ def with_room(model: Model, data: Data, parameter: str) -> Model:
 
 def yield_errors(model: Model, values: Floats, matrix: Floats) -> Floats:
     """The error on each bin's total, propagated linearly from the covariance `matrix` of the parameters."""
-    jacobian = model.jacobian(values)
+    return propagated(model.jacobian(values), matrix)
+
+
+def propagated(jacobian: Floats, matrix: Floats) -> Floats:
+    """The error of each row's quantity, or NaN if it depends on a parameter whose variance is."""
     variance = np.einsum("bp,bp->b", jacobian @ np.nan_to_num(matrix), jacobian)
     undetermined = (jacobian[:, np.isnan(np.diag(matrix))] != 0).any(axis=1)
     return np.where(undetermined, math.nan, np.sqrt(np.maximum(variance, 0.0)))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hepuq.frequentist._diagnostics import propagated
 from hepuq.frequentist._likelihood import Likelihood
 from hepuq.frequentist._specification import Floats
 
@@ -19,8 +20,11 @@ class RegionYields:
 
 
 def region_yields(likelihood: Likelihood, values: Floats, covariance: Floats) -> dict[str, RegionYields]:
-    """At these values of the model's parameters, with their covariance propagated linearly."""
-    model, errors = likelihood.model, np.sqrt(np.diag(covariance))
+    """At these values of the model's parameters, with their covariance propagated linearly.
+
+    The error of a yield that depends on an undetermined parameter is NaN.
+    """
+    model, errors = likelihood.model, np.sqrt(np.nan_to_num(np.diag(covariance), nan=1.0))
     simulation = np.isin(model.names, likelihood.simulation)
     counts, slopes = model.expected_by_sample(values).sum(axis=1), np.zeros((len(model.samples), len(values)))
     for k in np.flatnonzero((errors > 0) & ~simulation):
@@ -29,7 +33,7 @@ def region_yields(likelihood: Likelihood, values: Floats, covariance: Floats) ->
         slopes[:, k] = (up - down) / np.ptp(np.clip(values[k] + [step[k], -step[k]], *model.limits[k]))
 
     def with_error(count: Floats, gradient: Floats) -> tuple[float, float]:
-        return float(count.sum()), float(np.sqrt(np.maximum(gradient.sum(0) @ covariance @ gradient.sum(0), 0.0)))
+        return float(count.sum()), float(propagated(gradient.sum(axis=0, keepdims=True), covariance)[0])
 
     found, total, jacobian = {}, model.expected(values), model.jacobian(values)
     for region, bins in likelihood.channels.items():

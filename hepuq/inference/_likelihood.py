@@ -14,7 +14,7 @@ from hepuq.results import ControlFitRecord, CouplingRecord, LikelihoodRecord
 from hepuq.templates import FitTemplates
 
 _SCAN_LEVEL = 9.0  # three standard deviations
-_FEW_COUPLINGS = 3  # the nuisances of a joint model grow with the square of their number
+_FEW_COUPLINGS = 3  # each is scanned with all the others free
 
 
 def likelihood_records(

@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pyhf
@@ -13,6 +14,8 @@ import pyhf.writexml
 import pytest
 
 import hepuq
+from hepuq.config import load_config
+from hepuq.export._latex import export_latex
 from hepuq.export._tex import tex
 from hepuq.frequentist import eft_model
 from tests.workflow.test_export import predicted_by_datacard
@@ -181,6 +184,21 @@ def test_the_tables_hold_the_results(search, angle, export):
     assert total == pytest.approx([data[0], data[0] ** 0.5], rel=0.2) and abs(total[0] - data[0]) < total[1]
     assert "Shapes" in (folder / "uncertainties_x_mu.tex").read_text()
     assert "alpha [deg] & x & injected & $22.9" in (export(angle, "latex", "angle") / "results.tex").read_text()
+
+
+def test_a_table_shows_the_best_fit_in_the_turn_of_its_interval(angle, tmp_path):
+    across = {"best_fit": -1.5, "segments": ((-math.pi / 2, -1.4), (1.2, math.pi / 2))}
+    export_latex(
+        replace(angle.record, intervals=[replace(row, **across) for row in angle.record.intervals]), tmp_path, None
+    )
+    assert "$94.1$ & $[68.8, 99.8]$" in (tmp_path / "results.tex").read_text()
+
+
+def test_a_label_for_a_mistyped_name_is_pointed_out(search_config):
+    labels = {"lumni": "Luminosity", "Rates": "Normalisations", "simulation statistics": "MC"}
+    with pytest.warns(hepuq.HepuqWarning, match="'lumni'.*Did you mean 'lumi'") as warned:
+        load_config(search_config | {"plots": {"labels": labels}}).check_labels()
+    assert len(warned) == 1
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

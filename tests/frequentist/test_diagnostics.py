@@ -7,6 +7,7 @@ import pytest
 from analyses.studies.random_workspaces import pyhf_model
 from hepuq.frequentist._diagnostics import breakdown, diagnose, impacts, yield_errors
 from hepuq.frequentist._fit import fit_many
+from hepuq.frequentist._likelihood import Likelihood, Row
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._specification import (
     Data,
@@ -19,6 +20,7 @@ from hepuq.frequentist._specification import (
     Shape,
 )
 from hepuq.frequentist._workspace import read_workspace
+from hepuq.frequentist._yields import region_yields
 
 
 @pytest.fixture
@@ -99,3 +101,14 @@ def test_a_constrained_nuisance_counts_as_statistical_where_the_counts_measure_i
     model = Model(parameters, [Sample("signal", [1000, 0], [Scale("mu")]), background])
     result = breakdown(model, model.observe([1e6, 1e6]), "mu")
     assert (*result.statistical, *result.systematic) == pytest.approx([2**0.5, 2**0.5, 1, 1], rel=3e-3)
+
+
+def test_an_undetermined_parameter_takes_the_errors_of_its_own_yields_alone():
+    parameters = [Parameter(name, 1.0, (0, 9)) for name in "abc"]
+    samples = [Sample(name, [100.0], [Scale(name)], first_bin=int(name == "c")) for name in "abc"]
+    model, rows = Model(parameters, samples), (Row("a", "shared"), Row("b", "shared"), Row("c", "own"))
+    fitted = diagnose(model, model.observe([200, 100]))
+    likelihood = Likelihood(model, {"shared": slice(0, 1), "own": slice(1, 2)}, rows, {})
+    yields = region_yields(likelihood, fitted.best.values, fitted.covariance)
+    assert np.isnan(yields["shared"].processes["a"][1])
+    assert yields["own"].processes["c"] == pytest.approx((100, 10), rel=1e-3)

@@ -119,9 +119,6 @@ class EventsConfig(Strict):
     def dependence(self, sample: str) -> Dependence:
         return self.hypotheses.dependence(sample)
 
-    def process_label(self, process: str) -> str:
-        return self.process_options.get(process, Process()).label or process
-
     def require_radians(self, point: Mapping[str, float], key: Key) -> None:
         """Refuse values of angles that are evidently in degrees."""
         require_radians(self.parametrisation, point, key)
