@@ -16,11 +16,12 @@ from hepuq.reconstruction._arrays import TINY, Array, asinh, indicator
 from hepuq.reconstruction._boson_spin import squared_amplitudes
 from hepuq.reconstruction._bosons import Pairs, smeared_neutrinos
 from hepuq.reconstruction._constants import momentum_fractions
-from hepuq.reconstruction._event import Event, Found, in_chunks
+from hepuq.reconstruction._event import Detector, Event, Found, in_chunks
+from hepuq.reconstruction._fusion.fused import fused
 from hepuq.reconstruction._hypotheses import Assignments, Posterior, likeliest, pulls, shares, steps
 from hepuq.reconstruction._vectors import DecayAngles, Momentum, Vector
 
-CHUNK = 4000
+CHUNK = 8000
 W_SPREAD = 3.0
 """The full width of the W's peak in GeV, with the errors that the points leave out."""
 FLOOR = 1e-30
@@ -136,24 +137,12 @@ def _with_w(
     name: str | None,
 ) -> Found:
     """`name` is that of the other body among the four-vectors, if they are wanted."""
-    pull, (px, py) = pulls(points), map(assignments.pick, event.missing)
-    step_x, step_y = steps(lepton, other, pull[0], pull[1])
-    recoil = Momentum(0.0, px + lepton.px + other.px, py + lepton.py + other.py, 0.0).pt
-    resolution = np.sqrt(0.5 * event.detector.recoil_resolution**2 + recoil)  # jets add about sqrt(pT / GeV)
-    neutrino, jacobian = smeared_neutrinos(lepton, px + resolution * step_x, py + resolution * step_y, W_SPREAD)
-    w = lepton + neutrino
-    angles = DecayAngles.of(w, other, lepton, *(decay or ()))
-    standard, linear = squared_amplitudes(angles.first, angles.second, angles.a, angles.b)
-
-    # Rough densities of the sea, and of quarks over antiquarks in each proton. In W+ the u is the quark, in W- the d.
-    x1, x2 = momentum_fractions(angles.system)
-    density = jacobian * np.exp(9 * np.log((1 - x1) * (1 - x2)) - 2.3 * np.log(x1 * x2 * 1e4))
-    excess = np.stack([1 + 11.5 * np.exp(0.8 * np.log(x) - 4.5 * np.log(1 - x)) for x in (x1, x2)])
-    weights = {1: density * excess, -1: density * excess[[1, 0]]}
-    plus, minus = (assignments.sums((weights[q] * standard).sum(0)).sum(0) + FLOOR for q in (1, -1))
-    ratios = [assignments.sums((weights[q] * linear).sum(0)).sum(0) / rate for q, rate in ((1, plus), (-1, minus))]
+    missing = [assignments.pick(component) for component in event.missing]
+    neutrino, angles, rates, slopes = _neutrinos(lepton, other, decay, missing, list(pulls(points)), event.detector)
+    plus, minus = (assignments.sums(rate).sum(0) + FLOOR for rate in rates)
+    ratios = [assignments.sums(slope).sum(0) / rate for slope, rate in zip(slopes, (plus, minus), strict=True)]
     as_plus, as_minus = (asinh(10 * ratio) for ratio in ratios)
-    weight = ((weights[1] + weights[-1]) * standard).sum(0)
+    weight = rates[0] + rates[1]
     found = _described(angles, Posterior(assignments, weight, FLOOR), by_charge=False)
     momenta = {}
     if name is not None:
@@ -169,6 +158,32 @@ def _with_w(
         cp_odd={"charge": charge},
         momenta=momenta,
     )
+
+
+@fused
+def _neutrinos(
+    lepton: Momentum,
+    other: Momentum,
+    decay: tuple[Momentum, Array] | None,
+    missing: list[Array],
+    pull: list[Array],
+    detector: Detector,
+) -> tuple[Momentum, DecayAngles, list[Array], list[Array]]:
+    """Both solutions at each point, with their angles, and for a W+ and a W- their rates and terms linear in cWtil."""
+    (px, py), (step_x, step_y) = missing, steps(lepton, other, pull[0], pull[1])
+    recoil = Momentum(0.0, px + lepton.px + other.px, py + lepton.py + other.py, 0.0).pt
+    resolution = np.sqrt(0.5 * detector.recoil_resolution**2 + recoil)  # jets add about sqrt(pT / GeV)
+    neutrino, jacobian = smeared_neutrinos(lepton, px + resolution * step_x, py + resolution * step_y, W_SPREAD)
+    angles = DecayAngles.of(lepton + neutrino, other, lepton, *(decay or ()))
+    standard, linear = squared_amplitudes(angles.first, angles.second, angles.a, angles.b)
+
+    # Rough densities of the sea, and of quarks over antiquarks in each proton. In W+ the u is the quark, in W- the d.
+    x1, x2 = momentum_fractions(angles.system)
+    density = jacobian * np.exp(9 * np.log((1 - x1) * (1 - x2)) - 2.3 * np.log(x1 * x2 * 1e4))
+    excess = np.stack([1 + 11.5 * np.exp(0.8 * np.log(x) - 4.5 * np.log(1 - x)) for x in (x1, x2)])
+    weights = density * excess, density * excess[[1, 0]]
+    rates, slopes = ([(weight * term).sum(0) for weight in weights] for term in (standard, linear))
+    return neutrino, angles, rates, slopes
 
 
 def zz(event: Event) -> Found:

@@ -12,7 +12,8 @@ import numpy as np
 
 from hepuq.reconstruction._arrays import Array, indicator
 from hepuq.reconstruction._constants import M_TOP
-from hepuq.reconstruction._event import Event, Found, Particles, in_chunks
+from hepuq.reconstruction._event import Detector, Event, Found, Particles, in_chunks
+from hepuq.reconstruction._fusion.fused import fused
 from hepuq.reconstruction._hypotheses import Assignments, Posterior, by_role, pulls, shares, steps
 from hepuq.reconstruction._top_pair import MOST_JETS, TopPair, decay_odds, light_enough, tag_odds
 from hepuq.reconstruction._two_neutrinos import Ellipse, crossings
@@ -25,7 +26,7 @@ TILT = 1.001
 """Stored rapidities are rounded, so a lepton and a jet often have the same. This keeps their ellipse from edge-on."""
 FLOOR = 1e-3
 """About 1/30,000 of the summed weight of a typical event."""
-CHUNK = 2800
+CHUNK = 8400
 
 _SIDES = ("top", "antitop"), ("b", "antib"), ("lepton_plus", "lepton_minus"), ("neutrino", "antineutrino")
 
@@ -49,28 +50,41 @@ def _tops(event: Event, jets: int, points: int, momenta: bool) -> Found:
     assignments = _assignments(leptons, candidates, roles)
     lepton = [assignments.momentum(leptons.massless[side]) for side in range(2)]
     jet = [assignments.momentum(candidates.massless[role]) for role in roles]
-    tilted = [jet[0], Momentum.massless(jet[1].px, jet[1].py, jet[1].pz * TILT)]
+    missing = [assignments.pick(component) for component in event.missing]
+    tops, scale, density = _solutions(lepton, jet, missing, list(pulls(points)), detector, points)
+    pair = TopPair(tops[0], tops[1], lepton[0], [(1.0, lepton[1])])
+    posterior, even, odd = pair.weighed(event, assignments, density, FLOOR)
+    if jets > 2:
+        even |= {f"b_probability_{index}": value for index, value in enumerate(posterior.taken(roles, jets))}
+    sides = zip(tops, lepton, jet, scale, strict=True)
+    found = _by_charge(leptons.charge[0], *(_side(posterior, *side) for side in sides)) if momenta else {}
+    return Found(posterior.solved, even, odd, momenta=found)
 
-    pull = pulls(points)
+
+@fused
+def _solutions(
+    lepton: list[Momentum],
+    jet: list[Momentum],
+    missing: list[Array],
+    pull: list[Array],
+    detector: Detector,
+    points: int,
+) -> tuple[list[Momentum], list[Array], Array]:
+    """Both tops and the scales of their jets, at each point and solution, and the density of their decays there."""
+    tilted = [jet[0], Momentum.massless(jet[1].px, jet[1].py, jet[1].pz * TILT)]
     scale = [detector.b_scale(b.pt) * np.exp(detector.jet_resolution(b.pt) * pull[side]) for side, b in enumerate(jet)]
     first, second = (Ellipse.of(*parts) for parts in zip(lepton, tilted, scale, strict=True))
     # A jet's error is also in the missing momentum, so it cancels in the pair's.
-    seen, (missing_x, missing_y) = lepton[0] + lepton[1] + jet[0] + jet[1], map(assignments.pick, event.missing)
+    seen = lepton[0] + lepton[1] + jet[0] + jet[1]
     step_x, step_y = steps(lepton[0], lepton[1] + jet[0] * 2 + jet[1] * 3, pull[2], pull[3])
-    px = seen.px + missing_x + detector.recoil_resolution * step_x
-    py = seen.py + missing_y + detector.recoil_resolution * step_y
+    px = seen.px + missing[0] + detector.recoil_resolution * step_x
+    py = seen.py + missing[1] + detector.recoil_resolution * step_y
     tops = crossings(first, second, px, py)
 
     miss = 1 + tops.miss2 * (0.5 / NEAR_MISS**2)
     decays = first.density * second.density * (scale[0] * scale[1]) ** 2 * (1e-4 / points)
     density = decays * tops.trust / (miss * miss * np.sqrt(tops.slope * tops.slope + FLATTEST**2))
-    pair = TopPair(tops.first, tops.second, lepton[0], [(1.0, lepton[1])])
-    posterior, even, odd = pair.weighed(event, assignments, density, FLOOR)
-    if jets > 2:
-        even |= {f"b_probability_{index}": value for index, value in enumerate(posterior.taken(roles, jets))}
-    sides = zip((tops.first, tops.second), lepton, jet, scale, strict=True)
-    found = _by_charge(leptons.charge[0], *(_side(posterior, *side) for side in sides)) if momenta else {}
-    return Found(posterior.solved, even, odd, momenta=found)
+    return [tops.first, tops.second], scale, density
 
 
 def _assignments(leptons: Particles, jets: Particles, roles: list[list[int]]) -> Assignments:

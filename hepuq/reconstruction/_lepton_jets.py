@@ -14,6 +14,7 @@ import numpy as np
 from hepuq.reconstruction._arrays import Array, indicator
 from hepuq.reconstruction._constants import M_TOP, M_W
 from hepuq.reconstruction._event import Detector, Event, Found, Particles, in_chunks
+from hepuq.reconstruction._fusion.fused import fused
 from hepuq.reconstruction._hypotheses import Assignments, by_role, peak, shares
 from hepuq.reconstruction._top_pair import MOST_JETS, TopPair, decay_odds, light_enough, tag_odds
 from hepuq.reconstruction._two_neutrinos import Ellipse
@@ -24,7 +25,7 @@ FITTED_SPREAD, LOST_SPREAD = 4.0, 20.0
 LOST_B = 0.75
 """The odds of losing the hadronic top's b quark, against losing a light quark of typical energy."""
 FLOOR = 1e-12
-CHUNK = 2400
+CHUNK = 4800
 
 
 def semileptonic_tops(event: Event, *, points: int = 12, momenta: bool = True) -> Found:
@@ -45,6 +46,7 @@ class _Hadronic:
     first: Momentum
     second: Momentum
 
+    @fused
     def fitted(self, detector: Detector) -> tuple["_Hadronic", Array]:
         """After one step of a fit in the logarithms of the energies, and the likelihood of the W and top masses."""
         b, first, second = self.b * detector.b_scale(self.b.pt), self.first, self.second
@@ -77,6 +79,7 @@ class _Hadronic:
     def lost(self) -> Array:
         return indicator(self.b.energy * self.second.energy <= 0)
 
+    @fused
     def top(self, gap_x: Array, gap_y: Array) -> Momentum:
         """Half of what imbalance is left goes to a lost parton. The top gets its mass back at the same rapidity."""
         seen, share = self.sum, self.lost * 0.5
@@ -84,6 +87,7 @@ class _Hadronic:
         stretch = np.sqrt((M_TOP**2 + px * px + py * py) / (abs(seen.energy**2 - seen.pz**2) + 1e-6))
         return Momentum(seen.energy * stretch, px, py, seen.pz * stretch)
 
+    @fused
     def analysers(self, top: Momentum) -> tuple[list[tuple[Array, Momentum]], Array]:
         """The light quarks with their probabilities to be the down-type one, and the decay's squared matrix element.
 
@@ -141,6 +145,7 @@ def _odds(jets: Particles, roles: list[list[int]]) -> Array:
     return shares((heavy * jets.present)[roles[0]] * heavy[roles[1]] * light[roles[2]] * light[roles[3]])
 
 
+@fused
 def _leptonic(
     lepton: Momentum, jet: Momentum, px: Array, py: Array, variance: Array, detector: Detector, points: int
 ) -> tuple[Momentum, Array, Array]:

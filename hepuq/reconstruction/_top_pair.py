@@ -8,6 +8,7 @@ import numpy as np
 from hepuq.reconstruction._arrays import TINY, Array
 from hepuq.reconstruction._emission import interference
 from hepuq.reconstruction._event import Event, Particles
+from hepuq.reconstruction._fusion.fused import fused
 from hepuq.reconstruction._hypotheses import Assignments, Posterior
 from hepuq.reconstruction._top_spin import Spins, luminosities, squared_amplitude
 from hepuq.reconstruction._vectors import Momentum, RestFrame, Vector
@@ -52,6 +53,20 @@ class TopPair:
         self, event: Event, assignments: Assignments, density: Array, floor: float
     ) -> tuple[Posterior, Quantities, Quantities]:
         """Multiply the `density` by the rate of production, and give the means of the even and the odd quantities."""
+        boson = None if event.others is None else assignments.momentum(event.others)
+        weight, linear, even, odd = self._produced(boson, density)
+        posterior = Posterior(assignments, weight, floor)
+        if boson is None:
+            estimate = posterior.ratio(linear)
+        else:
+            estimate = posterior.mean_of_few(lambda pick: self._with_boson(event, boson, pick), SLOW_HYPOTHESES)
+        fit = {"log_rate": np.log(posterior.rate * (1 / floor)), "certainty": posterior.certainty}
+        even, odd = ({name: posterior.ratio(value) for name, value in group.items()} for group in (even, odd))
+        return posterior, fit | even, {"interference": estimate, **odd}
+
+    @fused
+    def _produced(self, boson: Momentum | None, density: Array) -> tuple[Array, Array, Quantities, Quantities]:
+        """The weight of each hypothesis, its term linear in ctGIm, and the even and odd quantities times the weight."""
         pair = self.first + self.second
         frame = RestFrame(pair)
         top = frame(self.first)
@@ -59,24 +74,20 @@ class TopPair:
         a = _direction(frame(self.analyser).at_rest(top, mass), 1.0)
         b, *rest = (_direction(frame(each).at_rest(reverse, mass), share) for share, each in self.mixture)
         b = sum(rest, b)
-        spins, boson = Spins.of(top, a, b), None if event.others is None else assignments.momentum(event.others)
+        spins = Spins.of(top, a, b)
         flux, quarks = luminosities(pair if boson is None else pair + boson)
         standard, linear = squared_amplitude(spins, quarks)
-        density = density * flux
-        posterior = Posterior(assignments, density * standard, floor)
-
         even, odd = _of_the_pair(spins)
-        if boson is None:
-            estimate = posterior.ratio(density * linear)
-        else:
-            estimate = posterior.mean_of_few(lambda pick: self._with_boson(event, boson, pick), SLOW_HYPOTHESES)
+        if boson is not None:
             more = _of_the_boson(top, a, b, frame(boson))
             if not rest:  # two leptons, of which neither is special
                 both = zip(more, _of_the_boson(reverse, b, a, frame(boson)), strict=True)
                 more = [{name: (one[name] + other[name]) * 0.5 for name in one} for one, other in both]
             even, odd = even | more[0], odd | more[1]
-        fit = {"log_rate": np.log(posterior.rate * (1 / floor)), "certainty": posterior.certainty}
-        return posterior, fit | posterior.means(even), {"interference": estimate, **posterior.means(odd)}
+        density = density * flux
+        weight = density * standard
+        even, odd = ({name: weight * value for name, value in group.items()} for group in (even, odd))
+        return weight, density * linear, even, odd
 
     def _with_boson(self, event: Event, boson: Momentum, pick: Callable[[Array], Array]) -> Array:
         first, second, emitted, analyser = (each.each(pick) for each in (self.first, self.second, boson, self.analyser))
