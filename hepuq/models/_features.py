@@ -48,6 +48,8 @@ class _Quantity:
     longitudinal: bool = False
     """Whether it needs the pz of its objects."""
     rounding: float = ROUNDING
+    flips: bool = False
+    """Whether beam exchange changes its sign. It must leave the size as it is, to the last bit."""
 
 
 class Features(nn.Module):
@@ -61,6 +63,8 @@ class Features(nn.Module):
     order: Tensor
     signs: Tensor
     keep: Tensor
+    exchanges: Tensor
+    """Beam exchange only changes the signs of features, so its images need not be computed."""
     precision = torch.float64
 
     def __init__(self, layout: Layout, design: Architecture, *, ordered: bool, derived: int = 0) -> None:
@@ -76,25 +80,29 @@ class Features(nn.Module):
         self.leading = leading if self.kind == "reconstructed" and not ordered else []
         # Mapping the column numbers themselves gives each image's order and signs.
         numbers = np.arange(1.0, layout.width + 1)
-        numbers = np.stack([reduce(layout.image, maps, numbers) for maps in design.images(layout)], axis=1)
+        computed = [maps for maps in design.images(layout) if "beam_exchange" not in maps]
+        numbers = np.stack([reduce(layout.image, maps, numbers) for maps in computed], axis=1)
         self.register_buffer("order", torch.from_numpy(np.abs(numbers) - 1).long(), persistent=False)
         self.register_buffer("signs", torch.from_numpy(np.sign(numbers)[..., None]), persistent=False)
-        self.columns, keep = self._select()
+        self.columns, keep, flips = self._select()
+        exchanges = [[1] * len(keep), [-1 if each else 1 for each in flips]][: 1 + self.invariant]
+        self.register_buffer("exchanges", torch.tensor(exchanges, dtype=torch.float64), persistent=False)
         self.register_buffer("keep", torch.tensor(keep), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         # Events go on the last axis, where picking a column moves contiguous memory.
         rows = x.to(self.precision).T.contiguous()[self.order] * self.signs.to(self.precision)
         values = torch.cat([quantity.values for quantity in self._quantities(rows)])
-        return values.index_select(0, self.keep).permute(2, 1, 0)
+        kept = values.index_select(0, self.keep).permute(2, 1, 0).contiguous()
+        return (kept[:, :, None] * self.exchanges.to(self.precision)).flatten(1, 2)
 
-    def _select(self) -> tuple[tuple[Column, ...], list[int]]:
-        """The columns that can vary, and their rows among all quantities."""
+    def _select(self) -> tuple[tuple[Column, ...], list[int], list[bool]]:
+        """The columns that can vary, their rows among all quantities, and whether beam exchange reverses them."""
         quantities = self._quantities(torch.ones(self.layout.width, 1, 1, dtype=torch.float64))
         rows = [(quantity, owner) for quantity in quantities for owner in quantity.owners]
         keep = [row for row, (quantity, owner) in enumerate(rows) if self._defined(quantity, owner)]
         keep.sort(key=lambda row: rows[row][0].odd)
-        return tuple(self._column(*rows[row]) for row in keep), keep
+        return tuple(self._column(*rows[row]) for row in keep), keep, [rows[row][0].flips for row in keep]
 
     def _defined(self, quantity: _Quantity, owner: tuple[int, ...]) -> bool:
         kinds = [self.slots[slot][0] for slot in owner]
@@ -137,16 +145,16 @@ class Features(nn.Module):
             x, y = (first * px).sum(0), (first * py).sum(0)
             pt = torch.sqrt(x * x + y * y + SOFT)
             px, py = (px * y - py * x) / pt, (px * x + py * y) / pt
-        yield _Quantity("px", px, self.singles, odd=True)
+        yield _Quantity("px", px, self.singles, odd=True, flips=True)
         yield _Quantity("py", py, self.singles)
-        yield _Quantity("pz", pz, self.singles, longitudinal=True)
+        yield _Quantity("pz", pz, self.singles, longitudinal=True, flips=True)
 
     def _geometric(self, present: Tensor, px: Tensor, py: Tensor, pz: Tensor) -> Iterator[_Quantity]:
         pt = torch.sqrt(px * px + py * py + SOFT)
         p = torch.sqrt(pt * pt + pz * pz)
         eta = (torch.log(p + pz + SOFT) - torch.log(p - pz + SOFT)) / 2
         yield _Quantity("log_pt", torch.log(1 + pt), self.singles)
-        yield _Quantity("eta", eta, self.singles, longitudinal=True)
+        yield _Quantity("eta", eta, self.singles, longitudinal=True, flips=True)
         if not self.pairs:
             return
         (x1, x2), (y1, y2), (eta1, eta2) = self._paired(px / pt), self._paired(py / pt), self._paired(eta)
@@ -154,12 +162,12 @@ class Features(nn.Module):
         cos, sin, gap = x1 * x2 + y1 * y2, y1 * x2 - x1 * y2, (eta1 - eta2) * both
         # Between missing momentum and an object, this is their transverse mass.
         reach = torch.tensor([not any(self.slots[i][0].transverse for i in pair) for pair in self.pairs])
-        stretch = torch.exp(gap * reach.to(gap)[:, None, None])
+        stretch = torch.exp(gap.abs() * reach.to(gap)[:, None, None])
         squared_mass = torch.mul(*self._paired(pt)) * (stretch + 1 / stretch - 2 * cos)
         yield _Quantity("cos_dphi", cos, self.pairs)
-        yield _Quantity("deta", gap, self.pairs, longitudinal=True)
+        yield _Quantity("deta", gap, self.pairs, longitudinal=True, flips=True)
         yield _Quantity("log_pair_mass", torch.log(LIGHT + squared_mass) / 2, self.pairs)
-        yield _Quantity("sin_dphi", sin, self.pairs, odd=True)
+        yield _Quantity("sin_dphi", sin, self.pairs, odd=True, flips=True)
         yield _Quantity("sin_dphi_tanh_deta", sin * torch.tanh(gap), self.pairs, odd=True, longitudinal=True)
 
     def _groups(self, momenta: Tensor) -> Iterator[_Quantity]:
@@ -169,8 +177,8 @@ class Features(nn.Module):
         singles, pairs, triples, fours = (list(combinations(visible, size)) for size in (1, 2, 3, 4))
         moved, velocity = _frames.along_beam(momenta, visible)
         units = _frames.directions(moved)
-        yield _Quantity("velocity_z", velocity, [()])
-        yield _Quantity("cos_theta", units[2, visible], singles)
+        yield _Quantity("velocity_z", velocity, [()], flips=True)
+        yield _Quantity("cos_theta", units[2, visible], singles, flips=True)
         yield _Quantity("log_energy", torch.log(1 + moved[0, visible]), singles)
         yield _Quantity("cos_angle", torch.mul(*_frames.members(units, pairs)).sum(0), pairs)
         yield _Quantity("twist", _frames.twist(*_frames.members(units, pairs)), pairs, odd=True, rounding=PLANAR)
@@ -194,9 +202,13 @@ class Features(nn.Module):
             if place < self.layout.width - self.derived:
                 yield from self._with_size(feature, rows[place : place + 1], [()])
             else:
-                yield _Quantity(feature.name, rows[place : place + 1], [()], odd=feature.mirror < 0)
+                yield _as_given(feature, rows[place : place + 1], [()])
 
     def _with_size(self, feature: Feature, values: Tensor, owners: Sequence[tuple[int, ...]]) -> Iterator[_Quantity]:
-        yield _Quantity(feature.name, values, owners, odd=feature.mirror < 0)
+        yield _as_given(feature, values, owners)
         if feature.mirror < 0 and self.invariant:
             yield _Quantity(f"|{feature.name}|", values.abs(), owners)
+
+
+def _as_given(feature: Feature, values: Tensor, owners: Sequence[tuple[int, ...]]) -> _Quantity:
+    return _Quantity(feature.name, values, owners, odd=feature.mirror < 0, flips=feature.beam_exchange < 0)

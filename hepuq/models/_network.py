@@ -18,7 +18,7 @@ from hepuq.models._torch_state import seeded
 from hepuq.reconstruction import Reconstruction
 from hepuq.symmetry import Layout
 
-CHUNK = 1024
+CHUNK = 2048
 """Events at a time, so that the layers stay in the processor's cache."""
 LIMIT = 10.0
 """Standardised features are clipped here, which keeps their parity."""
@@ -181,6 +181,6 @@ class Network(nn.Module):
     def _evaluated(self, method: Callable[["Network", Tensor], Tensor], x: ArrayLike) -> NDArray[np.float64]:
         exact = copy.deepcopy(self).to("cpu", torch.float64).eval()
         events = as_array(by_name(x, self.layout.columns), "x")
-        with torch.no_grad():
+        with torch.inference_mode():
             chunks = (exact._tensor(events[start : start + CHUNK]) for start in range(0, max(len(events), 1), CHUNK))
             return torch.cat([method(exact, chunk) for chunk in chunks]).numpy()

@@ -174,7 +174,8 @@ class _Trainer:
         epochs = (self.stream.batches(self.training.batch_size, self.rng) for _ in range(self.training.epochs))
         self.network.train()
         for step, batch in enumerate((batch for epoch in epochs for batch in epoch), start=1):
-            sums = sums.to(batch.weight) + self._step(batch, (seen + len(batch.rows) / 2) / total)
+            with torch.inference_mode(self.by_hand is not None):  # it saves a tenth of a step's time
+                sums = sums.to(batch.weight) + self._step(batch, (seen + len(batch.rows) / 2) / total)
             seen += len(batch.rows)
             if after_step is not None:
                 after_step(step)
