@@ -36,6 +36,7 @@ from ._garbage import collect_seldom as collect_seldom
 from ._hook_modules import state as state
 from ._hooks import Hook as Hook
 from ._job_cluster import Cluster as Cluster
+from ._machine_code import INDEX as INDEX, Routine as Routine, has_wide_vectors as has_wide_vectors
 from ._overwriting import (
     LOCK as LOCK,
     MANIFEST as MANIFEST,

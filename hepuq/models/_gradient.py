@@ -1,87 +1,112 @@
-"""The gradient of the default network, written out. Autograd's bookkeeping costs as much as such small products."""
+"""The default network and its gradient, written out. Autograd's bookkeeping costs more than such small products."""
 
-from typing import Any
-
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hepuq.models._backbones import Flat, SharedDropout
-from hepuq.models._network import Body
+from hepuq.models._kernels import Kernels
 
-LARGE = 1_000_000
-"""The multiplications from which a product repays the cost of calling oneDNN."""
-_ONE_DNN = torch.backends.mkldnn.is_available()
-_SILU_SLOPE = torch.ops.aten.silu_backward.grad_input
+WIDEST = 256
+"""For wider layers the calls into torch hardly count, and its products use the cache better."""
 
 
 class Backpropagation:
-    """`forward` gives what `body` does. `backward` then overwrites the `grad` of every weight.
+    """`forward` gives what a network's `body` does. `backward` then overwrites the `grad` of every weight.
 
-    Arrays are (units, events), so that no large factor of a product has to be transposed in memory.
+    The weights and their gradients must stay where they are in memory, or they are no longer followed.
     """
 
-    def __init__(self, body: Body) -> None:
-        backbone = body.backbone
+    def __init__(self, body: nn.Module) -> None:
+        backbone, head = body.backbone, body.head
         assert isinstance(backbone, Flat)
-        self.seen, self.signs = backbone.seen, body.signs[:, 0]
+        assert isinstance(head, nn.Linear)
+        self.seen, self.signs, self.type = backbone.seen, body.get_buffer("signs")[:, 0].numpy(), head.weight.dtype
         self.layers = [_Layer(layer) for layer in backbone.trunk.children() if isinstance(layer, nn.Linear)]
-        self.gate, self.head = backbone.gate and _Layer(backbone.gate), _Layer(body.head)
+        self.gate, self.head = backbone.gate and _Layer(backbone.gate), _Layer(head)
+        self.columns = len(body.get_buffer("size.slopes"))
+        self.kernels, self.pitch = Kernels.of(self.type.itemsize), 0
 
     @staticmethod
     def suits(body: nn.Module) -> bool:
-        """Whether this is a perceptron without dropout, all of whose weights are trained."""
-        if not (isinstance(body, Body) and type(body.backbone) is Flat):
+        """Whether this is a narrow perceptron on the CPU, which drops no unit at present."""
+        backbone = getattr(body, "backbone", None)
+        if type(backbone) is not Flat or not isinstance(backbone.trunk, nn.Sequential):
             return False
-        trunk = body.backbone.trunk
-        thinned = any(isinstance(layer, SharedDropout) and layer.p for layer in trunk.children())
-        return isinstance(trunk, nn.Sequential) and not thinned and all(w.requires_grad for w in body.parameters())
+        thinned = any(isinstance(layer, SharedDropout) and layer.p and layer.training for layer in backbone.trunk)
+        kinds = {(weight.dtype, weight.is_cpu and weight.is_contiguous()) for weight in body.parameters()}
+        narrow = all(len(weight) <= WIDEST and weight.numel() for weight in body.parameters())
+        return narrow and not thinned and kinds in ({(torch.float32, True)}, {(torch.float64, True)})
 
     def forward(self, prepared: Tensor, size: Tensor) -> Tensor:
-        features = prepared.flatten(0, 1)
-        self._before, self._inputs = [], [features[:, : self.seen].contiguous().T]
-        for layer in self.layers:
-            self._before.append(_product(layer.weight, self._inputs[-1]).add_(layer.bias))
-            self._inputs.append(nn.functional.silu(self._before[-1]))
-        self._units = self._inputs[-1]
+        if prepared.shape[1:] != (len(self.signs), self.columns) or prepared.dtype != self.type or not len(prepared):
+            raise ValueError("These features are not the network's.")
+        kernels, prepared, self.used = self.kernels, prepared.contiguous(), len(prepared) * len(self.signs)
+        self.events = -(-self.used // kernels.tile) * kernels.tile
+        if self.events >= self.pitch:
+            self._allocate()
+        span, below = (self.events, self.pitch), self.features.address
+        kernels.transposed(below, prepared.data_ptr(), self.columns, self.used, self.pitch)
+        for layer, units, slopes in zip(self.layers, self.units, self.slopes, strict=True):
+            kernels.activated(units.address, layer.weight, below, layer.bias, slopes.address, *layer.forth, *span)
+            below = units.address
         if self.gate:
-            self._odd = features[:, self.seen :].contiguous()
-            self._gates = _product(self.gate.weight, self._odd.T)
-            self._units = self._units * self._gates
-        self._factors = size * self.signs
-        outputs = (self.head.weight @ self._units).view(-1, *self._factors.shape).mul_(self._factors).sum(2)
-        return (outputs if self.head.bias is None else outputs.add_(self.head.bias)).T
+            kernels.plain(self.gates.address, self.gate.weight, self.odd, 0, 0, *self.gate.forth, *span)
+            np.multiply(self.units[-1].values, self.gates.values, out=self.last.values)
+        kernels.plain(self.outputs.address, self.head.weight, self.last.address, 0, 0, *self.head.forth, *span)
+        images = len(self.signs)
+        self.size = size.numpy()[:, 0]
+        total = sum(self.outputs.values[:, n : self.used : images] * sign for n, sign in enumerate(self.signs))
+        outputs = torch.from_numpy((total * self.size).T)
+        return outputs if self.head.module.bias is None else outputs.add_(self.head.module.bias.data)
 
     def backward(self, slope: Tensor) -> None:
         """From the derivative of the objective with respect to the outputs."""
-        head = self.head
-        if head.bias is not None:
-            torch.sum(slope, 0, out=head.bias_slope)
-        slope = (slope.T[:, :, None] * self._factors).flatten(1)
-        torch.mm(slope, self._units.T, out=head.slope)
-        slope, last = head.weight.T @ slope, self._inputs.pop()
+        kernels, head, span, above = self.kernels, self.head, (self.events, self.pitch), self.outputs
+        if head.module.bias is not None:
+            torch.sum(slope, 0, out=head.module.bias.grad)
+        scaled, above.values[:, self.used :] = slope.numpy().T * self.size, 0
+        for n, sign in enumerate(self.signs):
+            np.multiply(scaled, sign, out=above.values[:, n : self.used : len(self.signs)])
+        kernels.overlaps(head.slope, above.address, self.last.address, *head.shape, *span)
         if self.gate:
-            self.gate.slope.copy_(_product(last.mul_(slope), self._odd))
-            slope.mul_(self._gates)
-        for layer in reversed(self.layers):
-            slope = _SILU_SLOPE(slope, self._before.pop(), grad_input=slope)
-            layer.slope.copy_(_product(slope, self._inputs.pop().T))
-            torch.sum(slope, 1, out=layer.bias_slope)
-            if self._inputs:
-                slope = _product(layer.weight.T, slope)
+            kernels.scaled(self.last.address, head.weight, above.address, 0, self.units[-1].address, *head.back, *span)
+            kernels.overlaps(self.gate.slope, self.last.address, self.odd, *self.gate.shape, *span)
+            self.slopes[-1].values *= self.gates.values
+        inputs, following = [self.features, *self.units], head
+        for index, layer in reversed(list(enumerate(self.layers))):
+            own, slopes = self.units[index], self.slopes[index]  # the units are needed no more, so they make room
+            kernels.scaled(own.address, following.weight, above.address, 0, slopes.address, *following.back, *span)
+            kernels.overlaps(layer.slope, own.address, inputs[index].address, *layer.shape, *span)
+            kernels.overlaps(layer.bias_slope, own.address, self.ones.address, layer.shape[0], 1, *span)
+            above, following = own, layer
+
+    def _allocate(self) -> None:
+        self.pitch = self.events + self.kernels.lanes  # rows that are a power of two apart would evict each other
+
+        def rows(count: int) -> _Rows:
+            return _Rows(torch.zeros(count, self.pitch, dtype=self.type))
+
+        self.features, self.outputs, self.ones = rows(self.columns), rows(self.head.shape[0]), rows(1)
+        self.units, self.slopes = ([rows(layer.shape[0]) for layer in self.layers] for _ in range(2))
+        self.gates, self.last = rows(self.head.shape[1]), rows(self.head.shape[1]) if self.gate else self.units[-1]
+        self.odd = self.features.address + self.seen * self.pitch * self.type.itemsize
+        self.ones.values += 1
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    """On AMD processors oneDNN takes about half as long as MKL, to which torch gives products in single precision."""
-    if _ONE_DNN and left.is_cpu and left.dtype == torch.float32 and left.shape[0] * right.numel() >= LARGE:
-        return torch.ops.mkldnn._linear_pointwise.default(left, right.T, None, "none", [], "")
-    return left @ right
+class _Rows:
+    def __init__(self, array: Tensor) -> None:
+        self.values: NDArray[np.floating] = array.numpy()
+        self.address = array.data_ptr()
 
 
 class _Layer:
-    """The arrays of a linear layer, outside autograd."""
+    """The addresses of a linear layer's arrays, and the kernels' arguments for its weights and their transpose."""
 
     def __init__(self, layer: nn.Linear) -> None:
-        assert layer.weight.grad is not None
-        self.weight, self.slope = layer.weight.data, layer.weight.grad
-        self.bias: Any = None if layer.bias is None else layer.bias.data[:, None]
-        self.bias_slope = None if layer.bias is None else layer.bias.grad
+        arrays = layer.weight, layer.weight.grad, layer.bias, None if layer.bias is None else layer.bias.grad
+        self.module, self._kept = layer, [array.data for array in arrays if array is not None]
+        self.weight, self.slope, self.bias, self.bias_slope = (0 if a is None else a.data_ptr() for a in arrays)
+        rows, columns = self.shape = tuple(layer.weight.shape)
+        self.forth, self.back = (rows, columns, columns, 1), (columns, rows, 1, columns)

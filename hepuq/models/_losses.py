@@ -144,9 +144,8 @@ def loss_slope(loss: LossFunction, outputs: Tensor, target: Tensor) -> Tensor:
     """The derivative of each event's loss with respect to its outputs."""
     if isinstance(loss, SquaredError):
         return loss.slope(outputs, target)
-    with torch.inference_mode(False):
-        outputs = outputs.detach().clone().requires_grad_()
-        return torch.autograd.grad(loss(outputs, target.clone()).sum(), outputs)[0]
+    outputs = outputs.detach().requires_grad_()
+    return torch.autograd.grad(loss(outputs, target).sum(), outputs)[0]
 
 
 def flees_negative_weight(loss: LossFunction, outputs: Tensor, target: Tensor, weight: Tensor) -> bool:

@@ -1,7 +1,6 @@
 """Networks whose symmetry is exact for any weights."""
 
 import copy
-from collections.abc import Callable
 from typing import Literal, cast, get_args
 
 import numpy as np
@@ -14,12 +13,15 @@ from hepuq.models._architecture import Architecture, Parity
 from hepuq.models._backbones import Flat, Pairwise, backbone_class
 from hepuq.models._examples import extended
 from hepuq.models._features import Features
+from hepuq.models._gradient import Backpropagation
 from hepuq.models._torch_state import seeded
 from hepuq.reconstruction import Reconstruction
 from hepuq.symmetry import Layout
 
 CHUNK = 2048
 """Events at a time, so that the layers stay in the processor's cache."""
+RECONSTRUCTED = 4 * CHUNK
+"""Events that are reconstructed at a time."""
 LIMIT = 10.0
 """Standardised features are clipped here, which keeps their parity."""
 
@@ -151,11 +153,11 @@ class Network(nn.Module):
 
     def score(self, x: ArrayLike) -> NDArray[np.float64]:
         """The outputs (events, outputs), in double precision so that rounding moves no event over a bin edge."""
-        return self._evaluated(Network.forward, x)
+        return self._evaluated(x, embed=False)
 
     def embedding(self, x: ArrayLike) -> NDArray[np.float64]:
         """`embed` on plain arrays, in double precision."""
-        return self._evaluated(Network.embed, x)
+        return self._evaluated(x, embed=True)
 
     def _backbone(self) -> nn.Module:
         design, columns = self.architecture, self.features.columns
@@ -178,9 +180,16 @@ class Network(nn.Module):
             x = torch.cat([x.double(), torch.from_numpy(derived).to(x.device)], dim=1)
         return x.to(self.shift.device)
 
-    def _evaluated(self, method: Callable[["Network", Tensor], Tensor], x: ArrayLike) -> NDArray[np.float64]:
-        exact = copy.deepcopy(self).to("cpu", torch.float64).eval()
-        events = as_array(by_name(x, self.layout.columns), "x")
+    def _evaluated(self, x: ArrayLike, *, embed: bool) -> NDArray[np.float64]:
+        frozen = self.layout, self.inputs, self.reconstruction, self.features.columns, self.features.slots
+        exact = copy.deepcopy(self, {id(each): each for each in frozen}).to("cpu", torch.float64).eval()
+        events, body, parts = as_array(by_name(x, self.layout.columns), "x"), exact.body, []
+        by_hand = Backpropagation(body) if len(events) and not embed and Backpropagation.suits(body) else None
         with torch.inference_mode():
-            chunks = (exact._tensor(events[start : start + CHUNK]) for start in range(0, max(len(events), 1), CHUNK))
-            return torch.cat([method(exact, chunk) for chunk in chunks]).numpy()
+            for start in range(0, max(len(events), 1), RECONSTRUCTED):
+                for prepared in map(exact.prepare, exact._tensor(events[start : start + RECONSTRUCTED]).split(CHUNK)):
+                    if by_hand:
+                        parts += map(by_hand.forward, prepared.split(256), body.size(prepared).split(256))
+                    else:
+                        parts.append(body.embed(prepared) if embed else body(prepared))
+            return torch.cat(parts).numpy()

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from statistics import geometric_mean
-from typing import cast
 
 import numpy as np
 import torch
@@ -29,7 +28,7 @@ from hepuq.models._losses import (
     flees_negative_weight,
     loss_slope,
 )
-from hepuq.models._network import CHUNK, Body, Network
+from hepuq.models._network import CHUNK, Network
 from hepuq.models._optimiser import Optimiser
 from hepuq.models._penalties import Penalty, SymmetryPenalty
 from hepuq.models._relevance import linear_fit, start_linear
@@ -110,8 +109,10 @@ class _Trainer:
         self.stream, self.validation = stream(examples, augment=augment), validation and stream(validation)
         self.loss_unit = geometric_mean(spread) ** (2 if isinstance(loss, SquaredError) else 1)
         self.optimiser = self._optimiser(head, spread, fresh=fresh)
-        by_hand = not self.penalties and isinstance(loss, Loss) and Backpropagation.suits(self.body)
-        self.by_hand = Backpropagation(cast(Body, self.body)) if by_hand else None
+        plain = isinstance(network.train(), Network) and isinstance(loss, Loss) and not self.penalties
+        by_hand = plain and all(w.requires_grad for w in network.parameters()) and Backpropagation.suits(self.body)
+        self.by_hand = Backpropagation(self.body) if by_hand else None
+        self.tally = _Tally(self.loss, signed=self.signed)
 
     def _optimiser(self, head: nn.Linear | None, spread: np.ndarray, *, fresh: bool) -> Optimiser:
         """Where relevances are learnt, a `fresh` network starts from a linear fit."""
@@ -170,39 +171,35 @@ class _Trainer:
         0 only if the network is driven away from the targets of events with negative weights.
         """
         size, every = len(self.stream.examples), self.training.check_every
-        total, seen, sums = size * self.training.epochs, 0, torch.zeros(3)
+        total, seen = size * self.training.epochs, 0
         epochs = (self.stream.batches(self.training.batch_size, self.rng) for _ in range(self.training.epochs))
         self.network.train()
         for step, batch in enumerate((batch for epoch in epochs for batch in epoch), start=1):
-            with torch.inference_mode(self.by_hand is not None):  # it saves a tenth of a step's time
-                sums = sums.to(batch.weight) + self._step(batch, (seen + len(batch.rows) / 2) / total)
+            self._step(batch, (seen + len(batch.rows) / 2) / total)
             seen += len(batch.rows)
             if after_step is not None:
                 after_step(step)
             if seen == total or step in self.training.check_at or (step % every if every else seen % size) == 0:
-                loss, weight, silent = sums.tolist()
+                loss, weight, silent = self.tally.taken()
                 # Checks can be so close that the events between two have no positive weight.
                 floor = -silent / weight if self.signed and weight > 0 else -math.inf
                 yield self._check(step, seen / size, loss / weight if weight else math.nan), floor
-                sums = torch.zeros(3)
                 self.network.train()
 
-    def _step(self, batch: Batch, progress: float) -> Tensor:
-        """One update. Returns the batch means of the weighted loss, the weight, and |w| x the loss of no output."""
+    def _step(self, batch: Batch, progress: float) -> None:
         weight = self._weight(batch)
-        outputs = self.by_hand.forward(batch.prepared, batch.size) if self.by_hand else self.body(batch.prepared)
-        loss = (weight * self.loss(outputs, batch.target)).mean()
-        silent = loss.new_zeros(())
-        if self.signed:
-            silent = (weight.abs() * self.loss(torch.zeros_like(outputs), batch.target)).mean()
         if self.by_hand:
-            shares = weight[:, None] / (len(weight) * self.loss_unit)
-            self.by_hand.backward(loss_slope(self.loss, outputs, batch.target).mul_(shares))
+            outputs, losses = self.by_hand.forward(batch.prepared, batch.size), None
+            slope = loss_slope(self.loss, outputs, batch.target)
+            self.by_hand.backward(slope.mul_(weight[:, None]).div_(weight.shape[0] * self.loss_unit))
         else:
-            objective = sum((penalty(self.network, batch) for penalty in self.penalties), loss)
+            outputs = self.body(batch.prepared)
+            losses = self.loss(outputs, batch.target)
+            objective = sum((penalty(self.network, batch) for penalty in self.penalties), (weight * losses).mean())
             self.optimiser.differentiate(objective / self.loss_unit)
+            outputs, losses = outputs.detach(), losses.detach()
         self.optimiser.step(progress)
-        return torch.stack([loss.detach(), batch.weight.mean(), silent.detach()])
+        self.tally.add(batch, weight, outputs, losses)
 
     @torch.no_grad()
     def _refuse_runaway(self, check: Check, *, recoverable: bool) -> None:
@@ -233,6 +230,32 @@ class _Trainer:
             total += (self._weight(batch) * self.loss(self.body(batch.prepared), batch.target)).double().sum().item()
             weight += batch.weight.double().sum().item()
         return total / weight
+
+
+class _Tally:
+    """Sums over the events of many steps, taken together, which is quicker than at each step."""
+
+    def __init__(self, loss: LossFunction, *, signed: bool) -> None:
+        self.loss, self.signed, self.sums, self.waiting = loss, signed, np.zeros(3), list[list[Tensor]]()
+
+    def add(self, batch: Batch, weight: Tensor, outputs: Tensor, losses: Tensor | None) -> None:
+        self.waiting.append([batch.weight, batch.target, weight, outputs, *([] if losses is None else [losses])])
+        if len(self.waiting) * len(weight) >= SAMPLE:
+            self._sum()
+
+    def taken(self) -> list[float]:
+        """Since the last time: the weighted loss, the weight, and |w| x the loss of an output of 0."""
+        if self.waiting:
+            self._sum()
+        sums, self.sums = self.sums, np.zeros(3)
+        return sums.tolist()
+
+    def _sum(self) -> None:
+        plain, target, weight, outputs, *known = map(torch.cat, zip(*self.waiting, strict=True))
+        losses = known[0] if known else self.loss(outputs, target)
+        silent = weight.abs() * self.loss(torch.zeros_like(outputs), target) if self.signed else 0 * weight
+        self.sums += [float(part.double().sum()) for part in (weight * losses, plain, silent)]
+        self.waiting.clear()
 
 
 class _Clock:

@@ -20,6 +20,7 @@ from hepuq.models import (
     Training,
     fit,
 )
+from hepuq.models._kernels import Kernels
 from hepuq.symmetry import Feature, Layout, Slots
 
 PLAIN = Layout((), (Feature("u"), Feature("v", cp=-1, mirror=-1)))
@@ -241,14 +242,22 @@ def test_the_written_out_gradient_is_that_of_autograd(layout, draw, rng, symmetr
     np.testing.assert_allclose(trained(None), trained(lambda *_: torch.zeros(())), rtol=1e-6, atol=1e-9)
 
 
-def test_large_products_in_single_precision_give_that_gradient_too(layout, draw):
-    x = draw(layout, 1000)
-    settings = Training(epochs=2, batch_size=500, learning_rate=0.3, optimiser="sgd")
-    ours, theirs = (
-        fitted(Network(layout), x, x[:, 1] * x[:, 8], training=settings, penalty=penalty)
-        for penalty in (None, lambda *_: torch.zeros(()))
-    )
-    assert rms(ours - theirs) < 1e-4 * rms(theirs)
+@pytest.mark.parametrize("wide", [True, False])
+def test_single_precision_gives_that_gradient_with_either_kind_of_vector(layout, draw, monkeypatch, wide):
+    monkeypatch.setattr(Kernels, "of", lambda size: Kernels(size, wide=wide))
+    x = draw(layout, 301)
+    settings = Training(epochs=2, batch_size=160, learning_rate=0.3, optimiser="sgd")
+    ours, theirs = (Network(layout) for _ in range(2))
+    for model, penalty in ((ours, None), (theirs, lambda *_: torch.zeros(()))):
+        fit(model, Examples(x, x[:, 1] * x[:, 8]), training=settings, penalty=penalty)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("factor", [1.0, 1e4])
+def test_scores_are_those_of_torch_even_where_units_saturate(layout, draw, factor):
+    model, x = Network(layout, Architecture(hidden=(9, 3)), parity="even", outputs=2).double(), draw(layout, 300)
+    model.first_layers[0].weight.data *= factor
+    np.testing.assert_allclose(model.score(x), model(torch.tensor(x)).detach(), rtol=1e-11, atol=1e-14 * factor)
 
 
 @pytest.mark.parametrize(("name", "peer"), [("adamw", torch.optim.AdamW), ("sgd", torch.optim.SGD)])

@@ -64,7 +64,7 @@ def test_the_reconstruction_is_the_same_when_compiled(polar, packed, loops, monk
     layout, x = packed(polar(stem, **counts, MET=1))
     reconstruction = choose_reconstruction(layout, x[:43])
     with monkeypatch.context() as patch:
-        patch.setattr(fused, "FEWEST_EVENTS", np.inf)
+        patch.setattr(fused, "LANES", np.inf)
         loops.clear()
         expected = reconstruction.evaluate(layout, x[:43])
     assert not loops

@@ -9,11 +9,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from hepuq.reconstruction._arrays import Array
-from hepuq.reconstruction._fusion.graph import EVENTS, Node
+from hepuq.reconstruction._fusion.graph import EVENTS, LANES, Node
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-FEWEST_EVENTS = 8
 PATIENCE = 500_000
 """The size of the largest array, summed over calls, up to which numpy takes less time than compiling does."""
 
@@ -50,7 +49,7 @@ def _events(arrays: list[Array]) -> int:
     if not all(type(array) is np.ndarray and array.ndim and array.dtype in (np.float64, bool) for array in arrays):
         return 0
     lengths = {array.shape[-1] for array in arrays} - {1}
-    return max(lengths) if len(lengths) == 1 and max(lengths) >= FEWEST_EVENTS else 0
+    return max(lengths) if len(lengths) == 1 and max(lengths) >= LANES else 0
 
 
 def _compiled(function: Callable[..., Any], form: Any, arrays: list[Array]) -> Callable[[int, list[Array]], Any]:

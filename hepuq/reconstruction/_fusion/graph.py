@@ -13,6 +13,8 @@ from hepuq.reconstruction._arrays import Array
 
 EVENTS = 3
 """The length of the last axis of an example. An array whose last axis is shorter is the same for all events."""
+LANES = 8
+"""The events that a loop computes at once, and so the fewest that it takes."""
 
 _numbers = count()
 
