@@ -1,6 +1,6 @@
 """Toys of published likelihoods: how often they fail, and their test statistics against iminuit from many starts.
 
-Run `python -m analyses.studies.published_toys [NAME ...]`. iminuit's minima take about ten minutes. They are saved with
+Run `python -m analyses.studies.published_toys [NAME ...]`. iminuit's minima take about twenty minutes. They are saved with
 their toys, and used again for as long as their files are there.
 """
 
@@ -100,7 +100,7 @@ def study(name: str, toys: int, starts: int, many: int) -> dict[str, Any]:
     model, best = found.model, fit(found.model, found.data)
     truth = fit(model, found.data, fixed=tested).values
     data, theirs = reference(name, model, tested, truth, toys, starts)
-    compared = Statistic(model, tested, truth, drawn_near=True)(data, truth)[0]
+    compared, held = Statistic(model, tested, truth, drawn_near=True)(data, truth)
     ours = np.column_stack([compared.deviance + compared.t, compared.deviance])
     drawn = run_toys(model, tested, truth, toys=many, seed=1)
     return {
@@ -112,6 +112,9 @@ def study(name: str, toys: int, starts: int, many: int) -> dict[str, Any]:
         ),
         "iminuit is lower": int((~(ours < theirs + AGREEMENT)).any(axis=1).sum()),
         "hepuq is lower": int((ours < theirs - AGREEMENT).any(axis=1).sum()),
+        "held fit is lower, also by the likelihood in numpy": [
+            int((each < theirs[:, 0] - AGREEMENT).sum()) for each in (ours[:, 0], model.deviance(held, data))
+        ],
         "retried": int(drawn.retried.sum()),
         "failed": int(drawn.failed.sum()),
         "excess": (ours - theirs).ravel(),

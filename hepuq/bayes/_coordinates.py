@@ -20,7 +20,6 @@ from hepuq.frequentist import Data, descend
 _DEGREE = 4
 _ANCHORS = 128
 _PINNED = 5.0  # how many times narrower than its prior the data must make a nuisance, with all others held
-_CROOKED = 0.6  # the scatter of the log density about that of a normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +105,8 @@ class Coordinates:
     """Among the nuisances."""
 
     @classmethod
-    def around(cls, target: Target, data: Data, marginal: Laplace) -> Self:
-        """With pinned nuisances only where they are needed, since they cost a fit for each point."""
+    def around(cls, target: Target, data: Data, marginal: Laplace, tolerance: float) -> Self:
+        """Pinning costs a fit for each point. It is tried if the log density is off a normal's by the `tolerance`."""
         points = _spread_over(marginal)
         anchors, bounds = target.best_values(data, points), target.model.bounds[target.nuisances]
         informations = np.array([_information(target, data, point) + _flat(bounds) for point in anchors[8::16]])
@@ -118,7 +117,7 @@ class Coordinates:
             return cls(target, data, *couplings, ridge, *_softened(_split_root(informations, pinned), bounds), pinned)
 
         plain = pinning(np.zeros(len(bounds), bool))
-        if (scatter := plain._scatter(points)) < _CROOKED:
+        if (scatter := plain._scatter(points)) < tolerance:
             return plain
         choices = [pinning(pinned) for pinned in np.unique([_pinned(target, each) for each in informations], axis=0)]
         scatters = [choice._scatter(points) for choice in choices]

@@ -15,6 +15,8 @@ from hepuq.frequentist import compiled_gradient
 _WARMUP = 60
 _TREE_DEPTH = 7
 _JUMPS = 2
+_ACCEPTANCE = 0.85
+_LEAST_PINNED_STEP = 0.15  # a smaller one would not lessen the error of an inexact force
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +27,8 @@ class ChainTask:
     start: float
     """The quantile of the proposal at which the chain starts."""
     seed: tuple[int, int]
-    acceptance: float
-    """What the step size is tuned for. The higher, the smaller the steps."""
+    stride: float
+    """The fraction of the tuned step that is taken."""
 
 
 class Potential:
@@ -69,10 +71,12 @@ class Potential:
 def run_chain(task: ChainTask) -> dict[str, Array]:
     """The draws of the `couplings` and of `u`, the number of `divergences`, and the fraction of `jumps` accepted."""
     rng, potential = np.random.default_rng(task.seed), Potential(task.coordinates)
-    z, size = _start(task, potential, rng), StepSize(task.acceptance)
+    z, size = _start(task, potential, rng), StepSize(_ACCEPTANCE)
+    least = _LEAST_PINNED_STEP * task.coordinates.pinned.any()
     states, jumps, divergences = [], [], 0
     for number in range(_WARMUP + task.draws):
-        moved = transition(potential, z, size.trial if number < _WARMUP else size.tuned, _TREE_DEPTH, rng)
+        step = max(size.trial, least) if number < _WARMUP else task.stride * max(size.tuned, least)
+        moved = transition(potential, z, step, _TREE_DEPTH, rng)
         if number < _WARMUP:
             size.learn(moved.acceptance)
         else:

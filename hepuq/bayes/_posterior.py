@@ -17,7 +17,8 @@ from hepuq.bayes._panels import Tabulated, tabulate
 from hepuq.core import Executor, InputError, Serial, suggest, warn
 from hepuq.frequentist import Data, Model, with_room
 
-_ACCEPTANCES = (0.85, 0.98)
+_ATTEMPTS = ((1.0, 2.0), (0.6, 0.0), (0.25, 0.0))
+"""The fraction of the tuned step that is taken, and the tolerance of the coordinates."""
 _BATCHES_PER_CHAIN = 4
 _EVALUATIONS = 150_000
 _GRID_VALUES = 10_000_000
@@ -176,8 +177,9 @@ def markov_chain(
     """The couplings (draws, couplings) of one unchecked chain, from the quantile `start`, to calibrate the sampler."""
     target = Target.of(result.model, result.priors)
     marginal = laplace(target, result.data)
-    coordinates, move = Coordinates.around(target, result.data, marginal), jumps.following(marginal)
-    return run_chain(ChainTask(coordinates, move, draws, start, seed, _ACCEPTANCES[0]))["couplings"]
+    stride, tolerance = _ATTEMPTS[0]
+    coordinates, move = Coordinates.around(target, result.data, marginal, tolerance), jumps.following(marginal)
+    return run_chain(ChainTask(coordinates, move, draws, start, seed, stride))["couplings"]
 
 
 def _edge_errors(grid: Array, batches: Array, edges: Array, cl: float) -> Array:
@@ -191,14 +193,21 @@ def _edge_errors(grid: Array, batches: Array, edges: Array, cl: float) -> Array:
 def _sampled(
     start: Posterior, target: Target, marginal: Laplace, seed: int, chains: int, draws: int, executor: Executor
 ) -> Posterior:
+    """From chains that start across the whole posterior. If they fail, all run again with more care."""
     if chains < 2 or draws < FEWEST_DRAWS:
         raise InputError(f"Convergence can only be judged from at least 2 chains of {FEWEST_DRAWS} draws.")
-    coordinates = Coordinates.around(target, start.data, marginal)
-    runs = _chains(coordinates, Jumps.following(marginal), seed, chains, draws, executor)
-    couplings, u = (np.array([run[key] for run in runs]) for key in ("couplings", "u"))
-    values = coordinates.place(couplings, u).values
-    named = {target.model.names[i]: values[..., i] for i in (*target.couplings, *target.nuisances)}
-    convergence = _convergence(named, list(target.priors), sum(int(run["divergences"]) for run in runs))
+    require_sampler()
+    starts, jumps = list(enumerate(np.linspace(0.01, 0.99, chains))), Jumps.following(marginal)
+    for stride, tolerance in _ATTEMPTS:
+        coordinates = Coordinates.around(target, start.data, marginal, tolerance)
+        tasks = [ChainTask(coordinates, jumps, draws, quantile, (seed, i), stride) for i, quantile in starts]
+        runs = list(executor.map(run_chain, tasks, label="Sampling the posterior"))
+        couplings, u = (np.array([run[key] for run in runs]) for key in ("couplings", "u"))
+        values = coordinates.place(couplings, u).values
+        named = {target.model.names[i]: values[..., i] for i in (*target.couplings, *target.nuisances)}
+        convergence = _convergence(named, list(target.priors), sum(int(run["divergences"]) for run in runs))
+        if not convergence.divergences and (convergence.converged or tolerance == 0):
+            break
     table, batches = _conditional_densities(coordinates, marginal.table, couplings, u)
     unresolved = () if table.resolved else ("the posterior has finer structure than its grid",)
     return replace(
@@ -212,20 +221,6 @@ def _sampled(
         jump_rate=float(np.mean([run["jumps"] for run in runs])),
         _batches=batches,
     )
-
-
-def _chains(
-    coordinates: Coordinates, jumps: Jumps, seed: int, chains: int, draws: int, executor: Executor
-) -> list[dict[str, Array]]:
-    """Chains that start across the whole posterior. If any transition diverges, all run again with smaller steps."""
-    require_sampler()
-    starts = list(enumerate(np.linspace(0.01, 0.99, chains)))
-    for acceptance in _ACCEPTANCES:
-        tasks = [ChainTask(coordinates, jumps, draws, start, (seed, i), acceptance) for i, start in starts]
-        runs = list(executor.map(run_chain, tasks, label="Sampling the posterior"))
-        if not any(run["divergences"] for run in runs):
-            break
-    return runs
 
 
 def _convergence(draws: Mapping[str, Array], couplings: Sequence[str], divergences: int) -> DetailedConvergence:

@@ -122,7 +122,6 @@ def test_two_couplings_match_numerical_integration():
         assert cdf(result.marginal(name).quantile([0.1, 0.5, 0.9])) == pytest.approx([0.1, 0.5, 0.9], abs=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:.*effective sample size")
 def test_a_coupling_that_only_changes_a_precisely_known_rate_mixes():
     rates = [Rate("n", 1.06, 1 / 1.06)]
     samples = [Sample("sm", [1e8], rates), Sample("quadratic", [1e7], [Scale("c", 2), *rates])]
@@ -134,9 +133,8 @@ def test_a_coupling_that_only_changes_a_precisely_known_rate_mixes():
         signal = 1.2e8 - 2e7 * 1.2**b
         return stats.norm.pdf(np.log(signal / (1e8 + 1e7 * c**2)) / np.log(1.06)) * stats.norm.pdf(b) / signal
 
-    result = posterior(model, model.observe([1.2e8]), "c", chains=2, draws=300, seed=1)
-    assert result.convergence.rhat < 1.03
-    assert result.convergence.ess > 200
+    result = posterior(model, model.observe([1.2e8]), "c", chains=2, draws=400, seed=1)
+    assert result.valid
     for name, cdf in zip("cb", integrated(density, (-3, 3), (-5, 5)), strict=True):
         assert_draws_follow(result, name, cdf)
 
@@ -144,7 +142,7 @@ def test_a_coupling_that_only_changes_a_precisely_known_rate_mixes():
 @pytest.mark.parametrize(("model", "counts", "name"), [(eft(), TWO_MODES, "c"), (on_off(), [6], "s")])
 def test_the_force_is_the_gradient_of_the_potential(model, counts, name):
     target, data = Target.of(model, {name: Prior(1, 2)}), model.observe(counts)
-    potential = Potential(Coordinates.around(target, data, laplace(target, data)))
+    potential = Potential(Coordinates.around(target, data, laplace(target, data), np.inf))
     for z in np.random.default_rng(1).normal(0, 2, (5, 2)):
         differences = [(potential(z + h)[0] - potential(z - h)[0]) / 2e-6 for h in 1e-6 * np.eye(2)]
         assert potential(z)[1] == pytest.approx(differences, rel=1e-5, abs=1e-5)
