@@ -1,7 +1,7 @@
 """Toys of published likelihoods: how often they fail, and their test statistics against iminuit from many starts.
 
-Run `python -m analyses.studies.published_toys [NAME ...]`. iminuit's minima take about twenty minutes. They are saved with
-their toys, and used again for as long as their files are there.
+Run `python -m analyses.studies.published_toys [NAME ...]`. iminuit's minima take about twenty minutes. They are saved
+with their toys, and used again for as long as their files are there.
 """
 
 import argparse
