@@ -28,6 +28,12 @@ _ARITHMETIC = re.compile(
 )
 # `Dask.map` tries a task again by itself, and a worker inside compiled code can be silent for long.
 _SCHEDULER = {"distributed.scheduler.allowed-failures": 1, "distributed.scheduler.worker-ttl": "2 hours"}
+# Dask watches each of its processes up to 100 times a second, for a dashboard. That takes a tenth of a core.
+_UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+}
 
 
 class Cluster(Strict):
@@ -55,7 +61,7 @@ def job_cluster(cluster: Cluster, folder: Path | None) -> Iterator[Any]:
         if "log_directory" not in options:
             scratch = partial(TemporaryDirectory, prefix=PARTIAL, dir=Path.cwd(), ignore_cleanup_errors=True)
             options["log_directory"] = str(folder / "logs") if folder else stack.enter_context(scratch())
-        stack.enter_context(settings.set(_SCHEDULER))
+        stack.enter_context(settings.set(_SCHEDULER | _UNWATCHED))
         if options["security"] is True:
             shared = options.get("shared_temp_directory") or folder or "."
             options["security"] = stack.enter_context(_new_key(Path(os.path.expandvars(str(shared))).expanduser()))
@@ -92,7 +98,9 @@ def _job_script(options: dict[str, Any], site: dict[str, Any]) -> dict[str, list
     """hepuq's lines and arguments, and then those of the config or of the `site`'s Dask settings."""
     given = options.get("worker_extra_args") or site["worker-extra-args"]
     before = options.get("job_script_prologue") or options.get("env_extra") or site["job-script-prologue"] or []
-    exports = [f"export {key}={shlex.quote(value)}" for key, value in os.environ.items() if _ARITHMETIC.fullmatch(key)]
+    variables = {f"DASK_{key.upper().replace('.', '__').replace('-', '_')}": value for key, value in _UNWATCHED.items()}
+    variables |= {key: value for key, value in os.environ.items() if _ARITHMETIC.fullmatch(key)}
+    exports = [f"export {key}={shlex.quote(str(value))}" for key, value in variables.items()]
     # Dask counts the pages of a memory map as used, and would kill the worker. The batch system knows better.
     workers = ["--no-dashboard", "--dashboard-address", _LOOPBACK, "--memory-limit", "0", *given]
     return {"worker_extra_args": workers, "job_script_prologue": [_MALLOC, *exports, *before]}
