@@ -83,9 +83,12 @@ def _shallow(one: TrainingSet, **options: Any) -> WeightPosterior:
 
 
 METHODS: dict[str, Method] = {
+    "linearised_laplace": _of_network(uncertainty.linearised_laplace),
     "last_layer_laplace": _of_network(uncertainty.last_layer_laplace),
     "kronecker_laplace": _of_network(uncertainty.kronecker_laplace),
     "mc_dropout": _of_network(uncertainty.mc_dropout, "with_dropout"),
+    "swa": _of_network(uncertainty.swa),
+    "swag": _of_network(uncertainty.swag),
     "ensemble": _ensemble,
     "hmc": _of_network(bayes.hmc),
     "variational": _of_network(bayes.variational),

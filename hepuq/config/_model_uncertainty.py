@@ -9,6 +9,7 @@ from hepuq.core import InputError, Strict, shorthand
 from hepuq.uncertainty import SHALLOW
 
 Method = Literal[
+    "linearised_laplace",
     "last_layer_laplace",
     "kronecker_laplace",
     "ensemble",
@@ -21,14 +22,16 @@ Method = Literal[
     "reversible_jump",
 ]
 
+_LAPLACE = ("prior_precision", "draws", "events", "scaled")
 _CHAINS = ("chains", "warmup", "samples", "draws", "events")
 _KEYS: dict[Method, tuple[str, ...]] = {
-    "last_layer_laplace": ("prior_precision", "draws", "events"),
-    "kronecker_laplace": ("prior_precision", "draws", "events"),
-    "ensemble": ("members", "bagging", "adversarial"),
-    "mc_dropout": ("draws",),
-    "swa": ("epochs", "learning_rate", "events"),
-    "swag": ("epochs", "learning_rate", "draws", "events"),
+    "linearised_laplace": _LAPLACE,
+    "last_layer_laplace": _LAPLACE,
+    "kronecker_laplace": _LAPLACE,
+    "ensemble": ("members", "bagging", "adversarial", "events", "scaled"),
+    "mc_dropout": ("draws", "events", "scaled"),
+    "swa": ("epochs", "learning_rate", "draws", "events"),
+    "swag": ("epochs", "learning_rate", "draws", "events", "scaled"),
     "hmc": ("layers", "prior_precision", "tree_depth", *_CHAINS),
     "variational": ("layers", "prior_precision", "steps", "draws", "events"),
     "shallow_network": ("units", *_CHAINS),
@@ -39,17 +42,20 @@ _KEYS: dict[Method, tuple[str, ...]] = {
 class ModelUncertainty(Strict):
     """Gives each event a posterior mean, an epistemic part and an aleatoric part. The templates are not affected."""
 
-    method: Method = "last_layer_laplace"
-    """`last_layer_laplace` is the cheapest, but leaves out the doubt about all other layers. The last four need the
-    `bayes` extra, and the last two fit a small network of their own, for `learn` or `regress`."""
+    method: Method = "linearised_laplace"
+    """The default also covers beyond the training events. The last four need the `bayes` extra, and the last two fit a
+    small network of their own, for `learn` or `regress`."""
+    scaled: bool | None = None
+    """Scale the draws so that their 90% band holds the true function. Without that they are the published method's,
+    whose band seldom does. Default: yes, unless `prior_precision` is given."""
     draws: int | None = Field(None, ge=2, le=1000)
     """How many functions stand for the posterior. Default: 32 to 100, by method."""
     events: int | None = Field(None, ge=20)
-    """The most training events to use in each fold. Laplace scales their curvature up to all events; the other methods
-    then describe a training set of this size. Default: 20,000 for `last_layer_laplace`, 5000 for `kronecker_laplace`,
+    """The most training events to use in each fold. For Laplace, `ensemble` and `mc_dropout` they stand in for all;
+    the other methods then describe a training set of this size. Default: 40,000 where they stand in,
     2000 for the shallow networks and for `hmc` on all layers, and otherwise 200,000."""
     prior_precision: float | None = Field(None, gt=0)
-    """1 / variance of the normal prior on the weights. Default: chosen for each layer."""
+    """1 / variance of the normal prior on the weights. Default: that of the highest evidence."""
     members: int | None = Field(None, ge=2, le=100)
     """The networks in each fold's `ensemble`. Default: 5."""
     bagging: bool | None = None
@@ -57,9 +63,9 @@ class ModelUncertainty(Strict):
     adversarial: float | None = Field(None, ge=0, le=1)
     """Also train each member on features moved by this many standard deviations to raise the loss. Default: 0."""
     epochs: int | None = Field(None, ge=1, le=10_000)
-    """How long `swa` and `swag` go on training. Default: 5."""
+    """How long `swa` and `swag` go on training. Default: 5, or 100 steps if that is more."""
     learning_rate: float | None = Field(None, gt=0, le=1)
-    """Their constant rate, which sets the spread of `swag`. Default: 0.001."""
+    """Their constant rate. Default: 0.001."""
     layers: Literal["last", "all"] | None = None
     """The weights that `hmc` and `variational` treat as uncertain. Default: `last`; `all` suits small networks."""
     chains: int | None = Field(None, ge=2, le=64)

@@ -35,9 +35,7 @@ def _check_network(observable: Observable, key: Key) -> None:
     # Where the config leaves a number to its default, the smallest default stands in.
     copies = {
         "ensemble": options.members or 5,
-        "swa": 20,
-        "swag": options.draws or 32,
-        "kronecker_laplace": options.draws or 32,
+        **dict.fromkeys(("swa", "swag", "linearised_laplace", "kronecker_laplace"), options.draws or 32),
     }.get(options.method, 1)
     if options.layers == "all" and options.method not in SHALLOW:
         copies = (options.chains or 2) * (options.samples or 300) if options.method == "hmc" else options.draws or 32

@@ -39,6 +39,7 @@ __all__ = [
     "full_conformal",
     "kronecker_laplace",
     "last_layer_laplace",
+    "linearised_laplace",
     "mc_dropout",
     "odin",
     "refit_intervals",

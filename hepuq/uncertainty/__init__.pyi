@@ -19,6 +19,8 @@ from ._gates.drift import Drift as Drift, DriftReference as DriftReference
 from ._gates.even_features import EvenFeatures as EvenFeatures, even_features as even_features
 from ._gates.gate import FROM_LOGITS as FROM_LOGITS, Gate as Gate, Novelty as Novelty, auroc as auroc
 from ._gates.odin import odin as odin
+from ._model.band import linearised_laplace as linearised_laplace
+from ._model.curvature import check_precision as check_precision, noise_variance as noise_variance
 from ._model.dataset import Dataset as Dataset
 from ._model.dropout import mc_dropout as mc_dropout
 from ._model.ensemble import (
@@ -28,12 +30,8 @@ from ._model.ensemble import (
     of_members as of_members,
 )
 from ._model.kronecker import kronecker_laplace as kronecker_laplace
-from ._model.laplace import (
-    check_precision as check_precision,
-    head_gaussian as head_gaussian,
-    last_layer_laplace as last_layer_laplace,
-    noise_variance as noise_variance,
-)
+from ._model.laplace import head_gaussian as head_gaussian, last_layer_laplace as last_layer_laplace
+from ._model.linearised import REFIT_EVENTS as REFIT_EVENTS
 from ._model.module_draws import HeadDraws as HeadDraws, ModuleDraws as ModuleDraws, WeightDraws as WeightDraws
 from ._model.per_fold import (
     FoldPosterior as FoldPosterior,
@@ -64,7 +62,7 @@ from ._model.shallow_draws import (
     with_image_axis as with_image_axis,
 )
 from ._model.staged import Frozen as Frozen, staged as staged
-from ._model.swag import SETTINGS as SETTINGS, swa as swa, swag as swag
+from ._model.swag import further_training as further_training, swa as swa, swag as swag
 from ._pipeline.fitted import (
     Assessment as Assessment,
     FittedPipeline as FittedPipeline,

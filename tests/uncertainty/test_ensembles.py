@@ -21,7 +21,7 @@ def line(seed):
 
 
 def ensemble(**options):
-    return deep_ensemble(line, Dataset(X, Y), settings=FULL_BATCH, seed=1, **options).predict([[1.0]])
+    return deep_ensemble(line, Dataset(X, Y), settings=FULL_BATCH, scaled=False, seed=1, **options).predict([[1.0]])
 
 
 def test_only_bagging_finds_the_sampling_error_of_a_convex_fit():
@@ -41,7 +41,9 @@ def test_adversarial_smoothing_reaches_the_minimum_of_the_worst_case_loss():
 def test_dropout_draws_have_the_moments_of_training_mode():
     module = nn.Sequential(nn.Dropout(0.25), nn.Linear(3, 1, bias=False))
     module[1].weight.data = torch.tensor([[1.0, 2.0, -2.0]])
-    predictive = mc_dropout(module, Dataset(np.eye(3), np.ones(3)), draws=2000, seed=1).predict(np.ones((1, 3)))
+    predictive = mc_dropout(module, Dataset(np.eye(3), np.ones(3)), draws=2000, scaled=False, seed=1).predict(
+        np.ones((1, 3))
+    )
     spread = np.sqrt(9 * 0.25 / 0.75)
     assert predictive.mean[0] == pytest.approx(1, abs=3 * spread / np.sqrt(2000))
     assert predictive.epistemic[0] == pytest.approx(spread, rel=3 / np.sqrt(2 * 2000))
@@ -61,7 +63,7 @@ def test_averaging_removes_the_noise_of_a_constant_rate():
     nn.init.constant_(start.weight, SLOPE)
     noisy = Training(epochs=4, batch_size=5, learning_rate=0.02, optimiser="sgd", weight_decay=0)
     slopes = np.array(
-        [swa(start, Dataset(X, Y), settings=noisy, seed=seed).predict([[1.0]]).mean[0] for seed in range(5)]
+        [swa(start, Dataset(X, Y), settings=noisy, draws=2, seed=seed).predict([[1.0]]).mean[0] for seed in range(5)]
     )
     # One iterate of this optimiser scatters by sqrt(rate / (1 - momentum) / batch) = 0.2.
     assert 0 < np.sqrt(np.mean((slopes - SLOPE) ** 2)) < 0.05

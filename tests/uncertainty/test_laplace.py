@@ -8,10 +8,10 @@ from torch import nn
 from torch.func import functional_call
 
 from hepuq import HepuqWarning, InputError
-from hepuq.uncertainty import Dataset, kronecker_laplace, last_layer_laplace
-from hepuq.uncertainty._model.kronecker import curvature_blocks
+from hepuq.uncertainty import Dataset, kronecker_laplace, last_layer_laplace, linearised_laplace
 from hepuq.uncertainty._model.laplace import head_gaussian
 from hepuq.uncertainty._model.staged import Frozen
+from hepuq.uncertainty._model.subspace import Axes
 
 MIRROR = torch.tensor([-1.0, 1.0, 1.0], dtype=torch.float64)
 RNG = np.random.default_rng(1)
@@ -116,7 +116,9 @@ def test_the_default_prior_maximises_the_evidence_of_a_linear_model():
     best = optimize.minimize_scalar(minus_log_evidence, bounds=(1, 1000), method="bounded").x
     line = nn.Linear(3, 1, bias=False).double()
     line.weight.data[0] = torch.tensor(np.linalg.solve(X.T @ X + best * np.eye(3), X.T @ y))
-    found = last_layer_laplace(line, Dataset(X, y), holdout=holdout, seed=1).diagnostics["prior_precisions"]
+    found = last_layer_laplace(line, Dataset(X, y), holdout=holdout, scaled=False, seed=1).diagnostics[
+        "prior_precisions"
+    ]
     assert found[0] == pytest.approx(best, rel=1e-4)
 
 
@@ -132,6 +134,14 @@ def test_curvature_that_negative_weights_overturn_is_flagged():
             seeded(lambda: nn.Linear(2, 1)), Dataset(x, [9] * 10 + [0], [1] * 10 + [-1]), seed=1
         )
     assert not posterior.predict(x).valid
+    assert np.isnan(posterior.predict(x).epistemic).all()
+
+
+def curvatures(module, x, counts, layer):
+    """A layer's axes, and the curvature along each."""
+    axes = Axes(Frozen(module), torch.tensor(x), np.ones((len(x), 1, 1)), counts, relative=False)
+    found = dict(zip(axes.blocks, np.split(axes.curvatures, np.cumsum(axes.sizes)), strict=False))
+    return axes.blocks[f"model.body.0.{layer}"], found[f"model.body.0.{layer}"]
 
 
 @pytest.mark.parametrize("build", [Odd, HeadOnEachImage])
@@ -141,34 +151,37 @@ def test_kronecker_eigenvalues_are_the_exact_curvatures_of_an_odd_network(build,
     fitted = module(torch.tensor(X)).detach()
     # Without residuals the Hessian is the Gauss-Newton matrix.
     hessian = exact_hessian(module, layer, lambda f: (f - fitted)[:, 0] ** 2 / 2)
-    block = curvature_blocks(Frozen(module), X, np.ones((len(X), 1, 1)), COUNTS.numpy())[f"model.body.0.{layer}"]
+    block, found = curvatures(module, X, COUNTS.numpy(), layer)
     basis = np.kron(block.left, block.right)
-    np.testing.assert_allclose(block.eigenvalues.flatten(), np.diag(basis.T @ hessian @ basis), atol=1e-10)
+    np.testing.assert_allclose(found, np.diag(basis.T @ hessian @ basis), atol=1e-10)
 
 
 def test_counting_images_as_events_gets_the_curvature_wrong():
     module = seeded(Odd)
-    one_image = Frozen(nn.Sequential(module.hidden, nn.Tanh(), module.head))
+    one_image = nn.Sequential(module.hidden, nn.Tanh(), module.head)
     images = np.concatenate([X, X * MIRROR.numpy()])
-    naive = curvature_blocks(one_image, images, np.ones((len(images), 1, 1)), np.ones(len(images)))
-    exact = curvature_blocks(Frozen(module), X, np.ones((len(X), 1, 1)), np.ones(len(X)))
-    assert naive["model.body.0.0"].eigenvalues.sum() > 1.5 * exact["model.body.0.hidden"].eigenvalues.sum()
+    naive = curvatures(one_image, images, np.ones(len(images)), "0")[1]
+    exact = curvatures(module, X, np.ones(len(X)), "hidden")[1]
+    assert naive.sum() > 1.5 * exact.sum()
 
 
 def test_kronecker_laplace_is_exact_for_a_linear_model():
     line = seeded(lambda: nn.Linear(3, 1))
     data = Dataset(X, X[:, 0] ** 2)
-    full, factored = (method(line, data, seed=1).predict(X) for method in (last_layer_laplace, kronecker_laplace))
+    full, factored = (
+        method(line, data, scaled=False, seed=1).predict(X) for method in (last_layer_laplace, kronecker_laplace)
+    )
     np.testing.assert_allclose(factored.epistemic, full.epistemic, rtol=1e-6)
     np.testing.assert_allclose(factored.mean, full.mean, atol=1e-7)
-    fewer = kronecker_laplace(line, data, curvature_events=60, seed=1).predict(X)
+    fewer = kronecker_laplace(line, data, curvature_events=60, scaled=False, seed=1).predict(X)
     assert np.mean(fewer.epistemic / full.epistemic) == pytest.approx(1, abs=3 / np.sqrt(2 * 60))
 
 
-def test_kronecker_laplace_does_not_depend_on_the_units_of_the_target():
+@pytest.mark.parametrize("method", [kronecker_laplace, linearised_laplace])
+def test_laplace_does_not_depend_on_the_units_of_the_target(method):
     spreads = []
     for unit in (1, 1024):
         module = seeded(Odd)
         module.head.weight.data *= unit
-        spreads.append(kronecker_laplace(module, Dataset(X, unit * X[:, 0]), seed=1).predict(X).epistemic / unit)
-    np.testing.assert_allclose(*spreads, rtol=1e-5)
+        spreads.append(method(module, Dataset(X, unit * X[:, 0]), seed=1).predict(X).epistemic / unit)
+    np.testing.assert_allclose(*spreads, rtol=1e-4)

@@ -20,11 +20,12 @@ from hepuq.uncertainty._model.predictive import NoiseCurve, split_entropy
 LAYOUT = Layout((Slots("lep", 2, charged=True),))
 BRIEF = Training(epochs=2, batch_size=20)
 MODULE_METHODS = {
+    "linearised_laplace": lambda net, data: uncertainty.linearised_laplace(net, data, draws=4, seed=1),
     "ensemble": lambda net, data: uncertainty.deep_ensemble(
         net.untrained, data, members=2, bagging=True, adversarial=0.01, settings=BRIEF, seed=1
     ),
-    "mc_dropout": lambda net, data: uncertainty.mc_dropout(net, data, draws=4, seed=1),
-    "swa": lambda net, data: uncertainty.swa(net, data, settings=BRIEF, seed=1),
+    "mc_dropout": lambda net, data: uncertainty.mc_dropout(net, data, draws=12, seed=1),
+    "swa": lambda net, data: uncertainty.swa(net, data, settings=BRIEF, draws=4, seed=1),
     "swag": lambda net, data: uncertainty.swag(net, data, settings=BRIEF, draws=4, seed=1),
     "last_layer_laplace": lambda net, data: uncertainty.last_layer_laplace(net, data, seed=1),
     "kronecker_laplace": lambda net, data: uncertainty.kronecker_laplace(net, data, draws=4, seed=1),
@@ -103,7 +104,7 @@ def test_a_seed_fixes_the_result_and_nothing_of_the_caller_changes(method):
 @pytest.mark.filterwarnings("ignore::hepuq.HepuqWarning")
 def test_any_module_can_be_a_classifier(method, logits):
     def build(seed):
-        layers = nn.Linear(2, 5), nn.BatchNorm1d(5), nn.ReLU(inplace=True), nn.Dropout(0.2), nn.Linear(5, logits)
+        layers = nn.Linear(2, 5), nn.BatchNorm1d(5), nn.ELU(inplace=True), nn.Dropout(0.2), nn.Linear(5, logits)
         return nn.Sequential(*layers)
 
     rng, classes = np.random.default_rng(3), max(logits, 2)
@@ -115,7 +116,8 @@ def test_any_module_can_be_a_classifier(method, logits):
     assert predictive.mean.shape == (7, classes)
     assert not predictive.pseudo
     np.testing.assert_allclose(predictive.aleatoric, stats.entropy(predictive.draws, axis=2).mean(axis=0))
-    assert np.isnan(predictive.epistemic).all() if method == "swa" else (predictive.epistemic > 0).all()
+    assert predictive.valid or method in ("hmc", "variational")
+    assert (predictive.epistemic > 0).all() if predictive.valid else np.isnan(predictive.epistemic).all()
 
 
 def test_epistemic_entropy_is_the_mutual_information_of_label_and_draw():
@@ -186,6 +188,16 @@ def test_bad_events_are_refused(arguments, message):
 def test_unsuitable_modules_are_refused(method, module, message):
     with pytest.raises(InputError, match=message):
         MODULE_METHODS[method](module, Dataset([[1.0], [2.0]], [0.0, 1.0]))
+
+
+def test_a_posterior_of_the_first_format_keeps_the_draws_that_it_had(tmp_path):
+    net, data, x = network("full"), Dataset(*dileptons(400, 1)), dileptons(5, 2)[0]
+    plain = uncertainty.last_layer_laplace(net, data, scaled=False, seed=1)
+    posterior("last_layer_laplace").save(tmp_path)
+    stored = json.loads((tmp_path / "posterior.json").read_text())
+    assert stored.pop("scale") > 1.1
+    (tmp_path / "posterior.json").write_text(json.dumps(stored | {"format_version": 1, "problems": ["it is old"]}))
+    np.testing.assert_array_equal(WeightPosterior.load(tmp_path, net).predict(x).epistemic, plain.predict(x).epistemic)
 
 
 def test_loading_says_what_is_wrong(tmp_path):

@@ -24,11 +24,12 @@ SMALL = {"inputs": {"lep": 2}, "network": {"hidden": [6], "dropout": 0.1}, "trai
 ODD = {**SMALL, "learn": "ctGIm"}
 CHAINS = {"warmup": 2, "samples": 8, "draws": 4, "events": 100}
 METHODS = {
+    "linearised_laplace": {"draws": 4, "events": 300},
     "last_layer_laplace": {"events": 300},
     "kronecker_laplace": {"draws": 4},
     "ensemble": {"members": 2},
-    "mc_dropout": {"draws": 4},
-    "swa": {"epochs": 7},
+    "mc_dropout": {"draws": 8},
+    "swa": {"epochs": 7, "draws": 4},
     "swag": {"epochs": 7, "draws": 4},
     "hmc": {"tree_depth": 2, **CHAINS},
     "variational": {"layers": "all", "steps": 3, "draws": 4},
@@ -117,12 +118,15 @@ def test_a_copied_folder_gives_an_image_the_mirror_result(fitted, name, tmp_path
     x, hashes = fitted.inputs(name)
     direct = posteriors.apply(x, hashes)
     assert direct["posterior_mean"].std() > 0
-    assert np.isnan(direct["epistemic"]).all() if name == "swa" else np.median(direct["epistemic"]) > 0
+    assert np.median(direct["epistemic"]) > 0 if posteriors.valid else np.isnan(direct["epistemic"]).all()
     for map in ["cp"] if name == "published" else ["cp", "mirror"]:
         image = posteriors.apply(fitted.trained(name).networks[0].layout.image(x, map), hashes)
         for column, sign in (("posterior_mean", -1), ("epistemic", 1), ("aleatoric", 1)):
             np.testing.assert_allclose(
-                image[column], sign * direct[column], rtol=1e-12, atol=1e-7 * (name == "kronecker_laplace")
+                image[column],
+                sign * direct[column],
+                rtol=1e-12,
+                atol=1e-7 * (name in ("linearised_laplace", "kronecker_laplace", "swa")),
             )
     assert {path.suffix for path in copied.rglob("*.*")} == {".json", ".safetensors"}
 
@@ -147,6 +151,7 @@ def test_a_part_of_the_events_stands_for_all_in_laplace_but_not_in_a_sampler(fit
     trained_on = fitted.results.data["networks"]["last_layer_laplace"]["folds"][0]["events"]["train"]
     assert fitted.summary("last_layer_laplace").folds[0]["effective_events"] == pytest.approx(trained_on)
     assert fitted.summary("hmc").folds[0]["effective_events"] == pytest.approx(100)
+    assert fitted.summary("tagger").method == "linearised_laplace"
     assert fitted.summary("tagger").pseudo
     assert not fitted.summary("hmc").pseudo
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import InputError, as_floats, as_numbers, as_vector, effective_size
+from hepuq.uncertainty._arrays import level
 
 Task = Literal["regression", "classification"]
 
@@ -21,7 +22,8 @@ class Dataset:
     sign between an event and its mirror image, so that both get the same aleatoric part.
 
     `effective_events` defaults to N_eff = (sum w)^2 / sum w^2. Give that of a larger set if these events are a random
-    part of it and serve only to measure its curvature for a Laplace approximation.
+    part of it, and stand in for all that the module was trained on. Give `quantile`, such as 0.5, if the module
+    estimates that quantile of the target and not its mean.
 
     >>> data = Dataset([[0.0], [1.0], [2.0]], [0.1, 0.9, 2.2], weights=[2, 2, -1])
     >>> data.effective_events, float(data.counts.sum()), data.pseudo
@@ -34,6 +36,7 @@ class Dataset:
     task: Task
     odd: bool
     effective_events: float
+    quantile: float | None
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class Dataset:
         task: Task = "regression",
         odd: bool = False,
         effective_events: float | None = None,
+        quantile: float | None = None,
     ) -> None:
         targets = as_vector(as_floats(y, "y"))
         weights = np.ones_like(targets) if weights is None else as_vector(as_floats(weights, "weights"))
@@ -53,6 +57,7 @@ class Dataset:
         if effective_events is not None and not effective_events > 0:
             raise InputError(f"effective_events is {effective_events}. Give a positive number, or None.")
         vars(self).update(effective_events=effective_events or effective_size(self.weights))
+        vars(self).update(quantile=None if quantile is None else level(quantile, "quantile"))
 
     def __len__(self) -> int:
         return len(self.y)

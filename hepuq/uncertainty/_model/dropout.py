@@ -5,19 +5,28 @@ import torch
 from torch import nn
 
 from hepuq.core import InputError
+from hepuq.uncertainty._model.band import with_band
 from hepuq.uncertainty._model.dataset import Dataset
+from hepuq.uncertainty._model.linearised import linearise
 from hepuq.uncertainty._model.module_draws import DropoutDraws
-from hepuq.uncertainty._model.posterior import WeightPosterior, assemble, check_draws
+from hepuq.uncertainty._model.posterior import WeightPosterior, check_draws
 from hepuq.uncertainty._model.staged import Frozen
 
 
 def mc_dropout(
-    module: nn.Module, training: Dataset, *, holdout: Dataset | None = None, draws: int = 32, seed: int
+    module: nn.Module,
+    training: Dataset,
+    *,
+    holdout: Dataset | None = None,
+    draws: int = 32,
+    scaled: bool = True,
+    seed: int,
 ) -> WeightPosterior:
     """Draws of a module trained with `nn.Dropout` layers (Gal and Ghahramani, arXiv:1506.02142).
 
     A draw drops the same units, counted along the last axis, for every event and every image of an event, so it keeps
-    the module's symmetry. The spread is set by the dropout rate: it does not shrink as the training set grows.
+    the module's symmetry. Their own spread is set by the dropout rate and not by the events, so they are `scaled` until
+    their band covers.
     """
     check_draws(draws)
     frozen = Frozen(module)
@@ -37,4 +46,5 @@ def mc_dropout(
         rates.add(rate)
     if not masks:
         raise InputError("MC dropout needs a module that was trained with nn.Dropout layers, at a rate above 0.")
-    return assemble("mc_dropout", DropoutDraws(frozen, masks), training, holdout, {"rates": sorted(rates)})
+    refit = linearise(frozen, training, holdout, None, seed) if scaled else None
+    return with_band("mc_dropout", DropoutDraws(frozen, masks), refit, training, holdout, {"rates": sorted(rates)})

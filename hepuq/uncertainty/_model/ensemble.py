@@ -11,9 +11,11 @@ from torch import Tensor, nn
 
 from hepuq.core import Executor, InputError, Serial
 from hepuq.models import Batch, CrossEntropy, Examples, Penalty, SquaredError, Training, fit, seeded
+from hepuq.uncertainty._model.band import with_band
 from hepuq.uncertainty._model.dataset import Dataset
+from hepuq.uncertainty._model.linearised import linearise
 from hepuq.uncertainty._model.module_draws import MemberDraws
-from hepuq.uncertainty._model.posterior import WeightPosterior, assemble, check_draws, check_outputs
+from hepuq.uncertainty._model.posterior import WeightPosterior, check_draws, check_outputs
 from hepuq.uncertainty._model.staged import Frozen, staged
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -64,6 +66,7 @@ def deep_ensemble(
     members: int = MEMBERS,
     bagging: bool = False,
     adversarial: float = 0.0,
+    scaled: bool = True,
     settings: Training | None = None,
     executor: Executor | None = None,
     seed: int,
@@ -71,24 +74,29 @@ def deep_ensemble(
     """Train several modules from different random starts (Lakshminarayanan et al., arXiv:1612.01474).
 
     `build(seed)` returns an untrained module, as `Network.untrained` does; torch's generator is seeded for the call.
-    The members stop early on `holdout`. Without `bagging` they all see the same events, so their spread misses how the
-    fit would vary between samples. With it each trains on a bootstrap resample. `adversarial` smooths each member by
-    also training on inputs moved by that many standard deviations.
+    The members stop early on `holdout`. With `bagging` each trains on a bootstrap resample. `adversarial` smooths each
+    member by also training on inputs moved by that many standard deviations. The members share their bias and, without
+    `bagging`, the noise of their events, so the draws are `scaled` about their mean until their band covers.
     """
     check_draws(members, "members")
     if not adversarial >= 0:
         raise InputError(f"adversarial is {adversarial}. Give 0, or a small positive number such as 0.01.")
-    recipe = Recipe(for_training(training)[1], settings or Training(), bagging, adversarial)
+    settings = settings or Training(epochs=Training.for_scores(len(training)).epochs)
+    recipe = Recipe(for_training(training)[1], settings, bagging, adversarial)
     train = partial(_member, build, recipe, training, holdout)
     seeds = np.random.SeedSequence(seed).generate_state(members).tolist()
-    return of_members(list((executor or Serial()).map(train, seeds, label="ensemble")), training, holdout)
+    trained = list((executor or Serial()).map(train, seeds, label="ensemble"))
+    return of_members(trained, training, holdout, scaled=scaled, seed=seed)
 
 
-def of_members(members: Sequence[nn.Module], training: Dataset, holdout: Dataset | None) -> WeightPosterior:
+def of_members(
+    members: Sequence[nn.Module], training: Dataset, holdout: Dataset | None, *, scaled: bool = True, seed: int
+) -> WeightPosterior:
     """The posterior whose draws are these trained modules."""
     frozen = [Frozen(member) for member in members]
     draws = MemberDraws.stacked(frozen[0], [member.state_dict() for member in frozen])
-    return assemble("ensemble", draws, training, holdout, {"members": len(members)})
+    refit = linearise(frozen[0], training, holdout, None, seed) if scaled else None
+    return with_band("ensemble", draws, refit, training, holdout, {"members": len(members)})
 
 
 def for_training(data: Dataset) -> tuple[Examples, Loss]:

@@ -12,11 +12,13 @@ from torch import nn
 
 from hepuq.core import InputError
 from hepuq.uncertainty._arrays import Floats
+from hepuq.uncertainty._model.band import with_band
+from hepuq.uncertainty._model.curvature import check_precision, matched_normals, noise_variance, output_roots
 from hepuq.uncertainty._model.dataset import Dataset
+from hepuq.uncertainty._model.linearised import linearise
 from hepuq.uncertainty._model.module_draws import HeadDraws
 from hepuq.uncertainty._model.performance import Diagnostics
-from hepuq.uncertainty._model.posterior import WeightPosterior, assemble, check_draws, check_outputs
-from hepuq.uncertainty._model.predictive import class_probabilities
+from hepuq.uncertainty._model.posterior import WeightPosterior, check_draws
 from hepuq.uncertainty._model.staged import Frozen, batches
 
 _NEGATIVE_SHARE = 0.01
@@ -65,37 +67,6 @@ class Spectrum:
         }
 
 
-def check_precision(prior_precision: float | None) -> None:
-    if prior_precision is not None and not prior_precision > 0:
-        raise InputError(f"prior_precision is {prior_precision}. Give a positive number, or None to have it chosen.")
-
-
-def noise_variance(module: Frozen, data: Dataset) -> float:
-    """The weighted mean of (residual / `Frozen.sizes`)^2; 1 for a classifier, whose likelihood has no such scale."""
-    if data.task == "classification":
-        return 1.0
-    outputs = module.outputs(data.x)
-    check_outputs(outputs, data)
-    variance = float(np.average(np.square((data.y - outputs[:, 0]) / module.sizes(data.x)), weights=data.weights))
-    if not variance > 0:
-        raise InputError(f"The weighted mean squared residual is {variance:g}. Pass held-out events as `holdout`.")
-    return variance
-
-
-def output_roots(outputs: Floats, data: Dataset, variances: Floats) -> Floats:
-    """R, (events, outputs, outputs), such that R^T R is the Hessian of -log likelihood in one event's outputs.
-
-    That Hessian is 1 / variance for a regression, p (1 - p) for one logit and diag(p) - p p^T for several.
-    """
-    check_outputs(outputs, data)
-    if data.task == "regression":
-        return variances[:, None, None] ** -0.5
-    p = class_probabilities(outputs)
-    if outputs.shape[1] == 1:
-        return np.asarray(np.sqrt(p.prod(axis=1))[:, None, None])
-    return np.asarray(np.sqrt(p)[:, :, None] * (np.eye(p.shape[1]) - p[:, None, :]))
-
-
 def _determined(curvatures: Floats, precision: float | Floats) -> float:
     return float((curvatures / (curvatures + precision)).sum())
 
@@ -130,13 +101,15 @@ def last_layer_laplace(
     holdout: Dataset | None = None,
     prior_precision: float | None = None,
     draws: int = 64,
+    scaled: bool = True,
     seed: int,
 ) -> WeightPosterior:
     """A Gaussian posterior for the last linear layer of a trained module (Kristiadi et al., arXiv:2002.10118).
 
     Its precision is the exact Hessian, sum_i w_i Lambda_i (x) phi_i phi_i^T + prior_precision, where phi are its
     inputs and Lambda is the curvature of -log likelihood in the outputs. The prior defaults to that of the highest
-    evidence. The layers below count as known, so expect less spread than retraining gives.
+    evidence. The layers below count as known, which leaves too little spread, so the draws are `scaled` until their
+    band covers. With a `prior_precision` of your own they are that prior's posterior, and are not scaled.
 
     >>> line = nn.Linear(1, 1, bias=False)
     >>> _ = nn.init.ones_(line.weight)
@@ -150,14 +123,9 @@ def last_layer_laplace(
     gaussian = head_gaussian(frozen, training, holdout, prior_precision)
     steps = matched_normals(draws, gaussian.centre.size, np.random.default_rng(seed)) @ gaussian.root.T
     heads = gaussian.centre + steps.reshape(draws, *gaussian.centre.shape)
-    return assemble(
-        "last_layer_laplace",
-        HeadDraws(frozen, {gaussian.name: torch.tensor(heads)}),
-        training,
-        holdout,
-        gaussian.spectrum.diagnostics,
-        gaussian.spectrum.problems,
-    )
+    functions, spectrum = HeadDraws(frozen, {gaussian.name: torch.tensor(heads)}), gaussian.spectrum
+    refit = linearise(frozen, training, holdout, None, seed) if scaled and prior_precision is None else None
+    return with_band("last_layer_laplace", functions, refit, training, holdout, spectrum.diagnostics, spectrum.problems)
 
 
 def head_gaussian(
@@ -176,13 +144,3 @@ def head_gaussian(
     spectrum = Spectrum.of([(eigenvalues, centre)], prior_precision)
     # The symmetric root does not depend on the arbitrary signs of the eigenvectors.
     return HeadGaussian(name, centre, (vectors * spectrum.deviations) @ vectors.T, spectrum)
-
-
-def matched_normals(draws: int, size: int, rng: np.random.Generator) -> Floats:
-    """Standard normal draws with a sample mean of exactly 0 and, if draws > size, a sample covariance of exactly 1."""
-    normals = rng.standard_normal((draws, size))
-    normals -= normals.mean(axis=0)
-    if draws <= size:
-        return normals
-    left, _, right = np.linalg.svd(normals, full_matrices=False)
-    return np.asarray(left @ right * np.sqrt(draws - 1))

@@ -17,7 +17,7 @@ from hepuq.uncertainty._arrays import Floats, project
 from hepuq.uncertainty._model.staged import Frozen
 
 _STATE, _DRAW = "state/", "draw/"
-_SMALL = 2.0**-24
+_SMALL, _LONG = 2.0**-24, 8.0
 
 
 class ModuleDraws:
@@ -100,10 +100,25 @@ class LinearisedDraws(ModuleDraws):
 
     def __call__(self, x: NDArray[Any]) -> Floats:
         centre = self.module.outputs(x)
-        return centre + (super().__call__(x) - centre) / _SMALL
+        return centre + (super().__call__(x) - centre) / self._fraction
+
+    @property
+    def average(self) -> Self:
+        """The one draw that is the mean of these."""
+        return type(self)(self.module, {name: steps.mean(0, keepdim=True) for name, steps in self.varied.items()})
+
+    @cached_property
+    def _fraction(self) -> float:
+        """Of a step, for the finite difference. Steps that the events do not determine can be far above the weights."""
+        pairs = [
+            (step.norm() / len(step) ** 0.5, self.module.get_parameter(name).norm())
+            for name, step in self.varied.items()
+        ]
+        longest = max((step.item() / weights.item() for step, weights in pairs if weights), default=0.0)
+        return float(_SMALL / 2.0 ** np.ceil(np.log2(max(longest / _LONG, 1.0))))
 
     def _evaluate(self, draw: dict[str, Tensor], prepared: Tensor) -> Tensor:
-        moved = {name: self.module.get_parameter(name) + _SMALL * step for name, step in draw.items()}
+        moved = {name: self.module.get_parameter(name) + self._fraction * step for name, step in draw.items()}
         return super()._evaluate(moved, prepared)
 
 

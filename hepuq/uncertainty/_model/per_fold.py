@@ -102,7 +102,7 @@ class NetworkPosteriors:
         if stored["problems"]:
             warn(
                 f"The model uncertainty of '{stored['name']}' is not valid: {'; '.join(stored['problems'])}. Its "
-                "columns are NaN. Raise its `samples` or `steps`, or choose another method."
+                "columns are NaN. Choose another method or, for a sampler, raise its `samples` or `steps`."
             )
         load = partial(FoldPosterior.load, backbone=stored["backbone"] and Hook(folder / BACKBONE, stored["backbone"]))
         return cls(PerFold(folder, stored["folds"], load), stored["backbone"], not stored["problems"])

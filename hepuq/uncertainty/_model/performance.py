@@ -33,6 +33,10 @@ class Diagnostics(TypedDict, total=False):
     weights: int
     determined_weights: float
     """How many of the weights the events determine, rather than the prior."""
+    scale: float
+    """The factor on the method's own spread that makes its band cover."""
+    misfit: float
+    """The distance of the network from its linearised refit, in standard deviations of that refit."""
     convergence: Mixing
     noise: float
     size_prior: list[float]

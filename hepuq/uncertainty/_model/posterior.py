@@ -17,7 +17,7 @@ from torch import nn
 from hepuq.core import HepuqWarning, InputError, check_version, from_json, write_json
 from hepuq.uncertainty._arrays import Floats, finite
 from hepuq.uncertainty._model.dataset import Dataset, Task
-from hepuq.uncertainty._model.module_draws import ModuleDraws
+from hepuq.uncertainty._model.module_draws import LinearisedDraws, ModuleDraws
 from hepuq.uncertainty._model.performance import Diagnostics
 from hepuq.uncertainty._model.predictive import (
     NoiseCurve,
@@ -32,7 +32,7 @@ from hepuq.uncertainty._model.staged import batches
 
 Draws = ModuleDraws | ShallowDraws
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _DESCRIPTION, _ARRAYS = "posterior.json", "draws.safetensors"
 _MODULE_DRAWS = {draws.kind: draws for draws in ModuleDraws.__subclasses__()}
 _NOISE_EVENTS = 20_000
@@ -58,6 +58,8 @@ class WeightPosterior:
     """Figures particular to the method, as plain JSON."""
     _draws: Draws
     _noise: NoiseCurve | None
+    _scale: float | None
+    """The factor on the draws' distances from their mean. None: they give no band."""
 
     @property
     def valid(self) -> bool:
@@ -66,18 +68,24 @@ class WeightPosterior:
     def predict(self, x: ArrayLike) -> Predictive:
         """The draws for each event of `x`, with their mean and the epistemic and aleatoric parts."""
         events = finite(x, "x", ndim=range(2, 6))
-        outputs = _outputs(self._draws, events)
+        outputs = draw_outputs(self._draws, events)
+        if self._scale is not None and self._scale != 1:
+            centre = draw_mean(outputs)
+            outputs = centre + (outputs - centre) * self._scale
         if self._noise is None:
             draws = class_probabilities(outputs)
-            return Predictive(draws, *split_entropy(draws), self.pseudo, self.problems)
-        draws = outputs[..., 0]
-        parts = split_variance(draws, self._noise, self._draws.sizes(events))
-        return Predictive(draws, *parts, self.pseudo, self.problems)
+            mean, epistemic, aleatoric = split_entropy(draws)
+        else:
+            draws = outputs[..., 0]
+            mean, epistemic, aleatoric = split_variance(draws, self._noise, self._draws.sizes(events))
+        if self._scale is None:
+            epistemic = np.full_like(epistemic, np.nan)
+        return Predictive(draws, mean, epistemic, aleatoric, self.pseudo, self.problems)
 
     def save(self, folder: str | Path) -> None:
         """Write the posterior into `folder`, as JSON and safetensors."""
         described = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        described |= {"kind": self._draws.kind, "noise": self._noise}
+        described |= {"kind": self._draws.kind, "noise": self._noise, "scale": self._scale}
         write_json(Path(folder, _DESCRIPTION), {"format_version": _FORMAT_VERSION, **described})
         arrays = {name: np.array(value, order="C") for name, value in self._draws.arrays.items()}
         save_file(arrays, Path(folder, _ARRAYS))
@@ -91,10 +99,13 @@ class WeightPosterior:
             method, task, events, pseudo = (stored[key] for key in ("method", "task", "effective_events", "pseudo"))
             draws, noise = _restore(stored["kind"], Path(folder), module), stored["noise"]
             noise = noise and from_json(NoiseCurve, noise)
-            return cls(method, task, events, pseudo, tuple(stored["problems"]), stored["diagnostics"], draws, noise)
+            problems, scale = tuple(stored["problems"]), stored["scale"] if stored["format_version"] > 1 else 1.0
+            return cls(
+                method, task, events, pseudo, problems, stored["diagnostics"], draws, noise, scale and float(scale)
+            )
         except InputError:
             raise
-        except (OSError, KeyError, ValueError, RecursionError, SafetensorError) as error:
+        except (OSError, KeyError, TypeError, ValueError, RecursionError, SafetensorError) as error:
             raise InputError(f"{folder} holds no readable posterior ({error}). Fit and save it again.") from error
 
 
@@ -105,10 +116,11 @@ def assemble(
     holdout: Dataset | None,
     diagnostics: Diagnostics,
     problems: Sequence[str] = (),
+    scale: float = 1.0,
 ) -> WeightPosterior:
     """Measure the noise about the mean of `draws`, and warn if there are `problems`."""
     data = (holdout or training).sample(_NOISE_EVENTS, seed=0)
-    outputs = _outputs(draws, data.x)
+    outputs = draw_outputs(draws.average if isinstance(draws, LinearisedDraws) else draws, data.x)
     check_outputs(outputs[0], training)
     if not np.isfinite(outputs).all():
         raise InputError(f"{method} gave NaN or infinite predictions. Check the weights of the module.")
@@ -117,12 +129,11 @@ def assemble(
         noise = NoiseCurve.measure(draw_mean(outputs[..., 0]), draws.sizes(data.x), data, training.odd or draws.odd)
     if problems:
         warnings.warn(f"The {method} posterior is not valid: {'; '.join(problems)}.", HepuqWarning, stacklevel=3)
-    return WeightPosterior(
-        method, training.task, training.effective_events, training.pseudo, tuple(problems), diagnostics, draws, noise
-    )
+    described = method, training.task, training.effective_events, training.pseudo, tuple(problems), diagnostics
+    return WeightPosterior(*described, draws, noise, None if problems else scale)
 
 
-def _outputs(draws: Draws, x: Floats) -> Floats:
+def draw_outputs(draws: Draws, x: Floats) -> Floats:
     """Raw outputs, (draws, events, outputs)."""
     return np.concatenate([draws(part) for part in batches(x)], axis=1)
 

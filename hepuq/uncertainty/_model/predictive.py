@@ -21,7 +21,7 @@ class Predictive:
 
     Regression: `epistemic` and `aleatoric` are standard deviations in the target's units, and add in quadrature to the
     predictive one. Classification: they are the two parts of the predictive entropy, in nats; `epistemic` is the mutual
-    information between label and weights (Depeweg et al., arXiv:1710.07283). A single draw has no spread to measure, so
+    information between label and weights (Depeweg et al., arXiv:1710.07283). A result that is not valid gives no band:
     its `epistemic` is NaN.
     """
 

@@ -68,7 +68,12 @@ class Frozen(nn.Module):
         """Each event's noise, up to a constant. It differs from 1 for a `Network` that was trained with tamed tails."""
         if not isinstance(self.model, Network):
             return np.ones(len(x))
-        return torch.cat([self.model.body.size(self.prepare(part))[:, 0] for part in batches(x)]).numpy()
+        return np.concatenate([self.sizes_of(self.prepare(part)) for part in batches(x)])
+
+    def sizes_of(self, prepared: Tensor) -> Floats:
+        if not isinstance(self.model, Network):
+            return np.ones(len(prepared))
+        return np.asarray(self.model.body.size(prepared)[:, 0])
 
     @contextmanager
     def recorded(self, kind: type[nn.Module]) -> Iterator[list[tuple[str, Tensor, Tensor]]]:

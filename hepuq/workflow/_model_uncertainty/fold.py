@@ -15,7 +15,7 @@ from hepuq.events import Role, blamed
 from hepuq.models import one_thread
 from hepuq.uncertainty import (
     MEMBERS,
-    SETTINGS,
+    REFIT_EVENTS,
     SHALLOW,
     Dataset,
     Floats,
@@ -23,15 +23,17 @@ from hepuq.uncertainty import (
     ImageFeatures,
     Recipe,
     WeightPosterior,
+    further_training,
     of_members,
     with_one_output,
 )
 from hepuq.workflow._training.stage import FoldTask, trained_fold
 
-_STAND_IN = {"last_layer_laplace": 20_000, "kronecker_laplace": 5000, "ensemble": 5000, "mc_dropout": 5000}
-"""Methods for which this many events can stand in for all of them."""
+_STAND_IN = ("linearised_laplace", "last_layer_laplace", "kronecker_laplace", "ensemble", "mc_dropout")
+"""Methods for which some events can stand in for all of them."""
 _SAMPLED_EVENTS, _TRAINED_EVENTS = 2000, 200_000
-_HOLDOUT_EVENTS, _TEST_EVENTS, _RELEVANCE_EVENTS = 20_000, 4000, 300
+_HOLDOUT_EVENTS, _HOLDOUT_SHARE = 1000, 0.2
+_TEST_EVENTS, _RELEVANCE_EVENTS = 1000, 300
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,13 @@ class PosteriorTask:
         examples = self.fold.examples(role)
         rows = np.random.default_rng(self.seed).choice(examples.index, min(most, len(examples)), replace=False)
         x, target, weight = examples.arrays(np.sort(rows))
+        learnt = self.fold.data.target
         return Dataset(
             x,
             target[:, 0],
             weight,
-            task="classification" if self.fold.data.target.kind == "classifier" else "regression",
+            task="classification" if learnt.kind == "classifier" else "regression",
+            quantile=learnt.quantiles[learnt.primary] if learnt.quantiles else None,
             effective_events=effective_size(np.asarray(examples.weight)[examples.index]) if stand_in else None,
         )
 
@@ -101,12 +105,14 @@ def _train_member(task: PosteriorTask, number: int, folder: Path) -> None:
 def _fit(task: PosteriorTask, folder: Path) -> None:
     options = task.options
     slow = options.method in SHALLOW or (options.method, options.layers) == ("hmc", "all")
-    most = options.events or _STAND_IN.get(options.method, _SAMPLED_EVENTS if slow else _TRAINED_EVENTS)
-    training = task.dataset("train", most, stand_in=options.method in _STAND_IN)
+    stand_in = options.method in _STAND_IN
+    most = options.events or (REFIT_EVENTS if stand_in else _SAMPLED_EVENTS if slow else _TRAINED_EVENTS)
+    training = task.dataset("train", most, stand_in=stand_in)
+    holdout = task.dataset("stop", max(_HOLDOUT_EVENTS, int(_HOLDOUT_SHARE * most)), stand_in=stand_in)
     with one_thread():
         network = _loaded(task.fold, trained_fold(task.fold) / "network", training.x)
         with collected_warnings():  # `NetworkPosteriors.load` states the problems, with the observable's name
-            posterior = _posterior(task, network, training, task.dataset("stop", _HOLDOUT_EVENTS))
+            posterior = _posterior(task, network, training, holdout)
         fitted, test = FoldPosterior(network, posterior), task.dataset("test", _TEST_EVENTS)
         fitted.save(folder / "posterior")
         found = fitted.predict(test.x)
@@ -123,18 +129,19 @@ def _posterior(task: PosteriorTask, network: models.Network, training: Dataset, 
     arguments: dict[str, Any] = task.options.arguments
     if method == "ensemble":
         members = [_loaded(task.fold, trained_member((task, number)), training.x) for number in task.members]
-        return of_members(([network] if task.members[0] else []) + members, training, holdout)
+        own, scaled = [network] if task.members[0] else [], task.options.scaled is not False
+        return of_members(own + members, training, holdout, scaled=scaled, seed=task.seed)
     if method in SHALLOW:
         images = ImageFeatures(network)
         training, holdout = (replace(data, x=images(data.x)) for data in (training, holdout))
         arguments |= {"signs": images.signs, "variable_size": method == "reversible_jump"}
         return bayes.shallow_network(training, holdout=holdout, seed=task.seed, **arguments)
     if method in ("swa", "swag"):
-        schedule = {key: arguments.pop(key, getattr(SETTINGS, key)) for key in ("epochs", "learning_rate")}
-        arguments["settings"] = replace(task.fold.training, **schedule)
+        schedule = {key: arguments.pop(key) for key in ("epochs", "learning_rate") if key in arguments}
+        arguments["settings"] = replace(further_training(task.fold.training, len(training)), **schedule)
     elif method in ("hmc", "variational"):
         arguments.setdefault("layers", "last")
-    elif method == "kronecker_laplace":
+    elif method == "kronecker_laplace" and task.options.events:
         arguments["curvature_events"] = len(training)
     function: Callable[..., WeightPosterior] = getattr(uncertainty, method, None) or getattr(bayes, method)
     return function(network, training, holdout=holdout, seed=task.seed, **arguments)

@@ -19,7 +19,7 @@ from hepuq.workflow._training.stage import fold_tasks
 
 _PACKAGES = {"hmc": "pyro", "variational": "pyro", **dict.fromkeys(SHALLOW, "arviz_stats")}
 _LEVELS = (0.6827, 0.9)
-_SHARED_EVENTS = 1000
+_SHARED_EVENTS = 500
 
 
 def check(config: Config) -> None:
