@@ -27,8 +27,8 @@ EXCESS = 100.0
 """How many times its bins' total a sample must reach in about one toy in a hundred, to count as running away."""
 NARROW = 3e-3
 """A valley is followed in the model itself if the rate with the root is further from 0 than this."""
-RESOLVED = 1e9
-"""The largest product of the other rates at which the nuisance can still be written down finely enough."""
+RESOLVED = 1e13
+"""The largest product of the other rates, over the size, at which the nuisance can still be written down finely enough."""
 WALL_STEPS = 100
 
 
@@ -67,7 +67,7 @@ class Runaway:
         retried, steps = fits.retried | relaxed.retried, fits.steps + relaxed.steps
         best = replace(fits, values=fits.values[:, :-1].copy(), retried=retried, steps=steps, valley=fits.values)
         wide = np.flatnonzero(np.abs(size) > NARROW * np.abs(self._product(best.values, rate)))
-        best.values[:] = self._shrunk(best.values, RESOLVED, rate)
+        best.values[:] = self._shrunk(best.values, RESOLVED * np.maximum(np.abs(size), 1.0), rate)
         offset = np.clip(size / self._product(best.values, rate) / self._slopes[root], -0.3, 0.3)
         best.values[np.arange(len(root)), self._rates["parameter"][rate]] += offset
         if wide.size:
@@ -158,7 +158,7 @@ class Runaway:
             factors[np.arange(len(factors)), without] = 1.0
         return np.asarray(factors.prod(axis=1))
 
-    def _shrunk(self, values: Floats, most: float, without: NDArray[np.intp] | None = None) -> Floats:
+    def _shrunk(self, values: Floats, most: float | Floats, without: NDArray[np.intp] | None = None) -> Floats:
         """The values with the nuisances of large rates pulled towards 0, until the product is at most `most`."""
         pulled = np.tile(np.maximum(self._rates["log_up"], self._rates["log_down"]) > 0.5, (len(values), 1))
         if without is not None:
