@@ -2,7 +2,8 @@
 
 Each variant starts from `learn` and `inputs` of a shipped config's `cp_net`. It is trained on the first 70% of the
 signal's events and measured on the rest. hepuq's defaults were chosen within those 70%, which `--choose` does too.
-The variant `lgatr` needs the package of that name.
+Networks of another kind first get the search of `hepuq compare`. The variant `lgatr` needs the package of that name,
+and a GPU (`--device cuda`).
 """
 
 import argparse
@@ -11,8 +12,10 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
@@ -21,20 +24,12 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from analyses.studies import _transformer
 from analyses.studies._study import BLUE, ORANGE, save, shipped_config
-from hepuq import HepuqWarning
+from hepuq import HepuqWarning, InputError
 from hepuq.config import load_config
-from hepuq.events import EventSample, select
-from hepuq.models import (
-    Architecture,
-    Examples,
-    Network,
-    Setting,
-    Training,
-    Tuning,
-    fit,
-    one_charge_prevails,
-)
+from hepuq.events import select
+from hepuq.models import Architecture, Examples, Network, Setting, Training, Tuning, fit, one_charge_prevails
 from hepuq.plots import style
 from hepuq.reconstruction import Reconstruction, choose_reconstruction
 from hepuq.symmetry import Layout, information
@@ -42,8 +37,9 @@ from hepuq.symmetry import Layout, information
 Array = NDArray[np.float64]
 
 CONFIGS = ("ttbar", "wz", "ttgamma", "ttbar_showered", "wz_showered")
+TRUTH = {"ttbar": ("Gen_mtt", "Gen_top_pt"), "ttgamma": ("Gen_mtt",), "wz": ("Gen_mWZ",)}
 TRAINED, CHOSEN_ON = 0.7, 0.2
-MEMBERS, AUXILIARY_WEIGHT, MOST_EPOCHS = 3, 0.1, 100
+MEMBERS, AUXILIARY_WEIGHT = 3, 0.1
 PUBLISHED = Architecture("cp", "cartesian", hidden=(80, 80, 40, 20))
 
 
@@ -51,17 +47,14 @@ PUBLISHED = Architecture("cp", "cartesian", hidden=(80, 80, 40, 20))
 class Task:
     """One coefficient of one sample, with the events that are trained on and those that are measured."""
 
-    sample: EventSample
+    name: str
     layout: Layout
-    coefficient: str
+    examples: Examples
     train: NDArray[np.int64]
     test: NDArray[np.int64]
-    truth: tuple[str, ...]
-
-    @cached_property
-    def examples(self) -> Examples:
-        weight = self.sample.weight()
-        return Examples(self.sample.nominal["inputs/net"], self.sample.slope(self.coefficient) / weight, weight)
+    auxiliary: dict[str, Array]
+    """The other terms of the `weights`, and `truth` quantities, as (quantities, events)."""
+    device: str
 
     @cached_property
     def design(self) -> Architecture:
@@ -73,144 +66,160 @@ class Task:
         return choose_reconstruction(self.layout, self.examples.x[self.train])
 
     @cached_property
-    def extended(self) -> Array:
-        return self.network().extended(self.examples.x)
+    def size(self) -> Array:
+        """What `tame_tails` expects of each event's target, in units that give their ratio a variance of 1."""
+        network, (x, target, _) = Network(self.layout, self.design), self.examples.arrays()
+        brief = Training(epochs=1, batch_size=4096, tame_tails=True, device="cpu")
+        fit(network, replace(self.examples, rows=self.train), training=brief)
+        size = np.concatenate([network.body.size(network.prepare(part))[:, 0] for part in np.array_split(x, 50)])
+        return size * np.std((target / size)[self.train])
 
-    def network(self, seed: int = 0, *, reconstruct: bool = True, **design: Any) -> Network:
-        derived = self.reconstruction if reconstruct else Reconstruction()
-        return Network(self.layout, replace(self.design, **design), seed=seed, reconstruction=derived)
+    def choosing(self) -> "Task":
+        """Within the training events."""
+        test, train = np.split(self.train, [int(CHOSEN_ON * len(self.train))])
+        return replace(self, train=train, test=test)
 
-    def scores(self, network: Network, seed: int = 0, penalty: Any = None, **settings: Any) -> Array:
+    def network(self, seed: int, *, without: str | None = None, **design: Any) -> Network:
+        """`without` the features of the reconstruction that have this in their names."""
+        kept = Reconstruction() if without == "" else self.reconstruction
+        if without:
+            kept = replace(kept, features=tuple(each for each in kept.features if without not in each.name))
+        return Network(self.layout, replace(self.design, **design), seed=seed, reconstruction=kept)
+
+    def scores(self, network: Network, seed: int, penalty: Any = None, **settings: Any) -> Array:
         """Of the test events, after a training as in a run."""
-        x = self.extended if network.inputs.width == self.extended.shape[1] else self.examples.x
-        training = replace(Training.for_scores(len(self.train)), device="cpu", **settings)
+        x = network.extended(self.examples.x)
+        training = replace(Training.for_scores(len(self.train)), device=self.device, **settings)
         fit(network, replace(self.examples, x=x, rows=self.train), training=training, seed=seed, penalty=penalty)
         return network.score(x[self.test])[:, 0]
 
 
-def with_auxiliary_targets(task: Task, *, truth: bool) -> Array:
+def varied(task: Task, seed: int, *, settings: dict[str, float] | None = None, **design: Any) -> Array:
+    return task.scores(task.network(seed, **design), seed, **settings or {})
+
+
+def ensemble(task: Task, seed: int, **design: Any) -> Array:
+    return np.mean([varied(task, MEMBERS * seed + member, **design) for member in range(MEMBERS)], axis=0)
+
+
+def with_auxiliary_targets(task: Task, seed: int, *, kind: str) -> Array:
     """The last hidden layer also has to give the other terms of the weight, or truth-level quantities."""
-    table, weight = task.sample.nominal, task.sample.weight()
-    even = (task.sample.parametrisation.signs > 0) & ~task.sample.parametrisation.nominal
-    columns = [table[f"value/{name}"] for name in task.truth] if truth else (table["terms"][:, even].T / weight)
-    ranks = np.argsort(np.argsort(np.array(columns)[:, task.train]))
+    ranks = np.argsort(np.argsort(task.auxiliary[kind][:, task.train]))
     targets = torch.tensor((ranks.T / len(task.train) - 0.5) * np.sqrt(12), dtype=torch.float32)
-    network = task.network()
+    network = task.network(seed)
+    torch.manual_seed(seed)
     network.auxiliary = head = nn.Linear(network.architecture.hidden[-1], targets.shape[1])
     backbone: Any = network.body.backbone
 
     def penalty(_: Network, batch: Any) -> Tensor:
         units = backbone.trunk(batch.prepared[..., : backbone.seen]).mean(1)
         unit = (batch.target / batch.size[:, 0]).square().mean()
-        return AUXILIARY_WEIGHT * unit * (head(units) - targets[batch.rows]).square().mean()
+        return AUXILIARY_WEIGHT * unit * (head(units) - targets[batch.rows.cpu()].to(units)).square().mean()
 
-    return task.scores(network, penalty=penalty)
-
-
-def published(task: Task) -> Array:
-    """The `cp` network on Cartesian momenta, with the search of `hepuq compare`. It is then trained on all events."""
-    parts = np.split(task.train, [int(0.85 * len(task.train))])
-    seen, stop = (replace(task.examples, rows=rows) for rows in parts)
-    base = Training(batch_size=1000, patience=None, tame_tails=True, device="cpu")
-    x, target, weight = stop.arrays()
-
-    def gain(setting: Setting) -> float:
-        network = Network(task.layout, PUBLISHED)
-        fit(network, seen, training=replace(base, **vars(setting)))
-        tamed = weight / network.body.size(network.prepare(x))[:, 0].numpy() ** 2
-        return float(1 - tamed @ (network.score(x)[:, 0] - target) ** 2 / (tamed @ target**2))
-
-    tuning, gains = Tuning(Setting(1e-2, 0.3, 25), MOST_EPOCHS, noise=25 / len(stop)), dict[Setting, float]()
-    while untried := tuning.climb(gains)[1]:
-        gains |= {setting: gain(setting) for setting in untried}
-    best = max(gains, key=gains.__getitem__)
-    print(f"  {best}, of {len(gains)} tried")
-    network = Network(task.layout, PUBLISHED)
-    fit(network, replace(task.examples, rows=task.train), training=replace(base, **vars(best)))
-    return network.score(task.examples.x[task.test])[:, 0]
+    return task.scores(network, seed, penalty)
 
 
-class Transformer(nn.Module):
-    """L-GATr (Spinner et al., arXiv:2405.14806) on the objects and the two beams. The score is its pseudoscalar."""
-
-    def __init__(self, layout: Layout, unit: float) -> None:
-        super().__init__()
-        self.lgatr, self.layout, self.unit = importlib.import_module("lgatr"), layout, unit
-        channels = {"in_mv_channels": 3, "hidden_mv_channels": 4, "out_mv_channels": 1}
-        scalars = {"in_s_channels": len(layout.objects) + 2, "hidden_s_channels": 16, "out_s_channels": 0}
-        self.net = self.lgatr.LGATr(num_blocks=2, attention={"num_heads": 2}, mlp={}, **channels, **scalars)
-
-    def forward(self, x: Tensor) -> Tensor:
-        blocks = [x[:, self.layout.span(s.name)].unflatten(1, (s.count, -1))[..., :6] for s in self.layout.objects]
-        present, px, py, pz, _, charge = torch.cat(blocks, dim=1).unbind(-1)
-        momenta = torch.stack([torch.sqrt(px * px + py * py + pz * pz), px, py, pz], dim=-1) / 100
-        beams = torch.tensor([[1.0, 0, 0, 1], [1.0, 0, 0, -1]]).expand(*momenta.shape[:2], -1, -1)
-        kinds = torch.block_diag(*(torch.ones(s.count, 1) for s in self.layout.objects)).expand(len(x), -1, -1)
-        vectors = self.lgatr.embed_vector(torch.cat([momenta[:, :, None], beams], dim=2))
-        scalars = torch.cat([kinds, present[..., None], charge[..., None]], dim=-1)
-        outputs = self.lgatr.extract_pseudoscalar(self.net(vectors, scalars=scalars)[0])[:, :, 0, 0]
-        return self.unit * (outputs * present).sum(1, keepdim=True)
+def published(task: Task, seed: int, setting: Setting) -> Array:
+    """With what helps ours: scaled inputs, the schedule, weight decay and tamed tails."""
+    return task.scores(Network(task.layout, PUBLISHED, seed=seed), seed, relevance=0, **vars(setting))
 
 
-def lgatr(task: Task) -> Array:
-    torch.manual_seed(0)
-    model: Any = nn.Module()
-    model.prepare, model.body = Tensor.float, Transformer(task.layout, float(np.std(task.examples.target)))
-    training = Training(epochs=12, learning_rate=1e-2, weight_decay=0.01, device="cpu")
-    fit(model, replace(task.examples, rows=task.train), training=training)
+def pairwise(task: Task, seed: int, setting: Setting, *, backbone: str) -> Array:
+    network = task.network(seed, without="", backbone=backbone, hidden=(32, 32))
+    return task.scores(network, seed, faint_decay=0, batch_size=512, **vars(setting))
+
+
+def lgatr(task: Task, seed: int, setting: Setting) -> Array:
+    torch.manual_seed(seed)
+    model, examples = _transformer.Model(task.layout), task.examples
+    tamed = replace(examples, target=examples.target / task.size, rows=task.train)
+    fit(model, tamed, training=Training(batch_size=512, device=task.device, **vars(setting)), seed=seed)
     with torch.no_grad():
-        chunks = torch.tensor(task.examples.x[task.test], dtype=torch.float32).split(1024)
-        return torch.cat([model.body(chunk)[:, 0] for chunk in chunks]).numpy()
+        chunks = model.to(task.device).prepare(torch.tensor(examples.x[task.test])).split(1024)
+        return torch.cat([model.body(chunk)[:, 0] for chunk in chunks]).cpu().numpy() * task.size[task.test]
 
 
-def pairwise(task: Task, backbone: str) -> Array:
-    return task.scores(task.network(reconstruct=False, backbone=backbone, hidden=(32, 32)), weight_decay=0.1)
-
-
-VARIANTS: dict[str, Callable[[Task], Array]] = {
-    "default": lambda task: task.scores(task.network()),
-    "no relevance": lambda task: task.scores(task.network(), relevance=0, weight_decay=0.1),
-    "no reconstruction": lambda task: task.scores(task.network(reconstruct=False)),
-    "geometric": lambda task: task.scores(task.network(features="geometric")),
-    "full": lambda task: task.scores(task.network(symmetry="full")),
-    "ensemble": lambda task: np.mean([task.scores(task.network(seed), seed) for seed in range(MEMBERS)], axis=0),
-    "auxiliary weights": partial(with_auxiliary_targets, truth=False),
-    "auxiliary truth": partial(with_auxiliary_targets, truth=True),
+VARIANTS: dict[str, Callable[..., Array]] = {
+    "default": varied,
+    "no relevance": partial(varied, settings={"relevance": 0, "weight_decay": 0.1}),
+    "no matrix element": partial(varied, without="interference"),
+    "no reconstruction": partial(varied, without=""),
+    "geometric": partial(varied, without="", features="geometric"),
+    "full": partial(varied, symmetry="full"),
+    "ensemble": ensemble,
+    "ensemble, no reconstruction": partial(ensemble, without=""),
+    "auxiliary weights": partial(with_auxiliary_targets, kind="weights"),
+    "auxiliary truth": partial(with_auxiliary_targets, kind="truth"),
     "set": partial(pairwise, backbone="set"),
     "attention": partial(pairwise, backbone="attention"),
     "lgatr": lgatr,
     "published": published,
 }
+SEARCHES = {
+    "set": Tuning(Setting(1e-2, 0.1, 20), 160),
+    "attention": Tuning(Setting(1e-2, 0.1, 20), 160),
+    "lgatr": Tuning(Setting(3e-3, 0.1, 15), 60),
+    "published": Tuning(Setting(1e-2, 0.1, 25), 200),
+}
 
 
-def study(name: str, variants: list[str], *, choose: bool) -> list[dict[str, Any]]:
-    given = shipped_config(name)
+def task_of(name: str, device: str) -> Task:
+    given, truth = shipped_config(name), TRUTH.get(name, ())
     net = {key: given["observables"]["cp_net"][key] for key in ("learn", "inputs")}
-    truth = {"ttbar": ("Gen_mtt", "Gen_top_pt"), "ttgamma": ("Gen_mtt",), "wz": ("Gen_mWZ",)}.get(name, ())
     kept = {key: given[key] for key in ("luminosity", "objects", "selection")}
     signal = {label: sample for label, sample in given["samples"].items() if "eft" in sample}
     config = load_config({**kept, "samples": signal, "observables": {"net": net}})
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=HepuqWarning):
         events = select(config, folder, truth, inputs={"net": config.observables["net"].network_inputs})
         (sample,) = events.simulation
-        train, test = np.split(np.arange(len(sample.nominal)), [int(TRAINED * len(sample.nominal))])
-        if choose:
-            test, train = np.split(train, [int(CHOSEN_ON * len(train))])
-        task = Task(sample, events.layouts["net"], net["learn"], train, test, truth)
-        useless = {
-            "auxiliary truth": not truth,
-            "full": task.design.symmetry == "full",
-            "lgatr": importlib.util.find_spec("lgatr") is None,
-        }
-        return [_row(task, variant) for variant in variants if not useless.get(variant)]
+        table, weight = sample.nominal, sample.weight()
+        even = (sample.parametrisation.signs > 0) & ~sample.parametrisation.nominal
+        others = {"weights": table["terms"][:, even].T / weight, "truth": [table[f"value/{each}"] for each in truth]}
+        examples = Examples(np.array(table["inputs/net"]), sample.slope(net["learn"]) / weight, weight)
+        train, test = np.split(np.arange(len(table)), [int(TRAINED * len(table))])
+        auxiliary = {kind: np.array(columns) for kind, columns in others.items()}
+        return Task(name, events.layouts["net"], examples, train, test, auxiliary, device)
 
 
-def _row(task: Task, variant: str) -> dict[str, Any]:
-    start, (_, target, weight) = time.process_time(), task.examples.arrays(task.test)
-    found = information(VARIANTS[variant](task), weight, weight * target)
-    seconds = time.process_time() - start
-    print(f"{variant:20} {found.value:.3e} +- {found.error:.1e}  {seconds:5.1f} s", flush=True)
-    return {"variant": variant, **asdict(found), "cpu_seconds": seconds}
+def gain(task: Task, variant: str, setting: Setting) -> float:
+    """The share of the tamed loss that a training removes."""
+    _, target, weight = task.examples.arrays(task.test)
+    tamed, start = weight / task.size[task.test] ** 2, time.perf_counter()
+    try:
+        found = float(1 - tamed @ (VARIANTS[variant](task, 0, setting) - target) ** 2 / (tamed @ target**2))
+    except InputError:  # it diverged
+        found = -1.0
+    print(f"  {task.name}, {variant}: {setting} gains {found:.4f} in {time.perf_counter() - start:.0f} s", flush=True)
+    return found
+
+
+def searched(pool: Executor, task: Task, variant: str) -> Setting:
+    within, gains = task.choosing(), dict[Setting, float]()
+    tuning = replace(SEARCHES[variant], noise=25 / len(within.test))
+    while untried := tuning.climb(gains)[1]:
+        gains.update(zip(untried, pool.map(partial(gain, within, variant), untried), strict=True))
+    return max(gains, key=gains.__getitem__)
+
+
+def measured(pool: Executor, seeds: int, task: Task, variant: str) -> dict[str, Any]:
+    """The mean over seeds. Its `error` is that of the test events, which all variants share."""
+    chosen = {"setting": searched(pool, task, variant)} if variant in SEARCHES else {}
+    _, target, weight = task.examples.arrays(task.test)
+    scores = pool.map(partial(VARIANTS[variant], task, **chosen), range(seeds))
+    found = [information(score, weight, weight * target) for score in scores]
+    values = [each.value for each in found]
+    row = {"variant": variant, "value": np.mean(values), "error": np.mean([each.error for each in found])}
+    each = ", ".join(f"{value:.3e}" for value in values)
+    print(f"{task.name}, {variant}: {row['value']:.3e} +- {row['error']:.1e} ({each})", *chosen.values(), flush=True)
+    return row | {"seeds": values, **chosen}
+
+
+def applies(task: Task, variant: str) -> bool:
+    return {
+        "auxiliary truth": task.name in TRUTH,
+        "full": task.design.symmetry != "full",
+        "lgatr": importlib.util.find_spec("lgatr") is not None,
+    }.get(variant, True)
 
 
 @style()
@@ -232,12 +241,19 @@ def main() -> None:
     parser.add_argument("configs", nargs="*", default=CONFIGS)
     parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--choose", action="store_true", help="leave the last 30%% of the events untouched")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=1)
     given = parser.parse_args()
-    torch.set_num_threads(1)
-    for name in given.configs:
-        print(name)
-        rows = study(name, given.only, choose=given.choose)
-        save(f"network_search_{name}", {"rows": rows}, draw(name, rows))
+    tasks = [task_of(name, given.device) for name in given.configs]
+    tasks = [task.choosing() for task in tasks] if given.choose else tasks
+    workers = ProcessPoolExecutor(given.workers, get_context("spawn"), torch.set_num_threads, (1,))
+    with workers as pool, ThreadPoolExecutor(len(tasks) * len(given.only)) as threads:
+        measure = partial(threads.submit, measured, pool, given.seeds)
+        jobs = {task.name: [measure(task, each) for each in given.only if applies(task, each)] for task in tasks}
+    for name, started in jobs.items():
+        rows = [job.result() for job in started]
+        save(f"network_search_{name}", {"device": given.device, "rows": rows}, draw(name, rows))
 
 
 if __name__ == "__main__":

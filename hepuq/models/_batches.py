@@ -55,7 +55,8 @@ class Block:
     def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator["Batch"]:
         """Batches of nearly equal size, so that no step rests on a few left-over events."""
         order = np.arange(len(self.x)) if rng is None else rng.permutation(len(self.x))
-        return (Batch(self, rows) for rows in torch.from_numpy(order).tensor_split(-(-len(order) // size)))
+        count, there = -(-len(order) // size), torch.from_numpy(order).to(self.prepared.device)
+        return (Batch(self, rows) for rows in there.tensor_split(count))
 
     def _prepared(self, x: Tensor) -> Tensor:
         with torch.no_grad():

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
+from torch import Tensor, nn
 
 from hepuq.core import as_floats, by_name, one_of
 from hepuq.models._architecture import Symmetry
@@ -56,5 +56,6 @@ def assert_equivariant(
 
 
 def _outputs(model: Callable[[Tensor], Tensor], x: np.ndarray) -> Tensor:
-    with torch.no_grad(), torch.random.fork_rng([]):
+    gpus = {weight.device for weight in model.parameters() if weight.is_cuda} if isinstance(model, nn.Module) else ()
+    with torch.no_grad(), torch.random.fork_rng(list(gpus)):
         return model(torch.tensor(x))

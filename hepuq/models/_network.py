@@ -141,8 +141,8 @@ class Network(nn.Module):
         return self.standardised(self.features(self._tensor(x)))
 
     def standardised(self, features: Tensor) -> Tensor:
-        standard = (features - self.shift.to(features)) / self.scale.to(features)
-        return standard.to(self.shift.dtype, memory_format=torch.contiguous_format).clamp(-LIMIT, LIMIT)
+        standard = (features - self.shift.to(features)).div_(self.scale.to(features))
+        return standard.to(self.shift.dtype).clamp(-LIMIT, LIMIT)
 
     def embed(self, x: Tensor) -> Tensor:
         """The last hidden layer, which has the parity of the network."""

@@ -69,6 +69,11 @@ class SymmetryPenalty:
         direct, image = _same_masks(network, batch.prepared, batch.derived(self.image))
         return self.strength * (direct - self.sign * image).square().mean()
 
+    def slopes(self, direct: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
+        """The derivatives of each event's term with respect to its outputs, and to those of its image."""
+        slope = (direct - self.sign * image) * (2 * self.strength / direct.shape[1])
+        return slope, -self.sign * slope
+
 
 def summed_penalties(penalties: Sequence[Penalty], network: Network, batch: Batch) -> Tensor:
     first, *others = (penalty(network, batch) for penalty in penalties)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import chi2
+from scipy.special import chdtrc
 
 from hepuq.core import Roc, Table, from_json, read_json, roc
 from hepuq.events import Columns
@@ -169,4 +169,4 @@ def _overtraining(target: Target, train: _Predictions, test: _Predictions) -> Ov
         filled = (each.train > 3 * each.train_error) & (each.test > 3 * each.test_error)
         statistic += ((each.train - each.test)[filled] ** 2 / (each.train_error**2 + each.test_error**2)[filled]).sum()
         freedom += max(filled.sum() - 1, 0)
-    return Overtraining(edges, groups, chi2.sf(statistic, freedom) if freedom else None)
+    return Overtraining(edges, groups, chdtrc(freedom, statistic) if freedom else None)

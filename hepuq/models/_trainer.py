@@ -61,7 +61,7 @@ def fit(
     Besides a `Network`, any module will do that has a method `prepare(x)` without trainable weights
     and a submodule `body` that takes its result.
     """
-    device = _device(training.device)
+    device = _device(training.device, small=_has_written_gradient(network.cpu().train(), loss, penalty))
     with seeded(seed, device):
         try:
             network.to(device)
@@ -92,13 +92,15 @@ class _Trainer:
         # A loss of the user's may be negative by its nature.
         self.signed = isinstance(loss, Loss) and examples.weight is not None and examples.weight.min() < 0
         self.penalties = [penalty] if penalty else []
+        self.symmetry: SymmetryPenalty | None = None
         x, target, weight = examples.arrays(next(examples.blocks(SAMPLE, rng)))
         head, spread, augment = None, np.ones(1), None
         fresh = isinstance(network, Network) and not network.adapted
         if isinstance(network, Network):
             head, spread = network.head, self._adapted(network, network.extended(x), target, weight)
             if training.symmetry_penalty:
-                self.penalties.append(SymmetryPenalty(network, training.symmetry_penalty))
+                self.symmetry = SymmetryPenalty(network, training.symmetry_penalty)
+                self.penalties.append(self.symmetry)
             if training.augment:
                 signs = np.full(target.shape[1:], -1.0 if network.target_parity == "odd" else 1.0)
                 if isinstance(loss, SlopeOverWeight):
@@ -109,9 +111,7 @@ class _Trainer:
         self.stream, self.validation = stream(examples, augment=augment), validation and stream(validation)
         self.loss_unit = geometric_mean(spread) ** (2 if isinstance(loss, SquaredError) else 1)
         self.optimiser = self._optimiser(head, spread, fresh=fresh)
-        plain = isinstance(network.train(), Network) and isinstance(loss, Loss) and not self.penalties
-        by_hand = plain and all(w.requires_grad for w in network.parameters()) and Backpropagation.suits(self.body)
-        self.by_hand = Backpropagation(self.body) if by_hand else None
+        self.by_hand = Backpropagation(self.body) if _has_written_gradient(network, loss, penalty) else None
         self.tally = _Tally(self.loss, signed=self.signed)
 
     def _optimiser(self, head: nn.Linear | None, spread: np.ndarray, *, fresh: bool) -> Optimiser:
@@ -189,9 +189,7 @@ class _Trainer:
     def _step(self, batch: Batch, progress: float) -> None:
         weight = self._weight(batch)
         if self.by_hand:
-            outputs, losses = self.by_hand.forward(batch.prepared, batch.size), None
-            slope = loss_slope(self.loss, outputs, batch.target)
-            self.by_hand.backward(slope.mul_(weight[:, None]).div_(weight.shape[0] * self.loss_unit))
+            outputs, losses = self._differentiate(self.by_hand, batch, weight), None
         else:
             outputs = self.body(batch.prepared)
             losses = self.loss(outputs, batch.target)
@@ -200,6 +198,20 @@ class _Trainer:
             outputs, losses = outputs.detach(), losses.detach()
         self.optimiser.step(progress)
         self.tally.add(batch, weight, outputs, losses)
+
+    def _differentiate(self, by_hand: Backpropagation, batch: Batch, weight: Tensor) -> Tensor:
+        """Returns the outputs. The images that a symmetry penalty needs go through the network as further events."""
+        if self.symmetry:
+            both = torch.cat([batch.prepared, batch.derived(self.symmetry.image)])
+            outputs, images = by_hand.forward(both, self.body.get_submodule("size")(both)).chunk(2)
+        else:
+            outputs = by_hand.forward(batch.prepared, batch.size)
+        slope = loss_slope(self.loss, outputs, batch.target).mul_(weight[:, None])
+        if self.symmetry:
+            direct, mapped = self.symmetry.slopes(outputs, images)
+            slope = torch.cat([slope + direct, mapped])
+        by_hand.backward(slope.div_(weight.shape[0] * self.loss_unit))
+        return outputs
 
     @torch.no_grad()
     def _refuse_runaway(self, check: Check, *, recoverable: bool) -> None:
@@ -279,7 +291,17 @@ def _total_weight(examples: Examples) -> float:
     return len(examples) if examples.weight is None else np.nan_to_num(examples.weight[examples.index], nan=1).sum()
 
 
-def _device(name: str) -> torch.device:
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise InputError("torch finds no CUDA device here. Use the device 'auto' or 'cpu'.")
-    return torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+def _has_written_gradient(network: nn.Module, loss: LossFunction, penalty: Penalty | None) -> bool:
+    if not (isinstance(network, Network) and isinstance(loss, Loss)) or penalty:
+        return False
+    return all(weight.requires_grad for weight in network.parameters()) and Backpropagation.suits(network.body)
+
+
+def _device(name: str, *, small: bool) -> torch.device:
+    """For a `small` network one core is quicker than a GPU, which would mostly wait for its next instruction."""
+    if name == "auto":
+        return torch.device("cuda" if not small and torch.cuda.is_available() else "cpu")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"torch finds no CUDA device '{name}' here. Use the device 'auto' or 'cpu'.")
+    return device

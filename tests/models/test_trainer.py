@@ -228,14 +228,16 @@ def test_training_on_the_cpu_leaves_the_gpus_alone(x, monkeypatch):
         ("cp", "odd", SlopeOverWeight((1.0, 2.0)), 3),
         ("mirror", "even", Pinball((0.2, 0.7)), 1),
         ("none", "even", CrossEntropy(), 1),
+        ("none", "odd", SquaredError(), 2),
     ],
 )
 def test_the_written_out_gradient_is_that_of_autograd(layout, draw, rng, symmetry, parity, loss, columns):
     examples = Examples(draw(layout, 101), rng.integers(0, 2, (101, columns)), rng.uniform(0.5, 2, 101))
+    strength = 0.7 * (symmetry == "none")
 
     def trained(penalty):
         model = Network(layout, Architecture(symmetry, hidden=(7, 6, 5)), parity=parity, outputs=2).double()
-        settings = Training(epochs=2, batch_size=40, learning_rate=0.05, tame_tails=True)
+        settings = Training(epochs=2, batch_size=40, learning_rate=0.05, tame_tails=True, symmetry_penalty=strength)
         fit(model, examples, loss=loss, training=settings, penalty=penalty)
         return model.score(examples.x)
 
