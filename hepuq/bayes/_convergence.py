@@ -1,18 +1,21 @@
 """Whether Markov chains can be trusted: R-hat, effective sample size and divergences."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from hepuq.bayes._belief import Array
 from hepuq.core import InputError, require
 
 FEWEST_DRAWS = 8
-PROBE_EVENTS = 64
-"""How many training events the predictions of chains over networks are recorded for."""
-_JUDGED_EVENTS = 8
+MAX_RHAT, MIN_ESS = 1.05, 100
+"""The limits for networks. A spread is wanted to about 7%, which 100 independent draws give, and no tail quantile."""
+_PROBE_EVENTS, _JUDGED_EVENTS = 64, 8
+
+State = TypeVar("State")
 
 
 @dataclass(frozen=True)
@@ -78,8 +81,12 @@ def diagnose_networks(predictions: Array, others: Mapping[str, Array], divergenc
     by_spread = np.argsort(predictions.std(axis=(0, 1)))
     judged = by_spread[np.unique(np.linspace(len(by_spread) // 2, len(by_spread) - 1, _JUDGED_EVENTS).astype(int))]
     quantities = {"prediction": predictions[..., judged], **others}
-    # A spread is wanted to about 7%, which 100 independent draws give; no tail quantile is read off.
-    return diagnose(quantities, divergences=divergences, max_rhat=1.05, min_ess=100).summary
+    return diagnose(quantities, divergences=divergences, max_rhat=MAX_RHAT, min_ess=MIN_ESS).summary
+
+
+def probe_rows(events: int) -> NDArray[np.int64]:
+    """The training events on which chains over networks are compared."""
+    return np.array(thinned(range(events), _PROBE_EVENTS))
 
 
 def check_lengths(chains: int, warmup: int, samples: int) -> None:
@@ -90,15 +97,13 @@ def check_lengths(chains: int, warmup: int, samples: int) -> None:
         )
 
 
-def thinned(samples: Array, draws: int) -> Array:
-    """At most `draws` of `samples`, (chains, samples, ...), evenly spaced along all chains."""
-    pooled = samples.reshape(-1, *samples.shape[2:])
-    return pooled[np.unique(np.linspace(0, len(pooled) - 1, draws).astype(int))]
+def thinned(states: Sequence[State], draws: int) -> list[State]:
+    """At most `draws` of the states, evenly spaced."""
+    return [states[index] for index in np.unique(np.linspace(0, len(states) - 1, draws).astype(int))]
 
 
 def require_sampler() -> None:
     """Say what to install before any work is done."""
-    require("pyro", "bayes")
     require("arviz_stats", "bayes")
 
 

@@ -1,105 +1,134 @@
 """The posterior density of a torch module's weights, in coordinates z that suit a sampler."""
 
-from typing import Literal
+import copy
+import math
+from typing import Self
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from hepuq.core import InputError, one_of
-from hepuq.uncertainty import (
-    Dataset,
-    Frozen,
-    HeadDraws,
-    ModuleDraws,
-    WeightDraws,
-    check_outputs,
-    check_precision,
-    head_gaussian,
-    noise_variance,
-)
+from hepuq.bayes._belief import Array
+from hepuq.bayes._convergence import probe_rows
+from hepuq.uncertainty import Dataset, Diagnostics, Frozen, ModuleDraws, Task, WeightDraws, noise_variance, output_roots
 
-Layers = Literal["all", "last"]
-Rows = Tensor | slice
-
-_EVERY_EVENT = slice(None)
 _LOG_NOISE_WIDTH = 2.0
-_PRIOR_WIDTHS_PER_UNIT = 0.1
+_BATCH = 1000
+_CURVATURE_PROBES = 16
 
 
 class WeightDensity:
-    """Normal priors times the weighted likelihood. z = 0 is the module as it is, and the posterior's width is near 1.
+    """Normal priors times the weighted likelihood. The posterior lies near z = 0, with a width near 1.
 
-    A regression has one more coordinate, the logarithm of the noise. Its prior is normal about that of the module's
-    present residuals, with a width of 2.
+    A regression has one more coordinate, the logarithm of the noise. Its prior is normal about that of `variance`, with
+    a width of 2.
     """
 
     problems: tuple[str, ...] = ()
 
-    def __init__(self, module: Frozen, training: Dataset, precision: Tensor, inputs: Tensor) -> None:
-        self.module, self.events = module, len(training)
-        self.has_noise = training.task == "regression"
-        self.size = len(precision) + self.has_noise
-        self._precision, self._inputs = precision, inputs
-        self._targets, self._counts = torch.tensor(training.y), torch.tensor(training.counts)
-        if self.has_noise:
-            self._counts /= torch.tensor(module.sizes(training.x)).square()
-        self._total = training.effective_events
-        self._log_noise = float(np.log(noise_variance(module, training))) / 2
+    def __init__(self, task: Task, events: float, weights: int, variance: float) -> None:
+        self.has_noise = task == "regression"
+        self.size = weights + self.has_noise
+        self.diagnostics: Diagnostics = {"directions": weights}
+        self._weights, self._events, self._variance = weights, events, variance
+        self._log_ratio = 0.0
+        """ln(noise / square root of `variance`) at z = 0."""
 
-    def weights(self, z: Tensor) -> Tensor:
-        """The flat weights at z, which may have leading axes."""
+    def __call__(self, z: Array, rng: Generator | None = None) -> tuple[float, Array]:
+        """-ln density up to a constant, and its gradient. With `rng` they may be unbiased estimates."""
+        if not self.has_noise:
+            prior, misfit, gradient = self._terms(z, 1.0, rng)
+            return prior + misfit, gradient
+        log_ratio = float(self._log_noise_ratio(z))
+        if abs(log_ratio) > 100:
+            return math.inf, np.zeros_like(z)
+        power, pull = math.exp(-2 * log_ratio), log_ratio / _LOG_NOISE_WIDTH
+        prior, misfit, gradient = self._terms(z[:-1], power, rng)
+        by_noise = (self._events + pull / _LOG_NOISE_WIDTH - 2 * power * misfit) / math.sqrt(2 * self._events)
+        return prior + power * misfit + self._events * log_ratio + pull**2 / 2, np.append(gradient, by_noise)
+
+    def noise(self, z: Array) -> Array:
+        return np.asarray(math.sqrt(self._variance) * np.exp(self._log_noise_ratio(z)))
+
+    def probed(self, z: Array) -> Array:
+        """The outputs for some training events, up to a constant for each: (draws, values) for z of (draws, size)."""
         raise NotImplementedError
 
-    def draws(self, z: Tensor) -> ModuleDraws:
+    def draws(self, z: Array, rng: Generator) -> ModuleDraws:
         """The functions at z, (draws, size)."""
         raise NotImplementedError
 
-    def outputs(self, weights: Tensor, rows: Rows) -> Tensor:
-        """(events, outputs) for some of the training events."""
+    def for_a_thread(self) -> Self:
+        """One that can be called while others are."""
+        return self
+
+    def _terms(self, z: Array, power: float, rng: Generator | None) -> tuple[float, float, Array]:
+        """-ln prior, -ln likelihood at a noise of `variance`, and the gradient of the first plus power x the second."""
         raise NotImplementedError
 
-    def log_noise(self, z: Tensor) -> Tensor:
-        return self._log_noise + z[..., -1] / (2 * self._total) ** 0.5
-
-    def log_density(self, z: Tensor, rows: Rows = _EVERY_EVENT) -> Tensor:
-        """Up to a constant. With random `rows`, an unbiased estimate."""
-        weights = self.weights(z)
-        log_prior = -(self._precision * weights.square()).sum() / 2
-        if not self.has_noise:
-            return log_prior - self._summed(_cross_entropy(self.outputs(weights, rows), self._targets[rows]), rows)
-        log_noise = self.log_noise(z)
-        log_prior = log_prior - ((log_noise - self._log_noise) / _LOG_NOISE_WIDTH).square() / 2
-        return log_prior - self._total * log_noise - self._squares(weights, rows) * torch.exp(-2 * log_noise) / 2
-
-    def _squares(self, weights: Tensor, rows: Rows) -> Tensor:
-        return self._summed((self.outputs(weights, rows)[:, 0] - self._targets[rows]).square(), rows)
-
-    def _summed(self, values: Tensor, rows: Rows) -> Tensor:
-        return self._counts[rows] @ values * (self.events / len(values))
+    def _log_noise_ratio(self, z: Array) -> Array:
+        return self._log_ratio + z[..., -1] / math.sqrt(2 * self._events)
 
 
-class _AllLayers(WeightDensity):
+class AllLayers(WeightDensity):
+    """The module as it is. Each weight is scaled by its curvature at the start."""
+
     def __init__(self, module: Frozen, training: Dataset, prior_precision: float | None) -> None:
+        self._module, self._inputs = module, module.prepare(training.x)
         self._parameters = {name: value.detach() for name, value in module.named_parameters() if value.requires_grad}
-        if not self._parameters:
-            raise InputError("Every weight of the module is frozen. Set requires_grad on those to be sampled.")
         self._centre = torch.cat([value.flatten() for value in self._parameters.values()])
-        precisions = [
-            torch.full((value.numel(),), prior_precision or _default_precision(value), dtype=torch.float64)
-            for value in self._parameters.values()
-        ]
-        super().__init__(module, training, torch.cat(precisions), module.prepare(training.x))
+        super().__init__(training.task, training.effective_events, len(self._centre), noise_variance(module, training))
+        self._precision = torch.cat(
+            [
+                torch.full((value.numel(),), prior_precision or _default_precision(value), dtype=torch.float64)
+                for value in self._parameters.values()
+            ]
+        )
+        variances = self._variance * module.sizes(training.x) ** 2
+        self._targets = torch.tensor(training.y)
+        self._counts = torch.tensor(training.counts / variances if self.has_noise else training.counts)
+        roots = output_roots(module.outputs(training.x), training, variances)
+        curvatures = self._curvatures(roots * np.abs(training.counts)[:, None, None] ** 0.5)
+        self._scale = (self._precision + curvatures) ** -0.5
 
-    def weights(self, z: Tensor) -> Tensor:
-        return self._centre + _PRIOR_WIDTHS_PER_UNIT * z[..., : len(self._centre)] / self._precision.sqrt()
+    def probed(self, z: Array) -> Array:
+        inputs = self._inputs[probe_rows(len(self._inputs))]
+        return torch.stack([self._outputs(weights, inputs).flatten() for weights in self._at(z)]).detach().numpy()
 
-    def draws(self, z: Tensor) -> ModuleDraws:
-        return WeightDraws(self.module, self._named(self.weights(z)))
+    def draws(self, z: Array, rng: Generator) -> ModuleDraws:
+        return WeightDraws(self._module, self._named(self._at(z)))
 
-    def outputs(self, weights: Tensor, rows: Rows) -> Tensor:
-        output: Tensor = functional_call(self.module, self._named(weights), (self._inputs[rows],))
+    def for_a_thread(self) -> Self:
+        other = copy.copy(self)
+        other._module = copy.deepcopy(self._module)  # `functional_call` puts the weights into it
+        return other
+
+    @torch.enable_grad()
+    def _terms(self, z: Array, power: float, rng: Generator | None) -> tuple[float, float, Array]:
+        events, weights = len(self._inputs), self._at(z).requires_grad_()
+        rows = torch.tensor(rng.integers(events, size=_BATCH)) if rng and events > _BATCH else slice(None)
+        outputs, targets = self._outputs(weights, self._inputs[rows]), self._targets[rows]
+        losses = (outputs[:, 0] - targets).square() / 2 if self.has_noise else _cross_entropy(outputs, targets)
+        prior, misfit = self._precision @ weights.square() / 2, self._counts[rows] @ losses * (events / len(losses))
+        (gradient,) = torch.autograd.grad(prior + power * misfit, weights)
+        return prior.item(), misfit.item(), (gradient * self._scale).numpy()
+
+    @torch.enable_grad()
+    def _curvatures(self, roots: Array) -> Tensor:
+        """The diagonal of the Gauss-Newton matrix, roughly: it is the variance of the gradient under random targets."""
+        weights, rng = self._centre.clone().requires_grad_(), np.random.default_rng(0)
+        outputs = self._outputs(weights, self._inputs)
+        pushes = np.einsum("pnc,nck->pnk", rng.choice([-1.0, 1.0], (_CURVATURE_PROBES, *outputs.shape)), roots)
+        gradients = [torch.autograd.grad(outputs, weights, push, retain_graph=True)[0] for push in torch.tensor(pushes)]
+        return torch.stack(gradients).square().mean(0)
+
+    def _at(self, z: Array) -> Tensor:
+        return self._centre + self._scale * torch.tensor(z[..., : self._weights])
+
+    def _outputs(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        output: Tensor = functional_call(self._module, self._named(weights), (inputs,))
         return output
 
     def _named(self, weights: Tensor) -> dict[str, Tensor]:
@@ -108,43 +137,6 @@ class _AllLayers(WeightDensity):
             name: part.reshape(weights.shape[:-1] + value.shape)
             for (name, value), part in zip(self._parameters.items(), parts, strict=True)
         }
-
-
-class _LastLayer(WeightDensity):
-    """z is whitened by the Laplace approximation, since learnt features are too collinear for a diagonal metric."""
-
-    def __init__(self, module: Frozen, training: Dataset, prior_precision: float | None) -> None:
-        gaussian = head_gaussian(module, training, None, prior_precision)
-        self._name, self._centre, self._root = gaussian.name, torch.tensor(gaussian.centre), torch.tensor(gaussian.root)
-        self.problems = gaussian.spectrum.problems
-        features = torch.tensor(module.inputs_of(gaussian.name, training.x))
-        super().__init__(module, training, torch.tensor(gaussian.spectrum.precisions), features)
-        columns = torch.column_stack([features, self._targets - features @ self._centre[0]])
-        self._moments = (columns.T * self._counts) @ columns
-
-    def weights(self, z: Tensor) -> Tensor:
-        return self._centre.flatten() + z[..., : len(self._root)] @ self._root.T
-
-    def draws(self, z: Tensor) -> ModuleDraws:
-        return HeadDraws(self.module, {self._name: self.weights(z).reshape(-1, *self._centre.shape)})
-
-    def outputs(self, weights: Tensor, rows: Rows) -> Tensor:
-        return self._inputs[rows] @ weights.reshape(self._centre.shape).T
-
-    def _squares(self, weights: Tensor, rows: Rows) -> Tensor:
-        """A quadratic form, whose cost does not grow with the number of events."""
-        step = nn.functional.pad(weights - self._centre[0], (0, 1), value=-1.0)
-        return step @ self._moments @ step
-
-
-def weight_density(
-    module: nn.Module, training: Dataset, layers: Layers, prior_precision: float | None
-) -> WeightDensity:
-    one_of(layers, ("all", "last"), "layers")
-    check_precision(prior_precision)
-    frozen = Frozen(module)
-    check_outputs(frozen.outputs(training.x[:2]), training)
-    return (_AllLayers if layers == "all" else _LastLayer)(frozen, training, prior_precision)
 
 
 def _default_precision(values: Tensor) -> float:

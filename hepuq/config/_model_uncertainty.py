@@ -32,8 +32,8 @@ _KEYS: dict[Method, tuple[str, ...]] = {
     "mc_dropout": ("draws", "events", "scaled"),
     "swa": ("epochs", "learning_rate", "draws", "events"),
     "swag": ("epochs", "learning_rate", "draws", "events", "scaled"),
-    "hmc": ("layers", "prior_precision", "tree_depth", *_CHAINS),
-    "variational": ("layers", "prior_precision", "steps", "draws", "events"),
+    "hmc": ("layers", "prior_precision", "tree_depth", "scaled", *_CHAINS),
+    "variational": ("layers", "prior_precision", "steps", "draws", "events", "scaled"),
     "shallow_network": ("units", *_CHAINS),
     "reversible_jump": ("units", *_CHAINS),
 }
@@ -51,8 +51,8 @@ class ModelUncertainty(Strict):
     draws: int | None = Field(None, ge=2, le=1000)
     """How many functions stand for the posterior. Default: 32 to 100, by method."""
     events: int | None = Field(None, ge=20)
-    """The most training events to use in each fold. For Laplace, `ensemble` and `mc_dropout` they stand in for all;
-    the other methods then describe a training set of this size. Default: 40,000 where they stand in,
+    """The most training events to use in each fold. With `swa`, `swag`, the shallow networks and `layers: all` the
+    result describes a training set of this size; otherwise they stand in for all. Default: 40,000 where they stand in,
     2000 for the shallow networks and for `hmc` on all layers, and otherwise 200,000."""
     prior_precision: float | None = Field(None, gt=0)
     """1 / variance of the normal prior on the weights. Default: that of the highest evidence."""
@@ -66,20 +66,22 @@ class ModelUncertainty(Strict):
     """How long `swa` and `swag` go on training. Default: 5, or 100 steps if that is more."""
     learning_rate: float | None = Field(None, gt=0, le=1)
     """Their constant rate. Default: 0.001."""
-    layers: Literal["last", "all"] | None = None
-    """The weights that `hmc` and `variational` treat as uncertain. Default: `last`; `all` suits small networks."""
+    layers: Literal["linearised", "last", "all"] | None = None
+    """The weights that `hmc` and `variational` treat as uncertain. Default: `linearised`, which is all of them to first
+    order. `all` is exact, and suits only tiny networks."""
     chains: int | None = Field(None, ge=2, le=64)
-    """Independent Markov chains. Default: 2 for `hmc` and 4 for the shallow networks."""
+    """Independent Markov chains. Default: 4."""
     warmup: int | None = Field(None, ge=0)
-    """Samples that each chain discards first. Default: 200 for `hmc` and 400 for the shallow networks."""
+    """Samples that each chain discards first. Default: 100 for `hmc` and 80 for the shallow networks."""
     samples: int | None = Field(None, ge=8)
-    """Samples that each chain keeps. Default: 300 for `hmc` and 2000 for the shallow networks."""
+    """The most samples that each chain draws; they stop once they have converged. Default: 1000 for `hmc` and 3000 for
+    the shallow networks."""
     tree_depth: int | None = Field(None, ge=1, le=12)
     """An `hmc` sample takes at most 2^tree_depth gradients. Default: 7."""
     steps: int | None = Field(None, ge=1)
-    """Optimiser steps of each of the two `variational` fits. Default: 2000."""
-    units: int | None = Field(None, ge=1, le=32)
-    """The hidden units of `shallow_network`, and the most that `reversible_jump` may have. Default: 4."""
+    """The most optimiser steps of each of the two `variational` fits; they stop once they agree. Default: 8000."""
+    units: int | None = Field(None, ge=1, le=64)
+    """The hidden units of `shallow_network` (default: 16), and the most that `reversible_jump` may have (32)."""
 
     @property
     def arguments(self) -> dict[str, float | str]:

@@ -1,7 +1,6 @@
 """Limits on the size of networks and samplers, which the config alone decides."""
 
 from hepuq.config._analysis import Config
-from hepuq.config._model_uncertainty import SHALLOW
 from hepuq.config._observable import Observable
 from hepuq.core import InputError, Key
 
@@ -37,8 +36,9 @@ def _check_network(observable: Observable, key: Key) -> None:
         "ensemble": options.members or 5,
         **dict.fromkeys(("swa", "swag", "linearised_laplace", "kronecker_laplace"), options.draws or 32),
     }.get(options.method, 1)
-    if options.layers == "all" and options.method not in SHALLOW:
-        copies = (options.chains or 2) * (options.samples or 300) if options.method == "hmc" else options.draws or 32
+    if options.method in ("hmc", "variational") and options.layers != "last":
+        whole = (options.method, options.layers) == ("hmc", "all")
+        copies = (options.chains or 2) * (options.samples or 300) if whole else options.draws or 32
     kept = weights * copies * observable.training.folds
     remedy = "Give fewer members, draws or folds, or a smaller network."
     _at_most(kept, MOST_KEPT_WEIGHTS, "weights in all folds and copies", remedy, key)

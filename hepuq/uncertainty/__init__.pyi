@@ -1,4 +1,10 @@
-from ._arrays import Floats as Floats, event_weights as event_weights, finite as finite, level as level
+from ._arrays import (
+    Floats as Floats,
+    Indices as Indices,
+    event_weights as event_weights,
+    finite as finite,
+    level as level,
+)
 from ._calibration.error_rates import ErrorRates as ErrorRates, Rate as Rate, error_rates as error_rates
 from ._calibration.maps import Calibration as Calibration, Kind as Kind
 from ._calibration.matching import matched_ratios as matched_ratios
@@ -19,9 +25,13 @@ from ._gates.drift import Drift as Drift, DriftReference as DriftReference
 from ._gates.even_features import EvenFeatures as EvenFeatures, even_features as even_features
 from ._gates.gate import FROM_LOGITS as FROM_LOGITS, Gate as Gate, Novelty as Novelty, auroc as auroc
 from ._gates.odin import odin as odin
-from ._model.band import linearised_laplace as linearised_laplace
-from ._model.curvature import check_precision as check_precision, noise_variance as noise_variance
-from ._model.dataset import Dataset as Dataset
+from ._model.band import linearised_laplace as linearised_laplace, with_band as with_band
+from ._model.curvature import (
+    check_precision as check_precision,
+    noise_variance as noise_variance,
+    output_roots as output_roots,
+)
+from ._model.dataset import Dataset as Dataset, Task as Task
 from ._model.dropout import mc_dropout as mc_dropout
 from ._model.ensemble import (
     MEMBERS as MEMBERS,
@@ -31,7 +41,7 @@ from ._model.ensemble import (
 )
 from ._model.kronecker import kronecker_laplace as kronecker_laplace
 from ._model.laplace import head_gaussian as head_gaussian, last_layer_laplace as last_layer_laplace
-from ._model.linearised import REFIT_EVENTS as REFIT_EVENTS
+from ._model.linearised import REFIT_EVENTS as REFIT_EVENTS, Linearised as Linearised, linearise as linearise
 from ._model.module_draws import HeadDraws as HeadDraws, ModuleDraws as ModuleDraws, WeightDraws as WeightDraws
 from ._model.per_fold import (
     FoldPosterior as FoldPosterior,
@@ -57,11 +67,10 @@ from ._model.predictive import Predictive as Predictive
 from ._model.shallow_draws import (
     SHALLOW as SHALLOW,
     ShallowDraws as ShallowDraws,
-    logistic as logistic,
     standardised_images as standardised_images,
     with_image_axis as with_image_axis,
 )
-from ._model.staged import Frozen as Frozen, staged as staged
+from ._model.staged import Frozen as Frozen, batches as batches, staged as staged
 from ._model.swag import further_training as further_training, swa as swa, swag as swag
 from ._pipeline.fitted import (
     Assessment as Assessment,

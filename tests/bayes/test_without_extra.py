@@ -4,7 +4,7 @@ import sys
 SCRIPT = """
 import sys
 
-sys.modules.update(dict.fromkeys(["pyro", "arviz_stats", "pyagrum"]))
+sys.modules.update(dict.fromkeys(["arviz_stats", "pyagrum"]))
 
 from hepuq import bayes
 from hepuq import InputError

@@ -147,10 +147,10 @@ def test_the_mean_follows_the_output_that_is_histogrammed(fitted, name):
     assert np.abs(outputs - mean[:, None]).mean(axis=0).argmin() == fitted.trained(name).primary
 
 
-def test_a_part_of_the_events_stands_for_all_in_laplace_but_not_in_a_sampler(fitted):
+def test_a_part_of_the_events_stands_for_all_in_laplace_but_not_in_a_shallow_network(fitted):
     trained_on = fitted.results.data["networks"]["last_layer_laplace"]["folds"][0]["events"]["train"]
     assert fitted.summary("last_layer_laplace").folds[0]["effective_events"] == pytest.approx(trained_on)
-    assert fitted.summary("hmc").folds[0]["effective_events"] == pytest.approx(100)
+    assert fitted.summary("shallow_network").folds[0]["effective_events"] == pytest.approx(100)
     assert fitted.summary("tagger").method == "linearised_laplace"
     assert fitted.summary("tagger").pseudo
     assert not fitted.summary("hmc").pseudo
@@ -221,7 +221,7 @@ def test_options_that_cannot_work_are_refused(observable, message):
 
 
 def test_a_missing_extra_is_reported_before_any_file_is_read(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "pyro", None)
+    monkeypatch.setitem(sys.modules, "arviz_stats", None)
     with pytest.raises(InputError, match=r"top\.root"):
         Fitted.run(config({"net": {**ODD, "model_uncertainty": "ensemble"}}), tmp_path)
     with pytest.raises(InputError, match=r"net\.model_uncertainty: .*'bayes' extra"):

@@ -38,6 +38,12 @@ class Diagnostics(TypedDict, total=False):
     misfit: float
     """The distance of the network from its linearised refit, in standard deviations of that refit."""
     convergence: Mixing
+    samples: int
+    """How many states of each chain were judged."""
+    steps: int
+    """Of each variational fit."""
+    directions: int
+    """How many combinations of the inputs a shallow network sees, or how many of the weights are sampled."""
     noise: float
     size_prior: list[float]
     """The probability of each number of hidden units."""

@@ -19,7 +19,7 @@ class ShallowDraws:
     """f(x) = offset + mean over images g of sign_g [linear . x_g + sum_j beta_j logistic(gamma_j . x_g)].
 
     `arrays` holds `signs`, `centre`, `scale` and `offset`, and for each draw `linear`, `beta` and `gamma`. A unit that
-    a draw does not use has beta = 0.
+    a draw does not use has beta = 0. With `directions`, x_g stands for the projections on its columns.
     """
 
     kind: ClassVar[str] = "shallow"
@@ -35,7 +35,7 @@ class ShallowDraws:
 
     def __call__(self, x: NDArray[Any]) -> Floats:
         signs = self.arrays["signs"]
-        inputs = standardised_images(x, signs, self.arrays["centre"], self.arrays["scale"])
+        inputs = standardised_images(x, self.arrays)
         linear, beta, gamma = (self.arrays[name] for name in ("linear", "beta", "gamma"))
         weights = np.concatenate([linear[:, None], gamma], axis=1)
         width = inputs.shape[-1]
@@ -52,15 +52,18 @@ def with_image_axis(x: NDArray[Any]) -> NDArray[Any]:
     return x[:, None] if x.ndim == 2 else x
 
 
-def standardised_images(x: NDArray[Any], signs: Floats, centre: Floats, scale: Floats) -> Floats:
-    """(events, images, 1 + inputs), led by the constant 1. All images share one centre and scale."""
-    images = with_image_axis(x)
+def standardised_images(x: NDArray[Any], arrays: Mapping[str, NDArray[Any]]) -> Floats:
+    """(events, images, 1 + inputs), led by the constant 1. All images share one centre, scale and reduction."""
+    images, signs, centre = with_image_axis(x), arrays["signs"], arrays["centre"]
     if images.shape[1:] != (len(signs), len(centre)):
         raise InputError(
             f"x has shape {x.shape}, but the network takes {len(signs)} image(s) of {len(centre)} inputs per event. "
             "Give x as (events, images, inputs), with one image for each entry of `signs`."
         )
-    return np.concatenate([np.ones((*images.shape[:2], 1)), (images - centre) / scale], axis=-1)
+    inputs = (images - centre) / arrays["scale"]
+    if (directions := arrays.get("directions")) is not None:
+        inputs = project(inputs.reshape(-1, len(centre)), directions).reshape(*images.shape[:2], directions.shape[1])
+    return np.concatenate([np.ones((*images.shape[:2], 1)), inputs], axis=-1)
 
 
 def logistic(z: Floats) -> Floats:

@@ -20,6 +20,7 @@ from hepuq.uncertainty import (
     Dataset,
     Floats,
     FoldPosterior,
+    Frozen,
     ImageFeatures,
     Recipe,
     WeightPosterior,
@@ -29,9 +30,12 @@ from hepuq.uncertainty import (
 )
 from hepuq.workflow._training.stage import FoldTask, trained_fold
 
-_STAND_IN = ("linearised_laplace", "last_layer_laplace", "kronecker_laplace", "ensemble", "mc_dropout")
+_ON_WEIGHTS = ("hmc", "variational")
+_STAND_IN = ("linearised_laplace", "last_layer_laplace", "kronecker_laplace", "ensemble", "mc_dropout", *_ON_WEIGHTS)
 """Methods for which some events can stand in for all of them."""
 _SAMPLED_EVENTS, _TRAINED_EVENTS = 2000, 200_000
+_READ_PER_SAMPLED = 16
+"""The shallow networks get further events, from which they reduce their inputs."""
 _HOLDOUT_EVENTS, _HOLDOUT_SHARE = 1000, 0.2
 _TEST_EVENTS, _RELEVANCE_EVENTS = 1000, 300
 
@@ -105,9 +109,10 @@ def _train_member(task: PosteriorTask, number: int, folder: Path) -> None:
 def _fit(task: PosteriorTask, folder: Path) -> None:
     options = task.options
     slow = options.method in SHALLOW or (options.method, options.layers) == ("hmc", "all")
-    stand_in = options.method in _STAND_IN
+    stand_in = options.method in _STAND_IN and options.layers != "all"
     most = options.events or (REFIT_EVENTS if stand_in else _SAMPLED_EVENTS if slow else _TRAINED_EVENTS)
-    training = task.dataset("train", most, stand_in=stand_in)
+    read = max(most, min(_READ_PER_SAMPLED * most, _TRAINED_EVENTS)) if options.method in SHALLOW else most
+    training = task.dataset("train", read, stand_in=stand_in)
     holdout = task.dataset("stop", max(_HOLDOUT_EVENTS, int(_HOLDOUT_SHARE * most)), stand_in=stand_in)
     with one_thread():
         network = _loaded(task.fold, trained_fold(task.fold) / "network", training.x)
@@ -133,14 +138,18 @@ def _posterior(task: PosteriorTask, network: models.Network, training: Dataset, 
         return of_members(own + members, training, holdout, scaled=scaled, seed=task.seed)
     if method in SHALLOW:
         images = ImageFeatures(network)
+        arguments |= {
+            "events": task.options.events or _SAMPLED_EVENTS,
+            "noise_sizes": Frozen(network).sizes(training.x),
+        }
         training, holdout = (replace(data, x=images(data.x)) for data in (training, holdout))
         arguments |= {"signs": images.signs, "variable_size": method == "reversible_jump"}
-        return bayes.shallow_network(training, holdout=holdout, seed=task.seed, **arguments)
+        return bayes.shallow_network(training, holdout=holdout, workers=1, seed=task.seed, **arguments)
     if method in ("swa", "swag"):
         schedule = {key: arguments.pop(key) for key in ("epochs", "learning_rate") if key in arguments}
         arguments["settings"] = replace(further_training(task.fold.training, len(training)), **schedule)
-    elif method in ("hmc", "variational"):
-        arguments.setdefault("layers", "last")
+    elif method in _ON_WEIGHTS:
+        arguments["workers"] = 1  # the folds share the cores
     elif method == "kronecker_laplace" and task.options.events:
         arguments["curvature_events"] = len(training)
     function: Callable[..., WeightPosterior] = getattr(uncertainty, method, None) or getattr(bayes, method)

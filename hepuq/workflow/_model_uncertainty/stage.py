@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hepuq.bayes import Relevance
+from hepuq.bayes import Relevance, require_sampler
 from hepuq.config import Config
-from hepuq.core import from_json, read_json, require, write_json
+from hepuq.core import from_json, read_json, write_json
 from hepuq.events import SelectedEvents, blamed
 from hepuq.models import Trained, one_thread
 from hepuq.results import InputRelevance, ModelUncertaintyRecord, RelevanceRecord, Scatter
@@ -17,7 +17,7 @@ from hepuq.workflow._model_uncertainty.fold import PosteriorTask, fitted_fold, t
 from hepuq.workflow._run import Run
 from hepuq.workflow._training.stage import fold_tasks
 
-_PACKAGES = {"hmc": "pyro", "variational": "pyro", **dict.fromkeys(SHALLOW, "arviz_stats")}
+_SAMPLERS = ("hmc", "variational", *SHALLOW)
 _LEVELS = (0.6827, 0.9)
 _SHARED_EVENTS = 500
 
@@ -25,9 +25,9 @@ _SHARED_EVENTS = 500
 def check(config: Config) -> None:
     """Say that the `bayes` extra is missing before any training, and not after it."""
     for name, observable in config.observables.items():
-        if observable.model_uncertainty and observable.model_uncertainty.method in _PACKAGES:
+        if observable.model_uncertainty and observable.model_uncertainty.method in _SAMPLERS:
             with blamed(("observables", name, "model_uncertainty")):
-                require(_PACKAGES[observable.model_uncertainty.method], "bayes")
+                require_sampler()
 
 
 def fit_posteriors(run: Run, events: SelectedEvents, trained: Mapping[str, Trained]) -> dict[str, NetworkPosteriors]:
