@@ -52,7 +52,9 @@ observables:
     network: {hidden: [64, 32]}
     training: {samples: ttbar, folds: 3, epochs: 5}
     gate: true
-    conformal: quantile             # conformalised quantile regression
+    conformal:                      # 90% in each tenth of pT, of visible mass and of mtt
+      slices:
+        abs(lep[0].pdgId) + abs(lep[1].pdgId): 3    # and in each channel: ee, e-mu and mu-mu
     groups: sum(jet.btag)
 
 bayes:

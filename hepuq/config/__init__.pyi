@@ -18,3 +18,4 @@ from ._loading import (
 from ._model_uncertainty import ModelUncertainty as ModelUncertainty
 from ._observable import Observable as Observable
 from ._sizes import check_sizes as check_sizes
+from ._uncertainty import HELD_OUT_SHARE as HELD_OUT_SHARE, ConformalOptions as ConformalOptions

@@ -58,7 +58,7 @@ class Observable(
     @property
     def is_fitted(self) -> bool:
         """Whether evaluating it takes more than an expression: a network, a calibration or a gate."""
-        return self.histogram is None and (self.expression is None or any(self.held_out.values()))
+        return self.histogram is None and (self.expression is None or self.has_steps)
 
     def number_of_bins(self, default: int) -> int:
         return self.bins if isinstance(self.bins, int) else default

@@ -1,8 +1,9 @@
 """The options for calibration, gates and conformal intervals."""
 
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
 from hepuq.core import Names, Strict, shorthand
 
@@ -37,15 +38,44 @@ class GateOptions(Strict):
     """The share of the events outside each fold that is kept from training to set the threshold."""
 
 
+def _in_tenths(given: object) -> object:
+    if isinstance(given, bool):
+        raise ValueError("Give expressions here. The key `auto_slices` turns the default slices on or off.")
+    names = [given] if isinstance(given, str) else given
+    return dict.fromkeys(names, 10) if isinstance(names, list) and all(isinstance(n, str) for n in names) else given
+
+
+def _usable_ranges(cut: int | list[float]) -> int | list[float]:
+    if isinstance(cut, list) and any(low >= high for low, high in pairwise(cut)):
+        raise ValueError("The edges must increase.")
+    if not 2 <= (cut if isinstance(cut, int) else len(cut) + 1) <= 50:
+        raise ValueError("Give a number of ranges from 2 to 50, or a list of up to 49 edges between them.")
+    return cut
+
+
+Cuts = Annotated[int | list[FiniteFloat], AfterValidator(_usable_ranges)]
+HELD_OUT_SHARE = 0.05
+
+
 class ConformalOptions(Strict):
     """Gives each event that passes the gate an interval on its target, or a set of classes."""
 
-    score: Literal["absolute", "normalized", "relative", "quantile", "hinge", "margin", "adaptive"] | None = None
-    """The nonconformity score. `absolute` gives one width, `normalized` a width learnt from the event's kinematics,
-    `relative` one proportional to the prediction, and `quantile` widens a network's outer `quantiles` (CQR). The last
-    three are for classifiers. Default: `quantile` if there are quantiles, `hinge` for a classifier, else `absolute`."""
+    score: (
+        Literal["shortest", "normalized", "absolute", "relative", "quantile", "hinge", "margin", "adaptive"] | None
+    ) = None
+    """The shape of the intervals. `normalized` learns a width from the event's kinematics and score, and `shortest`
+    also shifts it to suit skewed errors. `absolute` starts from one width, `relative` from one proportional to the
+    prediction, and `quantile` from a network's outer `quantiles` (CQR). The last three are for classifiers. Default:
+    `shortest`, or `hinge` for a classifier."""
     confidence: float = Field(0.9, gt=0, lt=1)
     """The fraction of events to cover."""
+    auto_slices: bool | None = None
+    """Make coverage hold in each tenth of the leading pT and the visible mass of the `inputs`, and for intervals in
+    each tenth of the score. Few events get fewer ranges. Default: yes for intervals, except with `cv+`."""
+    slices: Annotated[dict[str, Cuts], BeforeValidator(_in_tenths, json_schema_input_type=dict[str, Cuts] | Names)] = {}
+    """More quantities, in each range of which coverage is to hold: an expression or the observable's own name, each
+    with a number of ranges of equal weight or with the edges between them. A list of expressions gives tenths, or one
+    slice for each value of a cut or a count. For a CP-odd observable they must be even."""
     categories: str | None = None
     """An expression with a few whole-number values, such as `count(jet)`. Coverage then holds within each (Mondrian).
     For a CP-odd observable it must be even."""
@@ -54,8 +84,21 @@ class ConformalOptions(Strict):
     shift_to: str | None = None
     """A sample whose inputs are distributed differently from the training sample's. A density ratio is learnt, and
     the coverage is then aimed at that sample."""
-    fraction: Share = 0.05
-    """The share of the events outside each fold that is kept from training to set the threshold."""
+    method: Literal["within_fold", "split", "cv+"] | None = None
+    """Which events set the thresholds. With `within_fold`, each half of a fold sets those of the other half. `split`
+    keeps a `fraction` from training for it. `cv+` gives new events an interval from the networks of all folds, with a
+    weaker guarantee and without slices. Default: `within_fold`, or `split` if a `fraction` is given."""
+    fraction: Share | None = None
+    """The share of the events outside each fold that is kept from training: with `split` to set the thresholds, and
+    with `cv+` to test them. Default: 0.05."""
+
+    @property
+    def chosen_method(self) -> Literal["within_fold", "split", "cv+"]:
+        return self.method or ("within_fold" if self.fraction is None else "split")
+
+    @property
+    def held_out(self) -> float:
+        return 0.0 if self.chosen_method == "within_fold" else self.fraction or HELD_OUT_SHARE
 
 
 class Predicted(Strict):
@@ -91,9 +134,14 @@ class SafeguardOptions(Strict):
     """An expression with a few whole-number values. The report gives coverage and error rates for each."""
 
     @property
+    def has_steps(self) -> bool:
+        return any(step is not None for step in (self.calibration, self.gate, self.conformal))
+
+    @property
     def held_out(self) -> dict[str, float]:
         """The `calibrate`, `gate` and `conformal` fractions of `Splits`."""
-        shares = {"calibrate": self.calibration, "gate": self.gate, "conformal": self.conformal}
-        if self.calibration is None and self.conformal is not None and self.conformal.score == "normalized":
-            shares["calibrate"] = self.conformal  # the learnt width needs events of its own
-        return {role: options.fraction if options else 0.0 for role, options in shares.items()}
+        return {
+            "calibrate": self.calibration.fraction if self.calibration else 0.0,
+            "gate": self.gate.fraction if self.gate else 0.0,
+            "conformal": self.conformal.held_out if self.conformal else 0.0,
+        }

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Protocol
 
-from hepuq.core import PARTIAL, Cache, Executor, Serial, digest, from_json, read_json
+from hepuq.core import PARTIAL, Cache, Executor, InputError, Serial, digest, from_json, read_json, warn
 from hepuq.events._checks.layout import find_layout
 from hepuq.events._checks.rates import check_rates
 from hepuq.events._checks.samples import check_samples, common_charges, require_events
@@ -20,11 +20,13 @@ from hepuq.events._declarations.dataset import EventsConfig
 from hepuq.events._formats.files import open_events
 from hepuq.events._formats.source import Share
 from hepuq.events._hash import HASH_VERSION
+from hepuq.events._objects.frame import Frame
 from hepuq.events._repeats.search import refuse_repeated_simulation
 from hepuq.events._sample import Inputs, Request, SelectedEvents, Wanted
 from hepuq.events._selection.cuts import apply_cuts, event_hashes, requested
 from hepuq.events._selection.parts import FilePart, planned_parts
 from hepuq.events._selection.plan import SamplePlan, blind_regions
+from hepuq.events._selection.weights import Weights
 from hepuq.events._summary import EventsSummary, SampleSummary
 from hepuq.events._tables.passes import in_reading_order, read_samples
 from hepuq.events._tables.stored import NOTES, SampleNotes, load_sample, save_sample
@@ -90,23 +92,43 @@ def cutflow(
 
 
 def read_file(
-    config: EventsConfig, sample: str, path: str, request: Request
+    config: EventsConfig, sample: str, path: str, request: Request, *, weighted: bool = False
 ) -> Iterator[tuple[range, dict[str, Array]]]:
-    """Select the events of any file with a sample's conventions, but without weights, systematics or blinding.
+    """Select the events of any file with a sample's conventions, but without systematics or blinding.
 
     Yields each range of entries with the `hash`, `entry`, `region` and requested columns of its selected events.
+    If `weighted`, they also have their `weight`, which is not normalised, unless the sample or the file has none.
     """
     plan, log = SamplePlan.of(config, sample, request, unblind=True), ValuesLogbook()
     with open_events(path) as file:
         source = file.source(plan.sample.tree)
+        weights, proven = Weights(plan, source.default_weight), False
+        weighted = weighted and bool(weights.text or plan.sample.eft or plan.sample.scale_factors)
         for entries in source.ranges(Share()):
             with plan.frame(source, entries) as whole:
                 kept, region, _ = apply_cuts(whole, plan)
                 standard = {"hash": event_hashes(kept, plan), "entry": kept.entries, "region": region}
                 columns = standard | requested(kept, plan)
                 log.notice(whole, kept, plan)
+                try:
+                    columns |= {"weight": _own_weights(weights, kept)} if weighted else {}
+                    proven |= kept.size > 0
+                except InputError as error:
+                    if proven:
+                        raise
+                    weighted = False
+                    warn(f"Each event of {path} counts once, since the weights of '{sample}' fail. {error.message}")
                 yield entries, columns
     check_values(plan, [log])
+
+
+def _own_weights(weights: Weights, frame: Frame) -> Array:
+    """At the nominal point. Reweighting factors are read only if the events were generated at another."""
+    plan = weights.plan
+    if (eft := plan.sample.eft) and (eft.ratios is None or (weights.origin != plan.parametrisation.factors()).any()):
+        return plan.parametrisation.weight(weights.terms(frame))
+    plain = replace(plan, sample=plan.sample.model_copy(update={"eft": None}))
+    return replace(weights, plan=plain).terms(frame)[:, 0]
 
 
 class Store(Protocol):

@@ -1,6 +1,6 @@
 """Plots of calibration, gates and conformal coverage: of a run's checks, and of the library's own results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
@@ -25,7 +25,7 @@ from hepuq.uncertainty import (
     finite,
 )
 
-MOST_GROUPS = 12
+MOST_GROUPS, MOST_QUANTITIES = 12, 8
 LINES = {"far": ":", "near": "-", "other sample": "--", "training sample": "-."}
 
 
@@ -72,8 +72,15 @@ def gate_curves(name: str, gate: GateCheck) -> Figure:
 
 @styled
 def coverage_profiles(name: str, conformal: CoverageCheck) -> Figure:
-    """Coverage against each quantity, and by group."""
-    figure = _profiles(conformal.against, conformal.groups[:MOST_GROUPS], conformal.cl, conformal.error)
+    """Coverage against each quantity, and by group. Where some are sliced, the others have open points."""
+    replaced = (name, f"|{name}|") if {f"{name}.raw", f"|{name}.raw|"} & set(conformal.slices) else ()
+    others = {key: bins for key, bins in conformal.against.items() if key not in (*conformal.slices, *replaced)}
+    every: list[tuple[str, Sequence[CoveredBin]]] = [*conformal.slices.items(), *others.items()]
+    against = dict(every[:MOST_QUANTITIES])
+    kinds = (f"{conformal.categories} = ", *["class "] * conformal.by_class)
+    promised = [*conformal.slices, *(row.group for row in conformal.groups if row.group.startswith(kinds))]
+    shown = conformal.groups[:MOST_GROUPS]
+    figure = _profiles(against, shown, conformal.cl, conformal.error, promised if conformal.slices else None)
     figure.axes[0].set_title(plain(name))
     return figure
 
@@ -84,7 +91,7 @@ def plot_conformal(
 ) -> Figure:
     """The share of `targets` that conformal intervals or sets cover, in bins of each named quantity.
 
-    The line is the promised coverage, which holds on average and not in each bin.
+    The line is the promised coverage, which holds on average and in any slices, not in each bin.
     """
     covered = result.covers(targets)
     if not against:
@@ -119,8 +126,15 @@ def plot_gate(gate: Gate, scores: Mapping[str, ArrayLike], weights: Mapping[str,
 
 
 def _profiles(
-    against: Mapping[str, Sequence[CoveredBin]], groups: Sequence[CoveredGroup], cl: float | None, error: float
+    against: Mapping[str, Sequence[CoveredBin]],
+    groups: Sequence[CoveredGroup],
+    cl: float | None,
+    error: float,
+    promised: Collection[str] | None = None,
 ) -> Figure:
+    def face(label: str) -> str:
+        return BLUE if promised is None or label in promised else "white"
+
     shown, left = row_labels([literal(point.group) for point in groups])
     rows = [Panel(max(2.8 / (len(against) + bool(groups)), 1.1), above=0.05) for _ in against]
     rows += [Panel(0.22 * len(groups) + 0.15, above=0.05, left=max(left, LEFT))] * bool(groups)
@@ -131,7 +145,7 @@ def _profiles(
             axes.axhspan(100 * (cl - error), 100 * (cl + error), color=GREY, alpha=0.35, linewidth=0)
             axes.axhline(100 * cl, color="black", linewidth=0.8)
         axes.vlines(at, y - spread, y + spread, color=BLUE)
-        axes.plot(at, y, "o", color=BLUE)
+        axes.plot(at, y, "o", color=BLUE, markerfacecolor=face(label))
         axes.set_xlabel(plain(label), fontsize=11)
         axes.set_ylabel("Coverage [%]", loc="center", fontsize=11)
         axes.locator_params(axis="y", nbins=4)
@@ -140,7 +154,8 @@ def _profiles(
         axes, (x, spread) = found[-1], 100 * np.array([(point.coverage, point.error) for point in groups]).T
         axes.axvspan(100 * (cl - error), 100 * (cl + error), color=GREY, alpha=0.35, linewidth=0)
         axes.axvline(100 * cl, color="black", linewidth=0.8)
-        axes.errorbar(x, range(len(groups)), xerr=spread, fmt="o", color=BLUE)
+        axes.errorbar(x, range(len(groups)), xerr=spread, fmt="none", color=BLUE)
+        axes.scatter(x, range(len(groups)), c=[face(point.group) for point in groups], edgecolors=BLUE, zorder=3)
         axes.set_xlabel("Coverage [%]", fontsize=11)
         name_rows(axes, shown)
     return figure

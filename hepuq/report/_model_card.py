@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from hepuq.report._blocks import Block, Grid, Section
-from hepuq.report._uncertainty import FALLBACKS, covered_quantity
+from hepuq.report._uncertainty import FALLBACKS, METHODS, covered_quantity
 from hepuq.report._view import View
 from hepuq.results import UncertaintyRecord
 from hepuq.uncertainty import Rate
@@ -71,10 +71,14 @@ def _steps(record: UncertaintyRecord) -> Iterator[tuple[str, str]]:
     text = "None."
     if conformal:
         within = [*(["class"] if conformal.by_class else []), *filter(None, [conformal.categories])]
+        within += [f"of {len(own)} ranges of {quantity}" for quantity, own in conformal.slices.items()]
+        shares = [one.coverage for own in conformal.slices.values() for one in own]
+        limits = _span([one for fold in conformal.thresholds for one in fold])
         text = (
-            f"{conformal.score} score up to {_span([one for fold in conformal.thresholds for one in fold])}"
-            f"{', within each ' + ' and '.join(within) if within else ''}. Coverage {conformal.guarantee.text}. "
-            f"Measured: {conformal.coverage:.2%} ± {conformal.error:.2%}."
+            f"{conformal.score} score{'' if conformal.method == 'cv+' else f' up to {limits}'}"
+            f"{', within each ' + ', each '.join(within) if within else ''}. {METHODS[conformal.method]} "
+            f"Coverage {conformal.guarantee.text}. Measured: {conformal.coverage:.2%} ± {conformal.error:.2%}"
+            + (f", and from {min(shares):.1%} to {max(shares):.1%} in the slices." if shares else ".")
         )
     yield "Conformal", text
 
@@ -83,8 +87,12 @@ def _limits(record: UncertaintyRecord) -> Iterator[str]:
     yield "Every figure here is for events like those under Data, with this selection, and not for other processes."
     if record.kind == "classifier" and record.calibration:
         yield "The probabilities assume the simulated yields of the classes."
-    if record.conformal:
+    if record.conformal and record.conformal.slices:
+        yield "Coverage is an average over each slice. It can be lower in a part of one, or at a given true value."
+    elif record.conformal:
         yield "Coverage is an average over events, and can be lower in a corner of phase space."
+    if record.conformal and record.conformal.method == "cv+":
+        yield "An event that the networks were trained on gets the answer of its own fold alone, in place of CV+."
     if record.conformal and record.kind == "score":
         yield "An interval covers the event's parton-level ratio, not the optimal observable and not the coupling."
     if record.gate:

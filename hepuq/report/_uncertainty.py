@@ -15,6 +15,11 @@ FALLBACKS = {
     "drop": "are left out of the histograms",
     "bin": "get an even bin of their own",
 }
+METHODS = {
+    "within_fold": "Each half of a fold sets the thresholds of the other half.",
+    "split": "The thresholds are set on events that were kept from training.",
+    "cv+": "They are those of CV+, tested on events that no fold's network has seen.",
+}
 
 
 def section(view: View) -> Section | None:
@@ -87,24 +92,45 @@ def _figures(found: Detection) -> str:
 
 
 def _conformal(name: str, record: UncertaintyRecord, found: CoverageCheck) -> Iterator[Block]:
-    holds = found.coverage >= found.cl - 3 * found.error
+    slices = [one for own in found.slices.values() for one in own]
+    holds = found.coverage >= found.cl - 3 * found.error and not found.unbounded
+    holds &= all(one.coverage >= found.cl - 4 * one.error for one in slices)
     which = "unseen events" + (" that pass the gate" if record.gate else "")
     which += f", reweighted to resemble {found.shift_to}" if found.shift_to else ""
     yield Text(
         f"The {found.cl:.1%} {'sets' if found.set_sizes else 'intervals'} of {name} ({found.score} score) "
         f"cover {covered_quantity(record)} in {found.coverage:.2%} ± {found.error:.2%} of {which}. "
-        f"Guarantee: {found.guarantee.text}.",
+        f"{METHODS[found.method]} Guarantee: {found.guarantee.text}.",
         "good" if holds else "warning",
     )
+    promise = "Coverage is promised at each filled point, and not at an open one"
     caption = (
-        f"Coverage of {name}. The guarantee is for the average, not for each bin. The band is the uncertainty that "
-        "all points share, from the events that set the threshold."
+        f"Coverage of {name}. {promise if slices else 'The guarantee is for the average, not for each bin'}. The band "
+        "is the uncertainty of the average."
     )
     yield Plot(f"{name}_conformal", caption, partial(coverage_profiles, name, found))
+    if slices:
+        size = "Mean classes in a set" if found.set_sizes else "Median width"
+        rows = [
+            (one.label, one.events, f"{one.coverage:.1%} ± {one.error:.1%}", _width(one.size), one.unbounded)
+            for one in slices
+        ]
+        yield Grid(f"The slices of {name}", ("Slice", "Events", "Coverage", size, "Unbounded share"), rows)
     if sizes := found.set_sizes:
         header = ["Empty", "Single", "Both"] if len(sizes) == 3 else [str(size) for size in range(len(sizes))]
         yield Grid(f"Shares of the sets of {name} by size", header, [sizes])
     elif found.widths:
-        header = ["10% are narrower", "Median", "10% are wider", "Unbounded share", "Without any input"]
-        row = [*(width if math.isfinite(width) else "infinite" for width in found.widths), found.unbounded]
-        yield Grid(f"Widths of the intervals of {name}", header, [[*row, found.target_width]])
+        header = [
+            "10% are narrower",
+            "Median",
+            "10% are wider",
+            "Mean if finite",
+            "Unbounded share",
+            "Without any input",
+        ]
+        row = [*map(_width, found.widths), found.mean_width, found.unbounded, found.target_width]
+        yield Grid(f"Widths of the intervals of {name}", header, [row])
+
+
+def _width(width: float) -> float | str:
+    return width if math.isfinite(width) else "infinite"

@@ -108,3 +108,5 @@ class DriftRecord:
     """The expression that tells the periods apart."""
     drift: dict[str, list[PeriodDrift]]
     """By observable."""
+    weighted: bool = False
+    """Whether the events counted with the weights of their sample, and not once each."""

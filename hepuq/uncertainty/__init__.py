@@ -27,6 +27,7 @@ __all__ = [
     "Novelty",
     "Pipeline",
     "Predictive",
+    "Ranges",
     "Rate",
     "Reliability",
     "Scored",

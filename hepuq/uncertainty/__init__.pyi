@@ -20,6 +20,7 @@ from ._conformal.cross import CrossConformal as CrossConformal
 from ._conformal.intervals import ConformalIntervals as ConformalIntervals, Intervals as Intervals
 from ._conformal.refitting import full_conformal as full_conformal, refit_intervals as refit_intervals
 from ._conformal.sets import ConformalSets as ConformalSets, Sets as Sets
+from ._conformal.slices import MOST_SLICES as MOST_SLICES, Ranges as Ranges
 from ._conformal.thresholds import Guarantee as Guarantee
 from ._gates.drift import Drift as Drift, DriftReference as DriftReference
 from ._gates.even_features import EvenFeatures as EvenFeatures, even_features as even_features
@@ -72,13 +73,14 @@ from ._model.shallow_draws import (
 )
 from ._model.staged import Frozen as Frozen, batches as batches, staged as staged
 from ._model.swag import further_training as further_training, swa as swa, swag as swag
+from ._pipeline.coverage_check import CoverageCheck as CoverageCheck
 from ._pipeline.fitted import (
     Assessment as Assessment,
     FittedPipeline as FittedPipeline,
     Scored as Scored,
     uniforms as uniforms,
 )
-from ._pipeline.fitting import Pipeline as Pipeline
+from ._pipeline.fitting import LEARNT_WIDTHS as LEARNT_WIDTHS, Pipeline as Pipeline
 from ._pipeline.monitor import (
     DriftMonitor as DriftMonitor,
     PeriodDrift as PeriodDrift,
@@ -89,10 +91,15 @@ from ._pipeline.probes import (
     GateProbes as GateProbes,
     gated_quadratic_shares as gated_quadratic_shares,
 )
-from ._pipeline.safeguards import Fallback as Fallback, PipelineInputs as PipelineInputs, Safeguards as Safeguards
+from ._pipeline.safeguards import (
+    ConformalMethod as ConformalMethod,
+    Fallback as Fallback,
+    PipelineInputs as PipelineInputs,
+    Safeguards as Safeguards,
+)
+from ._pipeline.slicing import Axis as Axis, affordable_ranges as affordable_ranges
 from ._pipeline.validation import (
     CalibrationCheck as CalibrationCheck,
-    CoverageCheck as CoverageCheck,
     DecisionCheck as DecisionCheck,
     GateCheck as GateCheck,
     StepInformation as StepInformation,

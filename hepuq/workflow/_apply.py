@@ -15,7 +15,7 @@ from hepuq.core import Destination, InputError, jsonable, partial_beside, write_
 from hepuq.events import Columns, Lhe, Request, Sorting, Wanted, open_events, read_file, run_branch
 from hepuq.results import DriftRecord, Inputs, RunRecord, is_same_file
 from hepuq.uncertainty import DriftMonitor
-from hepuq.workflow._file_sample import sample_of
+from hepuq.workflow._file_sample import is_weighted_like, sample_of
 from hepuq.workflow._finished import run_with_events
 from hepuq.workflow._pipeline import needed_columns
 from hepuq.workflow._regions import with_scorers
@@ -52,6 +52,7 @@ def apply(
     allow_hooks((hook for hook in config.hooks if hook not in penalties), inputs, run_hooks=run_hooks)
     destination = Destination(output, lambda path: inputs.holds(path) or is_same_file(file, path))
     destination.check(output)
+    stated = sample is not None
     sample = sample_of(file, config, inputs, sample, blind=bool(results.events.blind) and not unblind)
     with open_events(file) as opened:
         names = (source := opened.source(config.samples[sample].tree)).names
@@ -66,11 +67,12 @@ def apply(
     scorers = {name: Scorer.restored(config, name, folder, places) for name, places in results.models.items()}
     request = scoring_request(config, results, scorers)
     request |= Request((Wanted(period, ("--period",)),) if period else ())
+    monitored = any(scorer.safeguards for scorer in scorers.values())
+    weighted = monitored and (stated or is_weighted_like(file, config, inputs, sample))
     with partial_beside(output) as staging:
         staging.mkdir()
-        applied = _write(
-            read_file(config, sample, file, request), file, list(scorers.values()), period, staging / output.name
-        )
+        chunks = read_file(config, sample, file, request, weighted=weighted)
+        applied = _write(chunks, file, list(scorers.values()), period, staging / output.name)
         files = {output.with_name(staged.name): staged for staged in applied.files}
         destination.place(files)
     return replace(applied, files=list(files))
@@ -101,28 +103,28 @@ def _write(
     chunks: Iterable[tuple[range, Columns]], file: str, scorers: Sequence[Scorer], period: str | None, output: Path
 ) -> Applied:
     monitors = {scorer.name: DriftMonitor(scorer.safeguards) for scorer in scorers if scorer.safeguards}
-    files, total, selected = [output], 0, 0
+    files, total, selected, weighted = [output], 0, 0, False
     gated: list[tuple[str, int, float]] = []
     with uproot.recreate(output) as root, threadpool_limits(1):
         for entries, columns in chunks:
             for scorer in scorers:
                 _require_transverse(scorer, columns, file)
-            scored = {scorer.name: scorer(columns) for scorer in scorers}
+            scored = {scorer.name: scorer.for_friends(columns) for scorer in scorers}
             branches, entry = _branches(entries, columns, scorers, scored), columns["entry"]
             if TREE not in root:
                 root.mktree(TREE, {name: values.dtype for name, values in branches.items()})
             if len(entries):
                 root[TREE].extend(branches)
-            total, selected = total + len(entries), selected + len(entry)
+            total, selected, weighted = total + len(entries), selected + len(entry), weighted or "weight" in columns
             periods = np.char.mod("%.15g", columns[f"value/{period}"]) if period else np.full(len(entry), "all")
             for name, monitor in monitors.items():
-                monitor.add(columns, own := scored[name], periods)
+                monitor.add(columns, own := scored[name], periods, columns.get("weight"))
                 rows = np.flatnonzero(own.get("gated", ()))
                 gated += [(_branch_name(name), int(entry[row]), float(own["gate_score"][row])) for row in rows]
     if monitors:
         files.append(output.with_suffix(".drift.json"))
         drift = {name: monitor.result() for name, monitor in monitors.items()}
-        write_json(files[-1], DriftRecord(FORMAT_VERSION, period, drift))
+        write_json(files[-1], DriftRecord(FORMAT_VERSION, period, drift, weighted))
     if any(scorer.fallback for scorer in scorers):
         files.append(output.with_suffix(".gated.csv"))
         with files[-1].open("w", newline="", encoding="utf-8") as table:  # the least familiar first
@@ -134,7 +136,8 @@ def scoring_request(config: Config, results: RunRecord, scorers: Mapping[str, Sc
     """What scoring needs, without the truth-level columns that only training had."""
     whole = needed_columns(config)
     needed = {observable.expression for observable in config.observables.values()}
-    needed |= {observable.conformal.categories for observable in config.observables.values() if observable.conformal}
+    for options in (observable.conformal for observable in config.observables.values() if observable.conformal):
+        needed |= {options.categories, *options.slices}
     values = [replace(wanted, samples=None) for wanted in whole.values if wanted.expression in needed]
     # Before format 3, a name in a region's cut was never that of an observable.
     sorting = whole.sorting if results.format_version >= 3 else Sorting()

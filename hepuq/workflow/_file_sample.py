@@ -8,8 +8,9 @@ import awkward as ak
 import numpy as np
 
 from hepuq.config import Config
-from hepuq.core import InputError, suggest
+from hepuq.core import InputError, suggest, warn
 from hepuq.events import Lhe, Sample, Share, Source, open_events
+from hepuq.expressions import names_in
 from hepuq.results import Inputs, is_named
 
 # What generators leave in NanoAOD, ATLAS, Delphes and EDM4hep files, and in ntuples made from those.
@@ -29,9 +30,7 @@ def sample_of(file: str, config: Config, inputs: Inputs, stated: str | None, *, 
     if stated is not None and stated not in samples:
         hint = suggest(stated, samples) or f" It has: {', '.join(samples)}."
         raise InputError(f"The run has no sample '{stated}'.{hint}")
-    owners = inputs.samples_with(file) or [
-        name for name, sample in samples.items() if any(is_named(file, pattern) for pattern in sample.files or ())
-    ]
+    owners = _owners(file, config, inputs)
     if blind and any(names and all(samples[n].is_collisions for n in names) for names in (owners, stated and [stated])):
         raise InputError(f"{file} is collision data, and the run is blind. Add --unblind to see its scores.")
     if stated is not None:
@@ -60,6 +59,30 @@ def sample_of(file: str, config: Config, inputs: Inputs, stated: str | None, *, 
                     "--sample."
                 )
     return first
+
+
+def is_weighted_like(file: str, config: Config, inputs: Inputs, guessed: str) -> bool:
+    """Whether the weights of the sample that `sample_of` chose are surely those of the file."""
+    owners, samples = _owners(file, config, inputs), config.samples
+    simulated = [name for name, sample in samples.items() if not sample.is_collisions]
+    candidates = owners or (simulated if _is_simulation(file, config, inputs) else [])
+    candidates = [name for name in candidates if not samples[name].data_driven] or candidates
+    if candidates and all(_weights(samples[name]) == _weights(samples[guessed]) for name in candidates):
+        return True
+    if any(_weights(samples[name]) for name in candidates or simulated):
+        warn(f"The drift report counts each event of {file} once. If they have weights, say whose with --sample.")
+    return False
+
+
+def _weights(sample: Sample) -> set[str]:
+    """Those that differ between events."""
+    return {text for text in (sample.weight, *sample.scale_factors.values()) if text and names_in(text)}
+
+
+def _owners(file: str, config: Config, inputs: Inputs) -> list[str]:
+    return inputs.samples_with(file) or [
+        name for name, sample in config.samples.items() if any(is_named(file, each) for each in sample.files or ())
+    ]
 
 
 def _convention(sample: Sample, key: str) -> object:

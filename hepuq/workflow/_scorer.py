@@ -124,6 +124,15 @@ class Scorer:
             scored |= self.posteriors.columns(columns[f"inputs/{self.name}"], columns["hash"])
         return scored
 
+    def for_friends(self, columns: Columns) -> Columns:
+        """The same with CV+ where it is asked for. No histogram or region uses it, and it runs every fold's network."""
+        scored = self(columns)
+        if self.safeguards is None or self.networks is None:
+            return scored
+        from hepuq.workflow._uncertainty.task import outputs_of_fold
+
+        return self.safeguards.with_cv_plus(scored, columns, partial(outputs_of_fold, self.networks))
+
     def assess(self, columns: Columns) -> Assessed:
         """The same for a region's cut. An output is calibrated where the observable is."""
         scored = dict(self(columns))

@@ -63,6 +63,39 @@ def test_learnt_widths_even_out_the_coverage():
     assert gaps["normalized"] < 4 < 10 < gaps["absolute"]
 
 
+def test_the_shortest_intervals_of_skewed_errors_are_those_of_the_formula():
+    rng = np.random.default_rng(0)
+    size = rng.uniform(1, 3, N)
+    events = Scored(np.arange(N), size, size * rng.exponential(size=N))
+    widths, tails = {}, np.outer(size, -np.log([0.95, 0.05]))
+    for score, quantiles in (("normalized", None), ("shortest", None), ("shortest", tails)):
+        fitted, test = fit(Pipeline("value", None, None, score, held_out=0.3), replace(events, quantiles=quantiles))
+        found = fitted(test).intervals
+        widths[score] = max(widths.get(score, 0), np.mean((found.upper - found.lower) / test.scores))
+    # From the 1% to the 91% quantile of the exponential, and 1 +- (its 90% quantile - 1).
+    error = 2 * np.sqrt(0.09 / 12000) / 0.1  # of twice that quantile
+    assert widths == pytest.approx({"shortest": np.log(0.99 / 0.09), "normalized": 2 * np.log(10) - 2}, abs=3 * error)
+    assert widths["shortest"] < widths["normalized"] - 3 * error
+
+
+def test_with_halves_no_event_sets_its_own_threshold_and_slices_must_be_even():
+    pipeline, events = Pipeline("odd", None, None, "absolute"), sample("odd")[np.arange(N) < 3000]
+    events = replace(events, weights=None, categories=None, slices={"hard": events.features[:, 0] > 1})
+    roles = np.where(events.ids < 10, "train", "conformal")
+
+    def upper(targets):
+        fitted = pipeline.fit(replace(events, targets=targets), trained_on=[], roles=roles, halves=True)
+        return fitted(events[events.ids >= 10]).intervals.upper
+
+    before = upper(events.targets)
+    margin = np.round(before - events.scores[10:], 9)
+    own = np.r_[np.zeros(10, bool), margin == margin[0]]  # the events of one half and one slice
+    moved = upper(events.targets + 100 * own) != before
+    assert moved.any() and not moved[own[10:]].any()
+    with pytest.raises(InputError, match="depends on the slice 'up'"):
+        pipeline.fit(replace(events, slices={"up": events.scores > 0}), trained_on=[])
+
+
 def test_coverage_can_be_aimed_at_a_shifted_sample():
     pipeline, events = Pipeline("odd", gate=None, conformal="absolute"), replace(sample("odd"), categories=None)
     new = replace(sample("odd", seed=2, shift=0.8), categories=None)

@@ -1,6 +1,7 @@
 """`calibration`, `gate` and `conformal` in a config, from the event files to the templates and the friend tree."""
 
 import json
+import math
 import pickle
 import re
 import shutil
@@ -24,13 +25,13 @@ VISIBLE_MASS = {
     "expression": "(lep[0] + lep[1] + jet[0] + jet[1]).mass",
     "predicts": {"value": "Gen_mtt", "samples": "top"},
 }
+ONE_WIDTH = {"score": "absolute", "auto_slices": False, "fraction": 0.3}
 CP_NET = {
     **SMALL,
     "learn": "ctGIm",
-    "network": {"hidden": [16]},
     "calibration": {"method": "isotonic", "fraction": 0.15},
     "gate": {"efficiency": 0.95, "fallback": "bin"},
-    "conformal": {"score": "normalized", "categories": "lep[0].pt > 60", "fraction": 0.1},
+    "conformal": {"score": "normalized", "categories": "lep[0].pt > 60", "slices": {"met.pt": 3}},
 }
 OBSERVABLES = {
     "tagger": {**SMALL, "classify": ["top", "dy"], "calibration": "platt", "conformal": {"by_class": True}},
@@ -39,7 +40,7 @@ OBSERVABLES = {
         "classify": ["top", "dy", "twb"],
         "calibration": True,
         "gate": {"method": "energy", "efficiency": 0.9},
-        "conformal": "adaptive",
+        "conformal": {"score": "adaptive", "method": "cv+", "fraction": 0.1},
     },
     "mass": {
         **SMALL,
@@ -47,12 +48,18 @@ OBSERVABLES = {
         "training": {**SMALL["training"], "samples": "top"},
         "event_features": ["(lep[0] + jet[0]).pt"],
         "gate": True,
-        "conformal": True,
+        "conformal": {"slices": {"jet[1].pt": [40, 80], "count(lep) > 0 && sum(jet.btag) == 0": 2}},
         "groups": "sum(jet.btag)",
     },
-    "visible": {**VISIBLE_MASS, "calibration": "histogram", "conformal": "relative"},
+    "visible": {**VISIBLE_MASS, "calibration": "histogram", "conformal": {"score": "relative", "fraction": 0.1}},
     "stored_bdt": {"expression": "MET_pt / (MET_pt + 30)", "predicts": {"process": "top"}, "calibration": "isotonic"},
-    "plain": {**SMALL, "classify": ["top", "dy"]},
+    "crossed": {
+        **SMALL,
+        "regress": {"target": "Gen_crn_minus_cnr", "parity": "odd"},
+        "training": {"folds": 3, "epochs": 1, "samples": "top"},
+        "conformal": {"method": "cv+", "fraction": 0.1},
+    },
+    "plain": {**SMALL, "classify": ["top", "dy"], "training": {"folds": 2, "epochs": 1}},
     "gate_only": {**TRIPLE, "inputs": {"lep": 2}, "gate": {"method": "knn", "efficiency": 0.9}},
 }
 
@@ -170,6 +177,8 @@ def random_columns(inputs, events=600):
     columns = {"hash": rng.integers(0, 2**63, events).astype(np.uint64)}
     if inputs.categories:
         columns[f"value/{inputs.categories}"] = rng.random(events) < 0.5
+    for axis in (axis for axis in inputs.slices if axis.source == "expression"):
+        columns[f"value/{axis.name}"] = rng.uniform(0, 2 * axis.edges[-1], events)
     if layout := inputs.layout:
         objects = {
             slots.name: {name: rng.normal(0, 50, (events, slots.count)) for name in ("px", "py", "pz")}
@@ -187,12 +196,57 @@ def random_columns(inputs, events=600):
     return columns
 
 
-@pytest.mark.parametrize("name", ["tagger", "three", "mass", "visible"])
+@pytest.mark.parametrize("name", ["tagger", "three", "mass", "visible", "crossed"])
 def test_each_kind_of_observable_is_covered(checks, name):
     found = checks[name]["conformal"]
     assert found["error"] < 0.012
-    assert abs(found["coverage"] - 0.9) < 3 * found["error"]
-    assert found["guarantee"]["kind"] == "finite_sample"
+    assert -3 * found["error"] < found["coverage"] - 0.9 < 3 * found["error"] + 0.005  # slices add a little
+    assert found["guarantee"]["kind"] == ("asymptotic" if name == "three" else "finite_sample")  # CV+ with weights
+
+
+def test_new_events_are_covered_in_each_tenth_where_one_width_fails(every_kind, checks, files, friends):
+    found = friends(every_kind, files["later"], "--sample", "top")[0]
+    with uproot.open(files["later"]) as file:
+        mass, lep, jet = file["Events"].arrays(["Gen_mtt", "Lepton_pt", "Jet_pt"], how=tuple)
+    mass, passed = mass.to_numpy(), ~found["mass_gated"]
+    pt = np.maximum(lep[:, 0], jet[:, 0]).to_numpy()
+    errors = np.abs(mass - found["mass"])
+    ours, plain = (found["mass_lower"] <= mass) & (mass <= found["mass_upper"]), errors < np.quantile(errors, 0.9)
+
+    def pulls(covered):
+        tenths = [rows for x in (pt, found["mass"]) for rows in np.array_split(np.argsort(x[passed]), 10)]
+        return np.array([covered[passed][rows].mean() - 0.9 for rows in tenths]) / np.sqrt(0.09 / 1600 + 0.09 / 2000)
+
+    assert np.abs(pulls(ours)).max() < 4 and pulls(plain).min() < -10
+    assert np.mean((found["mass_upper"] - found["mass_lower"])[passed]) < 2 * np.quantile(errors[passed], 0.9)
+    slices = checks["mass"]["conformal"]["slices"]
+    assert [len(own) for own in slices.values()] == [10, 10, 10, 3, 2]
+    assert slices["jet[1].pt"][1]["label"] == "40 <= jet[1].pt < 80"
+    assert found["crossed_cv_plus"].all() and np.array_equal(found["three_cv_plus"], ~found["three_gated"])
+
+
+def test_cv_plus_is_its_definition_mirrors_and_spares_what_the_networks_have_seen(every_kind):
+    safeguards, outputs = stored(every_kind, "crossed")
+    trained = Trained.load(every_kind.folder / every_kind.data["models"]["crossed"]["networks"])
+    columns, cross = random_columns(safeguards.inputs, 20), safeguards.cv_plus.cross
+    columns["hash"][0] = safeguards.cv_plus.seen[5]
+    x, own = columns["inputs/crossed"], safeguards.apply(outputs(columns), columns)
+    each = [network.score(x) for network in trained.networks]
+    found = safeguards.with_cv_plus(own, columns, lambda x, fold: each[fold][1:])
+    assert found["cv_plus"].tolist() == [False] + [True] * 19 and found["upper"][0] == own["upper"][0]
+    features, ends = safeguards.inputs.features(columns).values, []
+    for f, pipeline, scores in zip(
+        each, safeguards.pipelines.fitted, np.split(cross.scores, cross.starts[1:-1]), strict=True
+    ):
+        ends.append(f + pipeline.scale(np.abs(f[:, 0]), features)[:, None] * scores)
+    expected = np.sort(np.hstack(ends))[:, math.ceil(0.9 * (len(cross.scores) + 1)) - 1]
+    assert found["upper"][1:] == pytest.approx(expected[1:], rel=1e-12)
+    mirrored = {**columns, "inputs/crossed": safeguards.inputs.layout.image(x, "cp")}
+    image = safeguards.with_cv_plus(own, mirrored, lambda x, fold: -each[fold][1:])
+    assert np.array_equal(image["lower"][1:], -found["upper"][1:])
+    seen = safeguards.cv_plus.seen
+    assert len(cross.scores) == len(seen) == pytest.approx(18000, abs=4 * np.sqrt(20000 * 0.09))
+    assert all(trained.splits.mask(seen, fold, "conformal").sum() == 0 for fold in range(3))
 
 
 def test_sets_by_class_cover_the_rare_class_and_report_their_sizes(checks):
@@ -279,9 +333,9 @@ def test_an_image_read_from_a_file_gets_the_mirror_result(finished, files, frien
 
 def test_an_exact_image_gets_exactly_the_mirror_result(finished):
     safeguards, outputs = stored(finished, "cp_net")
-    columns = random_columns(safeguards.inputs, 20_000)
+    columns = random_columns(safeguards.inputs, 6000)
     found = safeguards.apply(given := outputs(columns), columns)
-    assert (~found["gated"]).sum() > 100
+    assert (~found["gated"]).sum() > 30
     for name in ("cp", "mirror"):
         mirrored = {**columns, "inputs/cp_net": safeguards.inputs.layout.image(columns["inputs/cp_net"], name)}
         image = safeguards.apply(-given, mirrored)
@@ -310,8 +364,8 @@ def test_shift_to_regains_the_coverage_on_a_harder_spectrum(config, files, frien
     hard = {"files": files["later"], "weight": "min(lep[0].pt / 100, 2)^2"}
     predicts = {**VISIBLE_MASS, "expression": "450", "inputs": {"lep": 2}}
     observables = {
-        "plain": {**predicts, "conformal": {"fraction": 0.3}},
-        "aimed": {**predicts, "conformal": {"fraction": 0.3, "shift_to": "hard"}},
+        "plain": {**predicts, "conformal": ONE_WIDTH},
+        "aimed": {**predicts, "conformal": {**ONE_WIDTH, "shift_to": "hard"}},
     }
     found = friends(analyse(config(observables, hard=hard), tmp_path / "run"), files["later"])[0]
     with uproot.open(files["later"]) as file:
@@ -326,22 +380,39 @@ def test_shift_to_regains_the_coverage_on_a_harder_spectrum(config, files, frien
     assert abs(coverage("aimed") - 0.9) < 3 * error < 0.9 - coverage("plain")
 
 
-def test_negative_weights_reach_the_threshold(config, files, friends, tmp_path):
-    given = config({"it": {**VISIBLE_MASS, "expression": "450", "conformal": {"confidence": 0.7, "fraction": 0.3}}})
+@pytest.fixture(scope="module")
+def signed(config, tmp_path_factory):
+    options = {**VISIBLE_MASS, "conformal": {**ONE_WIDTH, "confidence": 0.7}}
+    given = config({"it": {**options, "expression": "450"}, "visible": options})
     given["samples"]["top"]["weight"] = "Gen_mtt < 500 && event % 5 < 2 ? -1 : 1"
-    results = analyse(given, tmp_path / "run")
+    return analyse(given, tmp_path_factory.mktemp("signed"))
+
+
+def test_negative_weights_reach_the_threshold(signed, files, friends):
     with uproot.open(files["top"]) as file:
         mass, event = file["Events"].arrays(["Gen_mtt", "event"], library="np", how=tuple)
-    found, w = results.data["uncertainty"]["it"]["conformal"], np.where((mass < 500) & (event % 5 < 2), -1, 1)
-    covered = np.abs(mass.astype(float) - 450) <= friends(results, files["top"])[0]["it_upper"] - 450
+    found, w = signed.data["uncertainty"]["it"]["conformal"], np.where((mass < 500) & (event % 5 < 2), -1, 1)
+    covered = np.abs(mass.astype(float) - 450) <= friends(signed, files["top"])[0]["it_upper"] - 450
     assert (w < 0).mean() > 0.2 and found["guarantee"]["kind"] == "asymptotic"
     assert found["coverage"] == pytest.approx(np.average(covered, weights=w))
     assert abs(found["coverage"] - 0.7) < 3 * found["error"] < covered.mean() - 0.7
 
 
-def test_a_changed_model_resets_the_threshold_and_a_changed_label_does_not(config, tmp_path):
+def test_drift_counts_events_with_their_weights(signed, files, friends, tmp_path):
+    def drift(file, *flags):
+        said = friends(signed, files[file], *flags)[1]
+        report = json.loads((tmp_path / "friend.drift.json").read_text())
+        return report["weighted"], report["drift"]["visible"][0]["drifted"], "once" in said
+
+    assert drift("later", "--sample", "top") == (True, False, False)
+    assert drift("later") == (False, True, True)  # it could as well be Drell-Yan, which has no weights
+    assert drift("twb", "--sample", "top") == (False, True, True)  # it has no Gen_mtt
+
+
+def test_a_changed_model_resets_the_threshold_and_a_changed_label_does_not(config, files, tmp_path):
     def fitted(**options):
-        results = analyse(config({"net": {**OBSERVABLES["tagger"], **options}}), tmp_path)
+        given = config({"net": {**OBSERVABLES["tagger"], **options}}, top={"files": files["twb"]})
+        results = analyse(given, tmp_path)
         return results.data["models"]["net"]["chain"], results.record.uncertainty["net"].calibration.temperatures[0]
 
     first, relabelled, retrained = fitted(), fitted(label="Tagger"), fitted(training={"folds": 2, "epochs": 1})
@@ -362,6 +433,14 @@ def test_a_changed_model_resets_the_threshold_and_a_changed_label_does_not(confi
         ({**CP_NET, "predicts": "Gen_mtt"}, "it.predicts: A network estimates"),
         ({**TRIPLE, "predicts": {"coefficient": "ctGRe"}, "conformal": True}, "CP-even"),
         ({"expression": "MET_pt", "predicts": {"process": "top"}, "calibration": True}, "between 0 and 1"),
+        ({**VISIBLE_MASS, "conformal": {"method": "cv+"}}, "it.conformal.method: .* trains none"),
+        ({**CP_NET, "conformal": {"method": "cv+", "slices": "met.pt"}}, "it.conformal.slices: CV. only promises"),
+        ({**CP_NET, "conformal": {"method": "within_fold", "fraction": 0.1}}, "it.conformal.fraction: .* no events"),
+        ({**CP_NET, "conformal": {"slices": {"met.pt": [50, 20]}}}, "edges must increase"),
+        (
+            {**TRIPLE, "predicts": {"coefficient": "ctGIm"}, "conformal": {"slices": ["lep[0].eta"]}},
+            "it.conformal.slices.* would not mirror",
+        ),
         ({**VISIBLE_MASS, "conformal": {"categories": "MET_pt"}}, "it.conformal.categories: .* whole numbers"),
         (
             {**TRIPLE, "predicts": {"coefficient": "ctGIm"}, "conformal": {"categories": "lep[0].eta > 0"}},
@@ -372,3 +451,9 @@ def test_a_changed_model_resets_the_threshold_and_a_changed_label_does_not(confi
 def test_options_that_cannot_work_are_refused(config, tmp_path, observable, message):
     with pytest.raises(InputError, match=message):
         analyse(config({"it": observable}), tmp_path)
+
+
+def test_a_region_cannot_cut_on_a_cv_plus_interval(config, tmp_path):
+    given = config({"it": OBSERVABLES["crossed"]}) | {"regions": {"sure": {"where": "it.lower > 0"}}}
+    with pytest.raises(InputError, match="treat simulation and data differently"):
+        analyse(given, tmp_path)

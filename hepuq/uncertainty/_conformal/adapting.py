@@ -1,4 +1,4 @@
-"""Regressions on the features that adapt a threshold to the event: a density ratio, and the size of the error."""
+"""The density ratio that adapts a threshold to a sample whose inputs are distributed otherwise."""
 
 from dataclasses import dataclass
 
@@ -80,37 +80,3 @@ class DensityRatio(Stored):
         """The ratio for each event."""
         design = self.basis(by_name(features, self.columns))
         return np.asarray(np.exp(project(design, self.coefficients[:, None])[:, 0]))
-
-
-# A residual counts as at most this many times its expected size, so that one event cannot steer the fit.
-_OUTLIER = 5.0
-# The scale stays within exp(+-_SPAN) of the mean |residual|.
-_SPAN = 5.0
-
-
-@dataclass(frozen=True, eq=False)
-class ErrorScale(Stored):
-    """E|residual| = exp(a sum over the features and their squares), by Fisher scoring of a Gamma regression."""
-
-    basis: Quadratic
-    coefficients: Floats
-    span: tuple[float, float]
-
-    @classmethod
-    def fit(cls, features: Floats, residuals: Floats, weights: Floats) -> "ErrorScale":
-        """Any fixed positive scale leaves the coverage intact, so |w| serves and keeps the fit convex."""
-        basis = Quadratic.of(features)
-        design, w = basis(features), np.abs(weights) / np.abs(weights).mean()
-        sizes = np.abs(residuals)
-        typical = float(np.log(sizes.mean() or 1.0))
-        span = (typical - _SPAN, typical + _SPAN)
-        ridge = np.r_[0.0, np.ones(design.shape[1] - 1)]
-        step = np.linalg.inv((design.T * w) @ design + np.diag(ridge))
-        coefficients = np.r_[typical, np.zeros(design.shape[1] - 1)]
-        for _ in range(30):
-            excess = np.minimum(sizes / np.exp(np.clip(design @ coefficients, *span)), _OUTLIER) - 1
-            coefficients = coefficients + step @ ((w * excess) @ design - ridge * coefficients) / 2
-        return cls(basis, coefficients, span)
-
-    def __call__(self, features: Floats) -> Floats:
-        return np.asarray(np.exp(np.clip(project(self.basis(features), self.coefficients[:, None])[:, 0], *self.span)))

@@ -10,7 +10,7 @@ from hepuq.core import InputError, Key, weighted_quantiles
 from hepuq.uncertainty._arrays import Flags, Floats
 from hepuq.uncertainty._weights import average, blocks_of, quantile_edges
 
-_BINS = 8
+_BINS = 10
 # Far below the share of runs that may be refused by chance, since unequal weights make the tail approximate.
 _CHANCE = 1e-6
 

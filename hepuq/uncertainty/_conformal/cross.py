@@ -1,7 +1,7 @@
 """Conformal prediction from out-of-fold scores: CV+, jackknife+, minmax and cross-conformal."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -66,7 +66,11 @@ class CrossConformal(Stored):
         else:
             table = class_scores(predictions, score)
             scores = table[np.arange(len(table)), class_labels(targets, table.shape[1], len(table))]
-        w = event_weights(weights, len(scores))
+        return cls.of(scores, event_weights(weights, len(scores)), folds, cl, score)
+
+    @classmethod
+    def of(cls, scores: Floats, w: Floats, folds: ArrayLike, cl: float, score: SetScore | None) -> "CrossConformal":
+        """From the out-of-fold nonconformity scores themselves."""
         names, fold = np.unique(finite(folds, "folds", rows=len(scores)), return_inverse=True)
         if len(names) < 2 or not np.array_equal(names, np.arange(len(names))):
             raise InputError("Number the folds 0, 1, 2 ... with none left out, and use at least two.")
@@ -86,13 +90,26 @@ class CrossConformal(Stored):
         margin = float(self.pooled.threshold(self.cl))
         lower, upper = [np.empty(0)], [np.empty(0)]
         for predictions in self._predictions(models, x):
-            if envelope == "minmax" or math.isinf(margin):
+            if envelope == "minmax":
                 lower.append(predictions.min(axis=0) - margin)
                 upper.append(predictions.max(axis=0) + margin)
             else:
-                lower.append(-self._select(-predictions, margin))
-                upper.append(self._select(predictions, margin))
+                found = self.of_bands(predictions, predictions, np.ones_like(predictions))
+                lower.append(found.lower)
+                upper.append(found.upper)
         return Intervals(np.concatenate(lower), np.concatenate(upper), self._guarantee(envelope))
+
+    def of_bands(self, low: Floats, high: Floats, unit: Floats) -> Intervals:
+        """CV+ for the score max(low - y, y - high) / unit. Each is (folds, events), from the model of each fold."""
+        lower, upper = -self._select(-low, unit), self._select(high, unit)
+        if (crossed := lower > upper).any():
+            lower[crossed] = upper[crossed] = (lower[crossed] + upper[crossed]) / 2
+        return Intervals(lower, upper, self.guarantee)
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """What CV+ and the cross-conformal sets promise."""
+        return self._guarantee("plus")
 
     def sets(self, models: Sequence[Model], x: ArrayLike, *, candidates: ArrayLike | None = None) -> Sets:
         """Cross-conformal sets: of classes, or of the `candidates` for a regression's target.
@@ -103,15 +120,17 @@ class CrossConformal(Stored):
         if (candidates is None) == (self.score is None):
             raise InputError("Pass `candidates` for a regression, and only for a regression.")
         inputs = self._inputs(models, x)
-        below: Any = 0.0
-        for model, (scores, sums) in zip(models, self._folds(), strict=True):
-            if self.score is None:
-                f = finite(model(inputs), "predictions", rows=len(inputs))
-                trial = np.abs(finite(candidates, "candidates") - f[:, None])  # type: ignore[arg-type]
-            else:
-                trial = class_scores(model(inputs), self.score)
-            below = below + sums[np.searchsorted(scores, trial)]
-        return Sets(below < self.pooled.needed(self.cl), self._guarantee("plus"))
+        if self.score is not None:
+            return self.of_scores(class_scores(model(inputs), self.score) for model in models)
+        trials = finite(candidates, "candidates")  # type: ignore[arg-type]
+        predictions = (finite(model(inputs), "predictions", rows=len(inputs)) for model in models)
+        return self.of_scores(np.abs(trials - f[:, None]) for f in predictions)
+
+    def of_scores(self, trials: Iterable[Floats]) -> Sets:
+        """The same from the (events, candidates) scores under the model of each fold."""
+        pairs = zip(trials, self._folds(), strict=True)
+        below = sum(sums[np.searchsorted(scores, trial)] for trial, (scores, sums) in pairs)
+        return Sets(below < self.pooled.needed(self.cl), self.guarantee)
 
     def _inputs(self, models: Sequence[Model], x: ArrayLike) -> Any:
         if len(models) != len(self.starts) - 1:
@@ -129,23 +148,23 @@ class CrossConformal(Stored):
         for start, stop in zip(self.starts[:-1], self.starts[1:], strict=True):
             yield self.scores[start:stop], np.concatenate([[0.0], np.cumsum(self.weights[start:stop])])
 
-    def _select(self, predictions: Floats, margin: float) -> Floats:
-        """For each column, the conformal quantile of predictions[fold of i] + scores[i] over all i.
+    def _select(self, predictions: Floats, units: Floats) -> Floats:
+        """For each column, the conformal quantile of predictions[k] + units[k] scores[i] over all i and their folds k.
 
         Bisects on the value. Each step counts by binary search in every fold, then moves a bound to the nearest of
         the sums, so it ends on one of them after about log2(n) steps.
         """
-        needed = self.pooled.needed(self.cl)
+        needed, ends = self.pooled.needed(self.cl), predictions + units * self.pooled.threshold(self.cl)
         folds = [(np.concatenate([[-np.inf], scores, [np.inf]]), sums) for scores, sums in self._folds()]
-        low, high = predictions.min(axis=0) + margin, predictions.max(axis=0) + margin
+        low, high = ends.min(axis=0), ends.max(axis=0)
         while len(rows := np.flatnonzero(low < high)):
             middle = np.minimum((low[rows] + high[rows]) / 2, np.nextafter(high[rows], -np.inf))
             count, below, above = np.zeros(len(rows)), low[rows], high[rows]
-            for f, (padded, sums) in zip(predictions[:, rows], folds, strict=True):
-                index = np.searchsorted(padded[1:-1], middle - f, side="right")
+            for f, unit, (padded, sums) in zip(predictions[:, rows], units[:, rows], folds, strict=True):
+                index = np.searchsorted(padded[1:-1], (middle - f) / unit, side="right")
                 count += sums[index]
-                np.maximum(below, f + padded[index], out=below)
-                np.minimum(above, f + padded[index + 1], out=above)
+                np.maximum(below, f + unit * padded[index], out=below)
+                np.minimum(above, f + unit * padded[index + 1], out=above)
             enough = count >= needed
             # Rounding can put a sum on the wrong side of `middle`; the bounds must still move.
             high[rows[enough]] = np.minimum(below, middle)[enough]

@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 
 from hepuq.core import InputError, one_of
 from hepuq.uncertainty._arrays import Flags, Floats, event_weights, finite, matrix
-from hepuq.uncertainty._conformal.thresholds import Guarantee, Thresholds
+from hepuq.uncertainty._conformal.sliced import AnyThresholds, fit_thresholds
+from hepuq.uncertainty._conformal.slices import Slices
+from hepuq.uncertainty._conformal.thresholds import Guarantee
 from hepuq.uncertainty._storage import Stored
 
 IntervalScore = Literal["absolute", "normalized", "relative", "quantile"]
@@ -41,8 +43,8 @@ class ConformalIntervals(Stored):
       (Romano et al., arXiv:1905.03222). Crossed quantiles are sorted, and an interval that q would turn inside out
       becomes its midpoint.
 
-    All four are unchanged when y and f change sign, so a CP-odd f with even `scale`, `categories` and `ratio` gives
-    lower(x) = -upper(CP x) exactly.
+    All four are unchanged when y and f change sign, so a CP-odd f with even `scale`, `slices`, `categories` and
+    `ratio` gives lower(x) = -upper(CP x) exactly.
 
     >>> conformal = ConformalIntervals.fit(np.zeros(9), np.arange(1, 10), cl=0.8)
     >>> conformal([10.0]).lower.item(), conformal([10.0]).upper.item()
@@ -50,7 +52,7 @@ class ConformalIntervals(Stored):
     """
 
     score: IntervalScore
-    thresholds: Thresholds
+    thresholds: AnyThresholds
 
     @classmethod
     def fit(
@@ -62,22 +64,28 @@ class ConformalIntervals(Stored):
         cl: float = 0.9,
         score: IntervalScore = "absolute",
         scale: ArrayLike | None = None,
+        slices: Slices | None = None,
         categories: ArrayLike | None = None,
         ratio: ArrayLike | None = None,
         weight_bound: float | None = None,
     ) -> "ConformalIntervals":
         """Set the threshold.
 
-        `categories` make coverage hold within each (Mondrian). `ratio` is the density of the new events' inputs over
-        that of these events, for covariate shift; see `DensityRatio`. A new event has no simulation weight, so it is
-        given `weight_bound`, by default the largest of `weights`.
+        `slices` are named conditions that may overlap, such as `{"high pT": pt > 200, "ee": electrons == 2}` or those
+        of `Ranges`. Coverage then holds within each of them (Gibbs, Cherian and Candes, arXiv:2305.12616). So it does
+        within each of the `categories`, of which an event has one (Mondrian).
+
+        `ratio` is the density of the new events' inputs over that of these events, for covariate shift; see
+        `DensityRatio`. A new event has no simulation weight, so it is given `weight_bound`. By default that is the
+        largest of `weights` in its category, or in that of its slices where this is least.
         """
         one_of(score, get_args(IntervalScore), "interval score")
-        low, high, unit = _band(predictions, score, scale)
+        low, high, unit = band_of(predictions, score, scale)
         y = finite(targets, "targets", rows=len(low))
         scores = np.maximum(low - y, y - high) / unit
         w = event_weights(weights, len(y))
-        return cls(score, Thresholds.fit(scores, w, cl=cl, categories=categories, ratio=ratio, bound=weight_bound))
+        options = {"categories": categories, "ratio": ratio, "bound": weight_bound}
+        return cls(score, fit_thresholds(scores, w, cl=cl, slices=slices, **options))
 
     @property
     def guarantee(self) -> Guarantee:
@@ -89,17 +97,18 @@ class ConformalIntervals(Stored):
         predictions: ArrayLike,
         *,
         scale: ArrayLike | None = None,
+        slices: Slices | None = None,
         categories: ArrayLike | None = None,
         ratio: ArrayLike | None = None,
     ) -> Intervals:
         """Intervals for new events."""
-        low, high, unit = _band(predictions, self.score, scale)
-        margin = self.thresholds(len(low), categories, ratio) * unit
+        low, high, unit = band_of(predictions, self.score, scale)
+        margin = self.thresholds(len(low), categories, ratio, slices) * unit
         middle = (low + high) / 2
         return Intervals(np.minimum(low - margin, middle), np.maximum(high + margin, middle), self.guarantee)
 
 
-def _band(predictions: ArrayLike, score: IntervalScore, scale: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
+def band_of(predictions: ArrayLike, score: IntervalScore, scale: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
     """The band that the threshold widens, and the unit in which it does."""
     if (scale is not None) != (score == "normalized"):
         raise InputError("Pass `scale` with the score 'normalized', and only with it.")

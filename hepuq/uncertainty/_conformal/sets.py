@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from hepuq.core import InputError, one_of
 from hepuq.uncertainty import _arrays
 from hepuq.uncertainty._arrays import Flags, Floats, class_labels, event_weights, finite
-from hepuq.uncertainty._conformal.thresholds import Guarantee, Thresholds, guarantee_for
+from hepuq.uncertainty._conformal.sliced import AnyThresholds, fit_thresholds, sliced_guarantee
+from hepuq.uncertainty._conformal.slices import Slices, rows_of_slices
+from hepuq.uncertainty._conformal.thresholds import Guarantee, guarantee_for
 from hepuq.uncertainty._storage import Stored
 
 SetScore = Literal["hinge", "margin", "adaptive"]
@@ -53,7 +55,7 @@ class ConformalSets(Stored):
     score: SetScore
     classes: int
     guarantee: Guarantee
-    thresholds: tuple[Thresholds, ...]
+    thresholds: tuple[AnyThresholds, ...]
     """One for each class, or one for all."""
 
     @classmethod
@@ -67,6 +69,7 @@ class ConformalSets(Stored):
         score: SetScore = "hinge",
         by_class: bool = False,
         noise: ArrayLike | None = None,
+        slices: Slices | None = None,
         categories: ArrayLike | None = None,
         ratio: ArrayLike | None = None,
         weight_bound: float | None = None,
@@ -83,23 +86,26 @@ class ConformalSets(Stored):
         if not all(w[group].sum() > 0 for group in groups):
             raise InputError("by_class needs calibration events of every class; add some, or leave it out.")
         thresholds = tuple(
-            Thresholds.fit(
+            fit_thresholds(
                 scores[group, y[group]],
                 w[group],
                 cl=cl,
+                slices=None if slices is None else rows_of_slices(slices, group, rows),
                 categories=None if categories is None else _arrays.group_names(categories, "categories", rows)[group],
                 ratio=None if ratio is None else finite(ratio, "ratio", rows=rows)[group],
                 bound=weight_bound,
             )
             for group in groups
         )
-        return cls(score, classes, guarantee_for(w, cl, bound=weight_bound, shifted=ratio is not None), thresholds)
+        promise = sliced_guarantee if slices else guarantee_for
+        return cls(score, classes, promise(w, cl, bound=weight_bound, shifted=ratio is not None), thresholds)
 
     def __call__(
         self,
         probabilities: ArrayLike,
         *,
         noise: ArrayLike | None = None,
+        slices: Slices | None = None,
         categories: ArrayLike | None = None,
         ratio: ArrayLike | None = None,
     ) -> Sets:
@@ -107,7 +113,7 @@ class ConformalSets(Stored):
         scores = class_scores(probabilities, self.score, noise)
         if scores.shape[1] != self.classes:
             raise InputError(f"There are {scores.shape[1]} classes, but the fit had {self.classes}; pass the same.")
-        limits = np.column_stack([thresholds(len(scores), categories, ratio) for thresholds in self.thresholds])
+        limits = np.column_stack([each(len(scores), categories, ratio, slices) for each in self.thresholds])
         return Sets(scores <= limits, self.guarantee)
 
 

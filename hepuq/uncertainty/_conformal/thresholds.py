@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import HepuqWarning, InputError, lasting_sums
 from hepuq.uncertainty._arrays import Floats, finite, group_names, level
+from hepuq.uncertainty._conformal.slices import Slices, slice_names
 from hepuq.uncertainty._storage import Stored
 
 
@@ -23,11 +24,14 @@ class Guarantee(Stored):
     coverage: float | None
     """The promised lower bound."""
     condition: str
+    in_slices: bool = False
+    """Whether it is promised for each slice too."""
 
     def __str__(self) -> str:
         if self.coverage is None:
             return f"none: {self.condition}"
-        return f"at least {100 * self.coverage:.4g}%, {self.kind.replace('_', '-')}: {self.condition}"
+        where = " in each slice" if self.in_slices else ""
+        return f"at least {100 * self.coverage:.4g}%{where}, {self.kind.replace('_', '-')}: {self.condition}"
 
 
 def weakest(guarantees: Iterable[Guarantee]) -> Guarantee:
@@ -117,28 +121,29 @@ class Thresholds(Stored):
         bound: float | None,
     ) -> "Thresholds":
         """Rank the scores of each category."""
-        cl, bound = level(cl), None if bound is None else float(bound)
+        cl, bound = level(cl), require_bound(bound, weights)
         guarantee = guarantee_for(weights, cl, bound=bound, shifted=ratio is not None)
-        if bound is not None and bound < weights.max():
-            raise InputError(f"weight_bound is {bound}, below the calibration weight {weights.max():.4g}; raise it.")
         names, group = None, np.zeros(len(scores), dtype=np.intp)
         if categories is not None:
             names, group = np.unique(group_names(categories, "categories", len(scores)), return_inverse=True)
-        r = None if ratio is None else _ratio(ratio, len(scores))
+        r = None if ratio is None else density_ratios(ratio, len(scores))
         shifted = weights if r is None else weights * r
         members = (group == index for index in range(group.max() + 1))
         ranks = tuple(Ranks.of(scores[m], shifted[m], bound or float(weights[m].max())) for m in members)
         for index, rank in enumerate(ranks):
             if np.isinf(rank.threshold(cl, None if r is None else r.mean())):
                 where = "" if names is None else f" in category {names[index].item()!r}"
-                _warn(f"Too few calibration events{where} for cl = {cl:g}", "Add events or lower cl")
+                warn_of_unbounded(f"Too few calibration events{where} for cl = {cl:g}", "Add events or lower cl")
         return cls(cl, guarantee, names, ranks, ratio is not None)
 
-    def __call__(self, rows: int, categories: ArrayLike | None, ratio: ArrayLike | None) -> Floats:
+    def __call__(
+        self, rows: int, categories: ArrayLike | None, ratio: ArrayLike | None, slices: Slices | None = None
+    ) -> Floats:
         """The threshold of each new event."""
-        _require_as_fitted(categories, self.names is not None, "categories")
-        _require_as_fitted(ratio, self.shifted, "ratio")
-        r = None if ratio is None else _ratio(ratio, rows)
+        require_as_fitted(None if slices is None else slice_names(slices) or None, False, "slices")
+        require_as_fitted(categories, self.names is not None, "categories")
+        require_as_fitted(ratio, self.shifted, "ratio")
+        r = None if ratio is None else density_ratios(ratio, rows)
         if self.names is None or categories is None:
             return np.broadcast_to(self.ranks[0].threshold(self.cl, r), rows)
         given = group_names(categories, "categories", rows)
@@ -147,24 +152,39 @@ class Thresholds(Stored):
             members = given == name
             thresholds[members] = ranks.threshold(self.cl, None if r is None else r[members])
             seen |= members
-        if not seen.all():
-            unseen = ", ".join(repr(name) for name in np.unique(given[~seen])[:5].tolist())
-            _warn(f"No calibration event has the category {unseen}", "Merge it with another")
+        warn_of_unseen(given[~seen])
         return thresholds
 
+    @property
+    def span(self) -> list[float]:
+        """The threshold of each category, for an event of density ratio 1."""
+        return [float(ranks.threshold(self.cl)) for ranks in self.ranks]
 
-def _ratio(ratio: ArrayLike, rows: int) -> Floats:
+
+def require_bound(bound: float | None, weights: Floats) -> float | None:
+    if bound is not None and bound < weights.max():
+        raise InputError(f"weight_bound is {bound}, below the calibration weight {weights.max():.4g}; raise it.")
+    return None if bound is None else float(bound)
+
+
+def warn_of_unseen(categories: NDArray[Any]) -> None:
+    if len(categories):
+        unseen = ", ".join(repr(name) for name in np.unique(categories)[:5].tolist())
+        warn_of_unbounded(f"No calibration event has the category {unseen}", "Merge it with another")
+
+
+def density_ratios(ratio: ArrayLike, rows: int) -> Floats:
     values = finite(ratio, "ratio", rows=rows)
     if (values < 0).any():
         raise InputError("A density ratio cannot be negative; pass signed simulation weights as `weights`.")
     return values
 
 
-def _require_as_fitted(value: ArrayLike | None, fitted: bool, name: str) -> None:
+def require_as_fitted(value: object, fitted: bool, name: str) -> None:
     if (value is not None) != fitted:
         raise InputError(f"Pass `{name}` both in the fit and for new events, or in neither.")
 
 
-def _warn(cause: str, remedy: str) -> None:
+def warn_of_unbounded(cause: str, remedy: str) -> None:
     message = f"{cause}: those events get an infinite interval or every class. {remedy}."
     warnings.warn(message, HepuqWarning, stacklevel=4)

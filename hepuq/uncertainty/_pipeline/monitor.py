@@ -43,9 +43,9 @@ class DriftMonitor:
         self._tallies: dict[str, Floats] = {}
         self._counts: dict[str, NDArray[np.int64]] = {}
 
-    def add(self, columns: Columns, scored: Columns, periods: ArrayLike) -> None:
+    def add(self, columns: Columns, scored: Columns, periods: ArrayLike, weights: Floats | None = None) -> None:
         """`scored` is what `Safeguards.apply` gave for `columns`. `periods` has a number or a name for each event."""
-        tallies = self._reference.tallies(_watched(self._inputs, columns, scored)[1], periods=periods)
+        tallies = self._reference.tallies(_watched(self._inputs, columns, scored)[1], weights, periods=periods)
         group = np.unique(periods, return_inverse=True)[1]
         gated = scored.get("gated", np.zeros(len(group), dtype=bool))
         for index, (name, tally) in enumerate(tallies.items()):

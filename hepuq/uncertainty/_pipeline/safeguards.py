@@ -1,7 +1,8 @@
 """An observable's calibration, gate and conformal step: one set for each fold, in a folder that needs nothing else."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,11 +14,17 @@ from hepuq.events import Columns, PerFold
 from hepuq.symmetry import Layout
 from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._calibration.maps import Kind
+from hepuq.uncertainty._conformal.intervals import Intervals
+from hepuq.uncertainty._conformal.sets import Sets
 from hepuq.uncertainty._gates.even_features import EvenFeatures, even_features
+from hepuq.uncertainty._pipeline.cross_validated import CrossValidated
 from hepuq.uncertainty._pipeline.fitted import FittedPipeline, Scored
+from hepuq.uncertainty._pipeline.slicing import Axis, kinematics
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+_CV_PLUS = "cv_plus"
 Fallback = Literal["flag", "drop", "bin"]
+ConformalMethod = Literal["within_fold", "split", "cv+"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class PipelineInputs:
     layout: Layout | None
     categories: str | None
     """The expression of the Mondrian categories."""
+    slices: tuple[Axis, ...] = ()
 
     @property
     def column(self) -> str:
@@ -42,15 +50,34 @@ class PipelineInputs:
     def needs(self) -> list[str]:
         """The columns that `scored` reads."""
         optional = {self.column: self.layout, f"value/{self.categories}": self.categories}
+        optional |= {f"value/{axis.name}": axis.name for axis in self.slices if axis.source == "expression"}
         return ["hash", *(name for name, used in optional.items() if used)]
 
+    def quantities(self, raw: Floats, columns: Columns, axes: Iterable[Axis]) -> dict[Axis, Floats]:
+        """Each event's place along the `axes`. `raw` is its score before any calibration."""
+        axes = list(axes)
+        known = self.kinematics(columns) if any(axis.source == "kinematics" for axis in axes) else {}
+
+        def along(axis: Axis) -> Floats:
+            if axis.source == "score":
+                return np.abs(raw) if self.kind == "odd" else raw
+            return known[axis.name] if axis.source == "kinematics" else columns[f"value/{axis.name}"].astype(np.float64)
+
+        return {axis: along(axis) for axis in axes}
+
+    def kinematics(self, columns: Columns) -> dict[str, Floats]:
+        return kinematics(self.layout, columns[self.column]) if self.layout else {}
+
     def scored(self, outputs: Floats, columns: Columns, *, features: bool = True) -> Scored:
+        along = self.quantities(outputs[:, self.primary], columns, self.slices)
+        slices = {label: rows for axis, values in along.items() for label, rows in axis.ranges(values).items()}
         return Scored(
             columns["hash"],
             self.logits(outputs) if self.classes else outputs[:, self.primary],
             features=self.features(columns).values if self.layout and features else None,
             categories=columns[f"value/{self.categories}"] if self.categories else None,
             quantiles=outputs[:, [0, -1]],
+            slices=slices or None,
         )
 
     def features(self, columns: Columns) -> EvenFeatures:
@@ -110,6 +137,36 @@ class Safeguards:
     def folder(self) -> Path:
         return self.pipelines.folder
 
+    @cached_property
+    def cv_plus(self) -> CrossValidated | None:
+        return CrossValidated.load(self.folder / _CV_PLUS) if (self.folder / _CV_PLUS).exists() else None
+
+    def store_cv_plus(self, folds: Iterable[Scored], seen: NDArray[np.uint64], cl: float) -> None:
+        """See `CrossValidated.fit`."""
+        CrossValidated.fit(self.pipelines.fitted, list(folds), seen, cl).save(self.folder / _CV_PLUS)
+
+    @property
+    def conformal_method(self) -> ConformalMethod:
+        return "cv+" if self.cv_plus else "within_fold" if self.pipelines.fitted[0].other_half else "split"
+
+    def with_cv_plus(self, applied: Columns, columns: Columns, outputs: Callable[[Floats, int], Floats]) -> Columns:
+        """What `apply` gave, with CV+ for the events that no fold has seen and that pass the gate; see `cv_plus` in it.
+
+        `outputs(inputs, fold)` are those of one fold's network. Without CV+ nothing changes.
+        """
+        if self.cv_plus is None:
+            return applied
+        new = self.cv_plus.is_new(columns["hash"]) & ~applied.get("gated", np.zeros(1, dtype=bool))
+        part, pipelines = {name: columns[name][new] for name in self.inputs.needs}, self.pipelines.fitted
+        features = self.inputs.features(part).values if pipelines[0].scale else None
+        each = (outputs(part[self.inputs.column], fold) for fold in range(len(pipelines)))
+        events = [replace(self.inputs.scored(own, part, features=False), features=features) for own in each]
+        found = {**applied, "cv_plus": new}
+        for name, values in self._named(self.cv_plus(pipelines, events)):
+            found[name] = np.array(applied[name])
+            found[name][new] = values
+        return found
+
     def apply(self, outputs: Floats, columns: Columns) -> Columns:
         """Each event through the steps of its own fold. `outputs` is (events, outputs).
 
@@ -135,10 +192,14 @@ class Safeguards:
             yield "score", answer.scores
         if answer.gate_scores is not None:
             yield from (("gated", answer.gated), ("gate_score", answer.gate_scores))
-        if answer.intervals:
-            yield from (("lower", answer.intervals.lower), ("upper", answer.intervals.upper))
-        if answer.sets:
-            members = answer.sets.members[:, ::-1] if len(classes) == 2 else answer.sets.members
-            yield from zip((f"in_set_{name}" for name in classes), members.T, strict=True)
+        if found := answer.intervals or answer.sets:
+            yield from self._named(found)
         if pipeline.ratio:
             yield "density_ratio", pipeline.ratio(events.column("features", "A density ratio"))
+
+    def _named(self, found: Intervals | Sets) -> Iterable[tuple[str, NDArray[Any]]]:
+        if isinstance(found, Intervals):
+            return ("lower", found.lower), ("upper", found.upper)
+        classes = self.inputs.classes
+        members = found.members[:, ::-1] if len(classes) == 2 else found.members
+        return zip((f"in_set_{name}" for name in classes), members.T, strict=True)

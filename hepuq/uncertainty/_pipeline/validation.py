@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
@@ -10,24 +10,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hepuq.core import InputError, Key, effective_size, weighted_quantiles
+from hepuq.core import InputError, Key, effective_size
 from hepuq.events import Columns, Splits
-from hepuq.symmetry import KINEMATICS, information
+from hepuq.symmetry import information
 from hepuq.uncertainty._arrays import Flags, Floats
 from hepuq.uncertainty._calibration.error_rates import ErrorRates, error_rates
 from hepuq.uncertainty._calibration.maps import Kind
 from hepuq.uncertainty._calibration.reliability import Reliability, reliability
-from hepuq.uncertainty._conformal.coverage import (
-    Covered,
-    CoveredBin,
-    CoveredGroup,
-    coverage_by_group,
-    coverage_profile,
-    require_level,
-)
-from hepuq.uncertainty._conformal.intervals import ConformalIntervals
-from hepuq.uncertainty._conformal.sets import ConformalSets, Sets
+from hepuq.uncertainty._conformal.coverage import require_level
 from hepuq.uncertainty._conformal.thresholds import weakest
+from hepuq.uncertainty._pipeline.coverage_check import CoverageCheck, Tested
 from hepuq.uncertainty._pipeline.fitting import Pipeline
 from hepuq.uncertainty._pipeline.probes import CURVE, Probe
 from hepuq.uncertainty._pipeline.safeguards import Fallback, Safeguards
@@ -61,36 +53,6 @@ class GateCheck:
     curve: Floats
     """The gated shares of normal events at which the probes' curves are given."""
     probes: list[Probe]
-
-
-@dataclass(frozen=True)
-class StatedGuarantee:
-    kind: str
-    text: str
-
-
-@dataclass(frozen=True)
-class CoverageCheck(Covered):
-    """Among the events that pass the gate. With `shift_to` they are reweighted by the learnt density ratio."""
-
-    score: str
-    cl: float
-    by_class: bool
-    categories: str | None
-    shift_to: str | None
-    guarantee: StatedGuarantee
-    thresholds: list[list[float]]
-    """For each fold, by class and category; for an event of density ratio 1."""
-    against: dict[str, list[CoveredBin]]
-    groups: list[CoveredGroup]
-    set_sizes: list[float] | None = None
-    """For a classifier, the shares of the sets with 0, 1, 2 ... classes. The fields below are for a regression."""
-    widths: list[float] | None = None
-    """The 10%, 50% and 90% quantiles of the intervals' width."""
-    unbounded: float | None = None
-    """The share of infinite intervals."""
-    target_width: float | None = None
-    """Of the central interval of the target alone."""
 
 
 @dataclass(frozen=True)
@@ -164,44 +126,15 @@ class Validation:
 
     def coverage(self, shift_to: str | None, samples: NDArray[np.str_] | None) -> CoverageCheck:
         """`samples` names each event's sample, if the coverage of each is wanted."""
-        inputs, cl, columns = self.safeguards.inputs, self.pipeline.cl, self.columns
-        steps = [fold.conformal for fold in self.safeguards.pipelines.fitted if fold.conformal]
-        guarantee = weakest(step.guarantee for step in steps)
-        w, groupings = self.weights * self._passed * columns.get("density_ratio", 1.0), list(self._declared_groups())
-        if inputs.classes:
-            sets = Sets(np.column_stack([columns[f"in_set_{name}"] for name in inputs.classes]), guarantee)
-            covered = sets.covers(self.truth)
-            groupings.append(np.array([f"class {name}" for name in inputs.classes])[self.truth.astype(int)])
-        else:
-            covered = (columns["lower"] <= self.truth) & (self.truth <= columns["upper"])
-        groupings += [] if samples is None else [np.char.add("sample ", samples)]
-        overall = average(covered, w)
-        # All folds set their thresholds on the same share of the events, whose fluctuation adds to that of the test.
-        error = math.sqrt(max(overall.error**2, cl * (1 - cl) / effective_size(w)) * (1 + 1 / self.splits.conformal))
-        require_level(overall.value, cl, error, "covers", ("conformal",))
-        name, score = inputs.name, columns["score"]
-        axes = self._kinematics | ({f"|{name}|": np.abs(score)} if inputs.kind == "odd" else {name: score})
-        found = CoverageCheck(
-            coverage=overall.value,
-            error=error,
-            score=steps[0].score,
-            cl=cl,
-            by_class=self.pipeline.by_class,
-            categories=inputs.categories,
-            shift_to=shift_to,
-            guarantee=StatedGuarantee(guarantee.kind, str(guarantee)),
-            thresholds=[_thresholds(step) for step in steps],
-            against={label: coverage_profile(values, covered, w) for label, values in axes.items()},
-            groups=[row for groups in groupings for row in coverage_by_group(groups, covered, w)],
-        )
-        if inputs.classes:
-            return replace(found, set_sizes=sets.size_fractions(w).tolist())
-        return replace(
-            found,
-            widths=weighted_quantiles(columns["upper"] - columns["lower"], w, [0.1, 0.5, 0.9]).tolist(),
-            unbounded=average(np.isinf(columns["upper"]), w).value,
-            target_width=np.ptp(weighted_quantiles(self.truth, w, 0.5 + cl * np.array([-0.5, 0.5]))),
-        )
+        inputs, method, score = self.safeguards.inputs, self.safeguards.conformal_method, self.columns["score"]
+        w = self.weights * self._passed * self.columns.get("density_ratio", 1.0)
+        # Where few events set the thresholds of all folds, their fluctuation adds to that of the test.
+        share = self.splits.conformal
+        inflation = 1 + 1 / share if method == "split" else 1 / (1 - share)
+        own = {f"|{inputs.name}|": np.abs(score)} if inputs.kind == "odd" else {inputs.name: score}
+        groupings = [*self._declared_groups(), *([] if samples is None else [np.char.add("sample ", samples)])]
+        tested = Tested(self.safeguards, self.columns, self.truth, w, inflation)
+        return tested.check(self.pipeline, shift_to, self._kinematics | own, groupings)
 
     def information(self, slopes: Floats, parity: Literal["odd", "even"]) -> dict[str, StepInformation]:
         """After each step in turn, for these slopes of the weights."""
@@ -242,17 +175,7 @@ class Validation:
 
     @cached_property
     def _kinematics(self) -> dict[str, Floats]:
-        """The largest pT and the joint mass of the visible input objects."""
-        layout = self.safeguards.inputs.layout
-        visible = [slots for slots in layout.objects if not slots.transverse] if layout else []
-        if not (layout and visible):
-            return {}
-        x = self.columns[self.safeguards.inputs.column]
-        blocks = [x[:, layout.span(s.name)].reshape(len(x), s.count, -1)[..., : len(KINEMATICS)] for s in visible]
-        _, px, py, pz, mass, _ = np.concatenate(blocks, axis=1).T
-        energy = np.sqrt(px**2 + py**2 + pz**2 + mass**2).sum(axis=0)
-        square = energy**2 - sum(component.sum(axis=0) ** 2 for component in (px, py, pz))
-        return {"Leading pT [GeV]": np.hypot(px, py).max(axis=0), "Visible mass [GeV]": np.sqrt(square.clip(0))}
+        return self.safeguards.inputs.kinematics(self.columns)
 
     def _thirds(self) -> Iterator[NDArray[np.str_]]:
         """Each event's third of the leading pT."""
@@ -277,8 +200,3 @@ def require_few_values(values: NDArray[Any], key: Key) -> None:
             f"one of at most {_MOST_CATEGORIES} whole numbers, as (lep[0].pt > 50) + (lep[0].pt > 100) does.",
             key,
         )
-
-
-def _thresholds(step: ConformalIntervals | ConformalSets) -> list[float]:
-    groups = step.thresholds if isinstance(step.thresholds, tuple) else (step.thresholds,)
-    return [float(ranks.threshold(group.cl)) for group in groups for ranks in group.ranks]

@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from hepuq.config import HELD_OUT_SHARE
 from hepuq.core import InputError, effective_size, from_json
 from hepuq.events import HELD_OUT, Role, Scores, SelectedEvents, half_of
-from hepuq.models import IMPOSED, Trained
+from hepuq.models import Trained
 from hepuq.results import TrainingSample, UncertaintyRecord
-from hepuq.symmetry import unequal_share
 from hepuq.uncertainty import (
+    LEARNT_WIDTHS,
+    CoverageCheck,
     FittedPipeline,
     GateCheck,
     GateProbes,
@@ -21,15 +23,13 @@ from hepuq.uncertainty import (
     Scored,
     Validation,
     gated_quadratic_shares,
-    require_few_values,
     store_drift_reference,
 )
 from hepuq.workflow._run import Run
-from hepuq.workflow._uncertainty.options import blamed_on, has_steps
-from hepuq.workflow._uncertainty.task import Rows, SafeguardTask
+from hepuq.workflow._uncertainty.options import blamed_on
+from hepuq.workflow._uncertainty.slices import with_slices
+from hepuq.workflow._uncertainty.task import MOST, Rows, SafeguardTask, outputs_of_fold
 
-# More events than these would change the numbers by less than they cost in memory.
-_MOST: dict[Role, int] = {"train": 50_000, "calibrate": 500_000, "gate": 500_000, "conformal": 500_000}
 _DRIFT_EVENTS, _TESTED_EVENTS, _PROBED_EVENTS = 50_000, 1_000_000, 10_000
 
 
@@ -62,38 +62,44 @@ def results(
 
 
 def _tasks(run: Run, events: SelectedEvents, trained: Mapping[str, Trained]) -> dict[str, SafeguardTask]:
-    names = [name for name, observable in run.config.observables.items() if observable.learnt or has_steps(observable)]
+    names = [name for name, observable in run.config.observables.items() if observable.learnt or observable.has_steps]
     return {name: SafeguardTask.of(run, events, name, trained.get(name)) for name in names}
 
 
 def _write(run: Run, task: SafeguardTask, folder: Path) -> None:
-    name, folds = task.inputs.name, task.splits.folds if has_steps(task.observable) else 0
+    name, folds = task.inputs.name, task.splits.folds if task.observable.has_steps else 0
     with blamed_on(name):
-        _check_categories(task)
+        task = with_slices(task)
         pipelines = run.executor.map(partial(_fitted, task), range(folds), label=f"Calibrating and gating {name}")
         safeguards = Safeguards.create(folder, task.inputs, pipelines, task.fallback)
+        if task.method == "cv+":
+            parts = run.executor.map(partial(_out_of_fold, task), range(folds), label=f"Residuals of {name}")
+            safeguards.store_cv_plus(parts, task.hashes[~_is_kept_back(task, task.hashes)], task.pipeline.cl)
         columns, weights = Rows(task.samples, _DRIFT_EVENTS).weighted(task.needs)
         store_drift_reference(safeguards, task.outputs(columns), columns, weights)
 
 
 def _fitted(task: SafeguardTask, fold: int) -> FittedPipeline:
-    """On the events that were held out from the fold's own network."""
+    """On events that the fold's own network has not seen, apart from the learnt width."""
+    halves = task.method != "split"
 
     def serves(role: Role, hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
-        return task.splits.mask(hashes, fold, role)
+        return task.splits.mask(hashes, fold, "test" if halves and role == "conformal" else role)
 
     with blamed_on(task.inputs.name, f"Fold {fold}: "):
+        needed = [role for role in MOST if role != "conformal" or task.method]
         parts = {
-            role: _part(task, Rows(task.samples, _MOST[role], partial(serves, role)), fold, role) for role in _MOST
+            role: _part(task, Rows(task.samples, MOST[role], partial(serves, role)), fold, role) for role in needed
         }
         hashes = task.hashes
         fitted = task.pipeline.fit(
             Scored.joined(list(parts.values())),
             trained_on=hashes[serves("train", hashes) | serves("stop", hashes)],
             roles=np.repeat(list(parts), [np.size(part.ids) for part in parts.values()]),
-            shift_to=_unlabelled(task, Rows(task.shift_to, _MOST["train"], lambda h: ~serves("test", h))),
+            shift_to=_unlabelled(task, Rows(task.shift_to, MOST["train"], lambda h: ~serves("test", h))),
             model=task.model,
             symmetric=False,  # a run checks parities on the events' images, and the samples' symmetry apart
+            halves=halves,
         )
     # The fold follows from the hash, so no event can reach a pipeline that used it, and the list need not be stored.
     return replace(fitted, used=np.empty(0, np.uint64))
@@ -101,11 +107,13 @@ def _fitted(task: SafeguardTask, fold: int) -> FittedPipeline:
 
 def _part(task: SafeguardTask, rows: Rows, fold: int, role: Role) -> Scored:
     inputs, (columns, weights) = task.inputs, rows.weighted(task.needs)
-    # The training events only describe the inputs, so the network need not run on them.
-    events = inputs.unscored(columns) if role == "train" else inputs.scored(task.outputs(columns, fold), columns)
+    # Unless a width is learnt on them, the training events only describe the inputs, and the network need not run.
+    blank = role == "train" and task.pipeline.conformal not in LEARNT_WIDTHS
+    events = inputs.unscored(columns) if blank else inputs.scored(task.outputs(columns, fold), columns)
     scores = np.asarray(events.scores) if role == "calibrate" and len(weights) else None
     truth = rows.truth(task.target, scores, odd=inputs.kind == "odd")
-    return replace(events, targets=inputs.targets(truth), weights=weights)
+    quantiles = events.quantiles if len(task.target.quantiles) > 1 else None
+    return replace(events, targets=inputs.targets(truth), weights=weights, quantiles=quantiles)
 
 
 def _unlabelled(task: SafeguardTask, rows: Rows) -> Scored | None:
@@ -118,24 +126,31 @@ def _unlabelled(task: SafeguardTask, rows: Rows) -> Scored | None:
     return replace(task.inputs.unscored(columns), weights=weights)
 
 
-def _check_categories(task: SafeguardTask) -> None:
-    if task.inputs.categories is None:
-        return
-    column, key = f"value/{task.inputs.categories}", ("conformal", "categories")
-    require_few_values(Rows(task.samples, _MOST["conformal"])[column], key)
-    maps = IMPOSED[task.trained.symmetry] if task.trained else ("cp", "mirror")
-    for sample in task.samples if task.inputs.kind == "odd" else ():
-        for name, image in sample.images.items():
-            here, there = sample.paired(image)
-            share = unequal_share(image[column][there], sample.nominal[column][here])
-            if share and name in maps and name != "beam_exchange":
-                message = f"The category of {share:.0%} of the events changes under {name}, so the intervals"
-                raise InputError(f"{message} would not mirror. Use an even expression, such as abs(...).", key)
+def _is_kept_back(task: SafeguardTask, hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """The events that no fold's network has seen: they are in its fold, or have the role `conformal` for it."""
+    return task.splits.mask(hashes, 0, "conformal") | task.splits.mask(hashes, 1, "conformal")
+
+
+def _out_of_fold(task: SafeguardTask, fold: int) -> Scored:
+    rows = Rows(task.samples, MOST["conformal"], lambda h: (task.splits.fold(h) == fold) & ~_is_kept_back(task, h))
+    return _part(task, rows, fold, "conformal")
+
+
+def _coverage(task: SafeguardTask, tested: Validation, samples: NDArray[np.str_] | None) -> CoverageCheck:
+    assert task.observable.conformal
+    if tested.safeguards.cv_plus and task.trained:
+        rows = tested.safeguards.cv_plus.is_new(tested.columns["hash"])
+        columns = {name: values[rows] for name, values in tested.columns.items()}
+        columns = dict(tested.safeguards.with_cv_plus(columns, columns, partial(outputs_of_fold, task.trained)))
+        tested = replace(tested, columns=columns, truth=tested.truth[rows], weights=tested.weights[rows])
+        samples = None if samples is None else samples[rows]
+    return tested.coverage(task.observable.conformal.shift_to, samples)
 
 
 def _record(
     task: SafeguardTask, safeguards: Safeguards, events: SelectedEvents, scores: Scores, cut: float
 ) -> UncertaintyRecord:
+    task = _as_fitted(task, safeguards)
     observable, inputs, target, rows = task.observable, task.inputs, task.target, Rows(task.samples, _TESTED_EVENTS)
     columns, weights = rows.weighted([*inputs.needs, *([f"value/{observable.groups}"] if observable.groups else [])])
 
@@ -146,7 +161,7 @@ def _record(
     columns = {**columns, **{column: scored(column) for column in stored if column != "outputs"}}
     truth = rows.truth(target, columns.get("raw"), odd=inputs.kind == "odd")
     tested = Validation(safeguards, task.pipeline, task.splits, columns, truth, weights, observable.groups)
-    informative = target.kind == "score" and has_steps(observable)
+    informative = target.kind == "score" and observable.has_steps
     names = np.repeat([sample.name for sample in task.samples], [len(some) for some in rows.rows])
     by_sample = names if len(task.samples) > max(len(inputs.classes), 1) else None
     hashes, folds = task.hashes, range(task.splits.folds)
@@ -162,10 +177,18 @@ def _record(
         splits={role: [int(task.splits.mask(hashes, fold, role).sum()) for fold in folds] for role in roles},
         calibration=tested.calibration() if observable.calibration else None,
         gate=_gate(task, tested, events, scores) if observable.gate else None,
-        conformal=tested.coverage(observable.conformal.shift_to, by_sample) if observable.conformal else None,
+        conformal=_coverage(task, tested, by_sample) if observable.conformal else None,
         information=tested.information(rows.slopes(target), target.parity) if informative else None,
         error_rates=tested.decision(cut) if target.outputs and inputs.kind != "value" and not target.units else None,
     )
+
+
+def _as_fitted(task: SafeguardTask, safeguards: Safeguards) -> SafeguardTask:
+    """The safeguards of a frozen run can come from other defaults than those of this task."""
+    splits = task.trained.splits if task.trained else task.splits
+    if task.method and safeguards.conformal_method == "split" and not splits.conformal:
+        splits = replace(splits, conformal=HELD_OUT_SHARE)
+    return replace(task, inputs=safeguards.inputs, splits=splits)
 
 
 def _described(name: str, weights: NDArray[np.float64]) -> TrainingSample:

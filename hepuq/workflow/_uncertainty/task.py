@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 
 from hepuq.config import Observable
 from hepuq.core import InputError
-from hepuq.events import Columns, EventSample, SelectedEvents, Splits, named_samples
+from hepuq.events import Columns, EventSample, Role, SelectedEvents, Splits, named_samples
 from hepuq.models import Target, Trained, one_thread, targets
-from hepuq.uncertainty import Fallback, Floats, Pipeline, PipelineInputs, matched_ratios, uniforms
+from hepuq.uncertainty import ConformalMethod, Fallback, Floats, Pipeline, PipelineInputs, matched_ratios, uniforms
 from hepuq.workflow._run import Run
 from hepuq.workflow._training.examples import splits_of
 from hepuq.workflow._uncertainty.options import estimated_by, pipeline_of
+
+# More events than these would change the numbers by less than they cost in memory.
+MOST: dict[Role, int] = {"train": 50_000, "calibrate": 500_000, "gate": 500_000, "conformal": 200_000}
 
 
 class Rows:
@@ -99,7 +102,20 @@ class SafeguardTask:
     @property
     def identity(self) -> list[Any]:
         keys = [[sample.key for sample in group] for group in (self.samples, self.shift_to)]
-        return [self.model, self.inputs, self.pipeline, self.target, self.splits, self.fallback, keys]
+        return [
+            self.model,
+            self.inputs,
+            self.pipeline,
+            self.target,
+            self.splits,
+            self.fallback,
+            self.observable.conformal,
+            keys,
+        ]
+
+    @property
+    def method(self) -> ConformalMethod | None:
+        return self.observable.conformal.chosen_method if self.observable.conformal else None
 
     @property
     def fallback(self) -> Fallback | None:
@@ -119,5 +135,10 @@ class SafeguardTask:
             return np.asarray(columns[f"value/{self.observable.expression}"], dtype=np.float64)[:, None]
         if fold is None:
             return self.trained.score(columns[self.inputs.column], columns["hash"])
-        with one_thread():
-            return self.trained.loss.predict(self.trained.networks[fold].score(columns[self.inputs.column]))
+        return outputs_of_fold(self.trained, columns[self.inputs.column], fold)
+
+
+def outputs_of_fold(trained: Trained, x: Floats, fold: int) -> Floats:
+    """From one fold's network, whichever fold the events are in."""
+    with one_thread():
+        return trained.loss.predict(trained.networks[fold].score(x))
