@@ -1,0 +1,66 @@
+"""Conformal intervals in overlapping slices against the `conditionalconformal` package, on the same events.
+
+That package is no dependency, and its version 0.0.5 fails with numpy 2.4. So give both a numpy that it can use:
+
+    pip install --target runs/peers conditionalconformal "numpy<2.4"
+    PYTHONPATH=runs/peers python -m benchmarks.sliced_conformal
+"""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import numpy as np
+
+from benchmarks._table import Row, cpu_seconds, show
+from hepuq.uncertainty import ConformalIntervals, Ranges
+
+CALIBRATION, SHARED, MANY = 5_000, 400, 1_000_000
+PEER = "conditionalconformal"
+
+
+def sample(n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Three correlated quantities, and an error that grows with the first two."""
+    rng = np.random.default_rng(n)
+    x = rng.normal(size=(n, 3)) + rng.normal(size=(n, 1))
+    return x, rng.normal(0, np.exp(x[:, 0] / 4 + x[:, 1] / 8))
+
+
+def measure() -> list[Row]:
+    (x, y), (new, truth), (many, _) = sample(CALIBRATION), sample(SHARED), sample(MANY)
+    tenths = [Ranges.fit(str(j), column) for j, column in enumerate(x.T)]
+
+    def slices(x: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: rows for own, column in zip(tenths, x.T, strict=True) for name, rows in own(column).items()}
+
+    def ours(fitted: ConformalIntervals, x: np.ndarray) -> np.ndarray:
+        return fitted(np.zeros(len(x)), slices=slices(x)).upper
+
+    peer = import_module(PEER).CondConf(lambda x, y: np.abs(y), lambda x: np.array([*slices(x).values()], float).T)
+    peer.setup_problem(x, y)
+
+    def theirs(cl: float, x: np.ndarray) -> np.ndarray:
+        return np.ravel([peer.predict(cl, row[None], lambda threshold, _: threshold) for row in x])
+
+    # At a level such as 0.9 a range of thresholds can be equally good, and the two may pick different ends of it.
+    unique = ConformalIntervals.fit(0 * y, y, cl=0.90137, slices=slices(x))
+    np.testing.assert_allclose(ours(unique, new[:20]), theirs(0.90137, new[:20]), atol=1e-4)
+    fitted, found = ConformalIntervals.fit(0 * y, y, slices=slices(x)), []
+    theirs(0.9, new[:1])  # its own fit, which is not timed either
+    slow = SHARED / cpu_seconds(lambda: found.append(theirs(0.9, new)))
+    fast = SHARED / cpu_seconds(lambda: found.append(ours(fitted, new)))
+    bulk = MANY / cpu_seconds(lambda: ours(fitted, many))
+    shares, widths = ([100 * np.mean(np.abs(truth) <= one) for one in found], [2 * one.mean() for one in found])
+    return [
+        Row(f"Intervals in 30 slices, the same {SHARED} events", "events/s", fast, PEER, slow, ">= 100"),
+        Row(f"Intervals in 30 slices, {MANY:,} events", "events/s", bulk, f"{PEER} on {SHARED}", slow, ">= 100"),
+        Row(f"Their coverage of the {SHARED} events", "%", shares[1], PEER, shares[0], "1"),
+        Row("Their mean width", "", widths[1], PEER, widths[0], "1"),
+    ]
+
+
+if __name__ == "__main__":
+    if find_spec(PEER) is None or np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+        print(f"Skipped: this needs {PEER} and numpy below 2.4.\n{__doc__}", file=sys.stderr)
+    else:
+        show(measure())
