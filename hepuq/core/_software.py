@@ -15,7 +15,6 @@ LIBRARIES = (
         "pyagrum",
         "pyarrow",
         "pydantic",
-        "pyro-ppl",
         "safetensors",
         "scikit-learn",
         "scipy",

@@ -14,11 +14,12 @@ import pytest
 
 from hepuq.events._formats import files as _files
 
+VIEWS = int(pa.__version__.split(".")[0]) >= 21  # earlier versions cannot write them
 OTHERS = {
     "map": pa.array([[("jes", 1.0)], [], []], pa.map_(pa.string(), pa.float64())),
     "price": pa.array([Decimal("0.5"), 2, 3], pa.decimal128(5, 1)),
-    "kind": pa.array(["a", "b", "a"], pa.string_view()),
-    "blob": pa.array([b"a", b"b", b"c"], pa.binary_view()),
+    "kind": pa.array(["a", "b", "a"], pa.string_view() if VIEWS else pa.large_string()),
+    "blob": pa.array([b"a", b"b", b"c"], pa.binary_view() if VIEWS else pa.large_binary()),
     "day": pa.array([1, 2, 3], pa.date32()),
     "nothing": pa.nulls(3),
     "jet": pa.array(
