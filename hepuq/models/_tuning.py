@@ -64,7 +64,7 @@ class Tuning:
 
     def _preferred(self, other: Setting, here: Setting, gains: Mapping[Setting, float]) -> bool:
         if other.learning_rate != here.learning_rate:
-            return gains[other] > gains[here]
+            return gains[other] > max(gains[here], self.noise)  # or it would drift to a rate that gives only zeros
         if other.epochs > here.epochs and gains[here] <= self.noise:
             return True
         return gains[other] > max((1 + TOLERANCE) * gains[here], self.noise)

@@ -61,6 +61,14 @@ def test_an_entry_is_trained_past_a_plateau_until_it_stops_improving(most_epochs
     assert (found.entries[0].epochs, found.entries[0].converged, not found.warnings) == (epochs, converged, converged)
 
 
+def test_on_a_plateau_the_rate_does_not_follow_the_noise():
+    def gain(setting):
+        learns = setting.epochs >= 16 and setting.learning_rate < 0.005
+        return setting.learning_rate * 100 if learns else -1e-5 / setting.learning_rate
+
+    assert raced(gain=gain, most_epochs=16).entries[0].learning_rate == START.learning_rate
+
+
 def test_the_baseline_is_doubted_only_if_its_median_seed_has_learnt_nothing():
     assert not raced({"unconstrained": [0.0, 4.0, 5.0]}, most_epochs=8).warnings
     assert "learnt nothing" in raced({"unconstrained": [0.0, 1.0, 5.0]}, most_epochs=8).warnings[0]
