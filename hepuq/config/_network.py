@@ -147,7 +147,8 @@ class TrainingOptions(Strict):
     penalty: Hook | None = None
     """A penalty of your own: a function of (network, batch) that returns a scalar tensor."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` is CUDA where torch finds it. Scoring is always done on the CPU."""
+    """Where to train. `auto` is the CPU for an `mlp` of widths up to 256 without dropout or a penalty, and otherwise
+    CUDA where torch finds it. Scoring is always done on the CPU."""
 
 
 class NetworkOptions(Strict):

@@ -48,7 +48,7 @@ class Training:
     block: int = 2**18
     """The number of events in memory at a time."""
     device: str = "auto"
-    """A torch device. `auto` is CUDA where torch finds it, and otherwise the CPU."""
+    """A torch device. `auto` is the CPU for a plain, narrow perceptron, and otherwise CUDA where torch finds it."""
 
     def __post_init__(self) -> None:
         one_of(self.schedule, get_args(Schedule), "schedule")
