@@ -151,16 +151,21 @@ def measured(name: str) -> dict[str, Any]:
 
 
 def figures(scores: Mapping[str, Values], events: Events, rows: NDArray[np.int64]) -> dict[str, Any]:
-    """The information of each score, and the network's over each other's. A ratio's error is from resampling."""
+    """The information of each score, the network's over it, and its asymmetry in the Standard Model, with errors.
+
+    A ratio's error is from resampling.
+    """
     rng, found = np.random.default_rng(1), dict[str, Any](events=len(rows))
     resamples = [rng.choice(rows, len(rows)) for _ in range(RESAMPLES if len(rows) < 65_000 else RESAMPLES // 4)]
     spread = {name: np.array([events.information(score, each) for each in resamples]) for name, score in scores.items()}
+    shares = events.sm[rows] / events.sm[rows].sum()
     for name, score in scores.items():
         result = information(score[rows], events.sm[rows], events.linear[rows])
         ratio = events.information(scores["cp_net"], rows) / result.value
         found[name] = {
             "information": [result.value, result.error],
             "network_over_this": [ratio, float((spread["cp_net"] / spread[name]).std())],
+            "false_asymmetry": [float(shares @ np.sign(score[rows])), float(np.linalg.norm(shares))],
         }
     return found
 
