@@ -43,7 +43,7 @@ observables:
     calibration: temperature
     gate: {fallback: bin}
     conformal: normalized
-    model_uncertainty: last_layer_laplace
+    model_uncertainty: {events: 4000, draws: 16}  # or true, which takes longer
   lepton_triple:
     expression: (lep[0].eta - lep[1].eta) * sin(lep[0].phi - lep[1].phi)
     parity: odd
