@@ -1,6 +1,5 @@
 """Fits of the kinds that published likelihoods pose, against grids, closed forms and the dense Hessian."""
 
-import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -158,10 +157,10 @@ def test_published_likelihoods_have_pyhfs_minima_and_toys_that_converge(name, tw
 
 
 def test_the_fitter_loads_where_numba_can_write_no_cache():
-    # With no other locator allowed, numba has nowhere to keep compiled code: as with a read-only installation and home.
-    program = "from hepuq.frequentist import _kernel; print(_kernel.minimise.stats.cache_path)"
-    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
-    result = subprocess.run(
-        [sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True
+    # With no locator, numba has nowhere to keep compiled code: as with a read-only installation and home.
+    program = (
+        "from numba.core import caching; caching.CacheImpl._locator_classes = []\n"
+        "from hepuq.frequentist import _kernel; print(_kernel.minimise.stats.cache_path)"
     )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert result.stdout.strip() == "None"

@@ -8,7 +8,7 @@ from hepuq.symmetry import Layout, Slots, check_symmetry
 def leptons(path, count, twist=0.0):
     with uproot.open(path) as file:
         branches = file["Events"].arrays(filter_name="Lepton_*")
-    pt, eta, phi, charge = (np.array(branches[f"Lepton_{f}"], float) for f in ("pt", "eta", "phi", "charge"))
+    pt, eta, phi, charge = (np.asarray(branches[f"Lepton_{f}"], float) for f in ("pt", "eta", "phi", "charge"))
     phi = phi + twist * eta
     layout = Layout((Slots("lep", count, charged=True),))
     fields = {"px": pt * np.cos(phi), "py": pt * np.sin(phi), "pz": pt * np.sinh(eta), "charge": charge}
