@@ -43,8 +43,9 @@ def measure() -> list[Row]:
         return np.ravel([peer.predict(cl, row[None], lambda threshold, _: threshold) for row in x])
 
     # At a level such as 0.9 a range of thresholds can be equally good, and the two may pick different ends of it.
+    # The peer also skips steps below 1e-5, which moves a few of its thresholds by up to a percent.
     unique = ConformalIntervals.fit(0 * y, y, cl=0.90137, slices=slices(x))
-    np.testing.assert_allclose(ours(unique, new[:20]), theirs(0.90137, new[:20]), atol=1e-4)
+    np.testing.assert_allclose(ours(unique, new[:20]), theirs(0.90137, new[:20]), rtol=0.02)
     fitted, found = ConformalIntervals.fit(0 * y, y, slices=slices(x)), []
     theirs(0.9, new[:1])  # its own fit, which is not timed either
     slow = SHARED / cpu_seconds(lambda: found.append(theirs(0.9, new)))
