@@ -7,6 +7,7 @@ That package is no dependency, and its version 0.0.5 fails with numpy 2.4. So gi
 """
 
 import sys
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -46,17 +47,21 @@ def measure() -> list[Row]:
     # The peer also skips steps below 1e-5, which moves a few of its thresholds by up to a percent.
     unique = ConformalIntervals.fit(0 * y, y, cl=0.90137, slices=slices(x))
     np.testing.assert_allclose(ours(unique, new[:20]), theirs(0.90137, new[:20]), rtol=0.02)
-    fitted, found = ConformalIntervals.fit(0 * y, y, slices=slices(x)), []
+    fitted, found = ConformalIntervals.fit(0 * y, y, slices=slices(x)), list[np.ndarray]()
     theirs(0.9, new[:1])  # its own fit, which is not timed either
-    slow = SHARED / cpu_seconds(lambda: found.append(theirs(0.9, new)))
-    fast = SHARED / cpu_seconds(lambda: found.append(ours(fitted, new)))
+    times = np.array([cpu_seconds(partial(lambda row: found.append(theirs(0.9, row[None])), row)) for row in new])
+    # Where the peer gives up, it returns infinity, perhaps after 10,000 steps. Those events do not count against it.
+    solved = np.isfinite(limits := np.ravel(found))
+    new, truth, limits, slow = new[solved], truth[solved], limits[solved], 1 / times[solved].mean()
+    fast = len(new) / cpu_seconds(lambda: ours(fitted, new))
     bulk = MANY / cpu_seconds(lambda: ours(fitted, many))
-    shares, widths = ([100 * np.mean(np.abs(truth) <= one) for one in found], [2 * one.mean() for one in found])
+    own = ours(fitted, new)
+    shares = [100 * np.mean(np.abs(truth) <= one) for one in (own, limits)]
     return [
-        Row(f"Intervals in 30 slices, the same {SHARED} events", "events/s", fast, PEER, slow, ">= 100"),
-        Row(f"Intervals in 30 slices, {MANY:,} events", "events/s", bulk, f"{PEER} on {SHARED}", slow, ">= 100"),
-        Row(f"Their coverage of the {SHARED} events", "%", shares[1], PEER, shares[0], "1"),
-        Row("Their mean width", "", widths[1], PEER, widths[0], "1"),
+        Row(f"Intervals in 30 slices, the same {len(new)} events", "events/s", fast, PEER, slow, ">= 100"),
+        Row(f"Intervals in 30 slices, {MANY:,} events", "events/s", bulk, f"{PEER} on {len(new)}", slow, ">= 100"),
+        Row(f"Coverage of the same {len(new)} events", "%", shares[0], PEER, shares[1], "1"),
+        Row(f"Mean width for the same {len(new)} events", "", 2 * own.mean(), PEER, 2 * limits.mean(), "1"),
     ]
 
 
