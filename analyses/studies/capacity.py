@@ -58,7 +58,7 @@ def replica(width: int, ridge: bool, seed: int, test: Dataset) -> tuple[Floats, 
     module = solved(width, training, ridge, seed)
     seen, held, predicted = (module(torch.tensor(data.x))[:, 0].numpy() for data in (training, holdout, test))
     y = rng.normal(truth(test), NOISE)
-    laplace = last_layer_laplace(module, training, holdout=holdout, seed=seed).predict(test.x)
+    laplace = last_layer_laplace(module, training, holdout=holdout, scaled=False, seed=seed).predict(test.x)
     z = norm.ppf((1 + CL) / 2)
     half_widths = {
         "Training residuals": z * np.sqrt(np.mean((training.y - seen) ** 2)),

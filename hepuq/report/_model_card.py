@@ -24,7 +24,7 @@ def _blocks(view: View, name: str, record: UncertaintyRecord) -> Iterator[Block]
     rows = [("Model", f"{kind} {record.model}"), *_origin(record), *_steps(record)]
     if posterior := view.results.model_uncertainty.get(name):
         problems = "" if posterior.valid else f" Not valid: {'; '.join(posterior.problems)}."
-        rows.append(("Model uncertainty", f"{posterior.method}, which promises no coverage.{problems}"))
+        rows.append(("Model uncertainty", f"{posterior.method}, whose band has no guarantee.{problems}"))
     rows.append(("Limits", " ".join(_limits(record))))
     yield Grid(f"Model card of {name}", ("Item", "Description"), rows)
     if errors := record.error_rates:

@@ -10,17 +10,16 @@ from hepuq.report._blocks import Block, Grid, Plot, Section, Text
 from hepuq.report._view import View
 from hepuq.results import ModelUncertaintyRecord, Scatter
 
-UNDERSTATED_BELOW = 0.5
+UNDERSTATED_BELOW, UNDERTRAINED_ABOVE = 0.5, 3.0
 
 
 def section(view: View) -> Section | None:
     if not view.results.model_uncertainty:
         return None
     introduction = Text(
-        "The epistemic part is a network's doubt about its own weights, which more training events would reduce. The "
-        "aleatoric part is the scatter of the target among events that the network cannot tell apart. Neither enters "
-        "the intervals on the couplings: an imperfect network loses sensitivity, but biases nothing. Neither part "
-        "promises coverage, and the epistemic one often reads low."
+        "The epistemic part is how far a network may be from the true function, which more training events would "
+        "reduce. The aleatoric part is the scatter of the target among events that the network cannot tell apart. "
+        "Neither enters the intervals on the couplings: an imperfect network loses sensitivity, but biases nothing."
     )
     blocks = [block for name, summary in view.results.model_uncertainty.items() for block in _blocks(name, summary)]
     return Section("Model uncertainty", [introduction, *blocks])
@@ -37,6 +36,7 @@ def _blocks(name: str, summary: ModelUncertaintyRecord) -> Iterator[Block]:
     if not summary.valid:
         yield Text(f"The figures for {name} are not valid, and not shown: {'; '.join(summary.problems)}.", "warning")
         return
+    yield from _band(name, summary)
     yield _parts(name, summary)
     if summary.scatter:
         yield _scatter(name, summary.scatter)
@@ -45,6 +45,24 @@ def _blocks(name: str, summary: ModelUncertaintyRecord) -> Iterator[Block]:
     if summary.relevance:
         caption = f"What the shallow network for {name} relies on, averaged over the folds."
         yield Plot(f"{name}_relevance", caption, partial(shallow_posterior, summary))
+
+
+def _band(name: str, summary: ModelUncertaintyRecord) -> Iterator[Text]:
+    scaled = [(fold["scale"], fold["misfit"]) for fold in summary.folds if "scale" in fold]
+    if not scaled:
+        yield Text(f"The draws of {name} are not scaled, so their band may miss the true function far too often.")
+        return
+    scale, misfit = map(mean, zip(*scaled, strict=True))
+    yield Text(
+        f"The draws of {name} are scaled by {scale:.2g}, so that their 90% band holds the true function for about 90% "
+        "of the events. That is an estimate, from fitting the linearised network again, and no guarantee."
+    )
+    if misfit > UNDERTRAINED_ABOVE:
+        yield Text(
+            f"{name} lies {misfit:.1f} standard deviations from that fit, which widens its band. More epochs or a "
+            "higher learning rate may improve it.",
+            "warning",
+        )
 
 
 def _parts(name: str, summary: ModelUncertaintyRecord) -> Grid:
@@ -72,5 +90,5 @@ def _scatter(name: str, scatter: Scatter) -> Text:
     text = f"On the same events the draws of {name} scatter by {draws:.2g}, and its folds' networks by {folds:.2g}."
     if draws >= UNDERSTATED_BELOW * folds:
         return Text(text)
-    advice = "So this method sees only part of what retraining changes. Try kronecker_laplace or a bagged ensemble."
+    advice = "So this method sees only part of what retraining changes. Try `model_uncertainty: true`."
     return Text(f"{text} {advice}", "warning")

@@ -21,15 +21,15 @@ X = np.random.default_rng(1).normal(size=(60, 2, 3))
 
 
 class Awkward(nn.Module):
-    """A convolution, a normalisation, a bare parameter, and a linear layer that gets images along its first axis."""
+    """Weights outside linear layers, a linear layer with images along its first axis, and one that is used thrice."""
 
     def __init__(self):
         super().__init__()
-        self.mix, self.norm, self.gain = nn.Conv1d(2, 2, 1), nn.LayerNorm(3), nn.Parameter(torch.tensor(0.7))
+        self.mix, self.bend, self.gain = nn.Conv1d(2, 2, 1), nn.PReLU(), nn.Parameter(torch.tensor(0.7))
         self.flat, self.twice, self.head = nn.Linear(3, 2), nn.Linear(2, 2), nn.Linear(2, 1)
 
     def forward(self, x):
-        units = self.flat(self.norm(self.mix(x)).flatten(0, 1)).view(len(x), 2, 2).tanh()
+        units = self.flat(self.bend(self.mix(x)).flatten(0, 1)).view(len(x), 2, 2).tanh()
         return self.head(self.twice(self.twice(units).tanh()).sum(1) @ self.twice.weight) * self.gain
 
 

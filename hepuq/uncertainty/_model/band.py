@@ -72,7 +72,8 @@ def laplace_band(
     """
     rng = np.random.default_rng(seed)
     functions = refit.draws(share * refit.mean + refit.scatter(draws, rng, _WIDER), rng, _WIDER)
-    return with_band(method, functions, refit, training, holdout, diagnostics, unseen=refit.unseen(_WIDER))
+    unseen = refit.unseen(_WIDER) / refit.unseen(1.0)
+    return with_band(method, functions, refit, training, holdout, diagnostics, unseen=unseen)
 
 
 def with_band(
@@ -87,7 +88,7 @@ def with_band(
 ) -> WeightPosterior:
     """The posterior of `draws`, scaled so that their band holds the true function as the `refit` knows it.
 
-    That is judged on events of the refit. The spread of the draws is `unseen` times as large on new ones.
+    That is judged on events of the refit. On new ones the draws' spread grows `unseen` times more than the doubt.
     """
     if refit is None:
         return assemble(method, draws, training, holdout, diagnostics, problems)
@@ -96,7 +97,7 @@ def with_band(
     outputs = draw_outputs(draws, probes.x) @ contrasts(refit.outputs).T
     truth, doubt = refit.truth(probes.x)
     spread, miss = unseen * outputs.std(axis=0, ddof=1), truth - outputs.mean(axis=0)
-    scale = covering_scale(spread, miss, refit.unseen(1.0) * doubt, np.abs(probes.weights))
+    scale = covering_scale(spread, miss, doubt, np.abs(probes.weights))
     problems = [*problems, *refit.problems]
     if scale is None:
         problems.append("its draws coincide on too many events for any band of theirs to cover")

@@ -5,19 +5,22 @@ from collections.abc import Iterator, Mapping
 import torch
 from torch import Tensor, nn
 
+from hepuq.core import InputError
 from hepuq.uncertainty._model.staged import Frozen
 
 Factors = tuple[Tensor, Tensor]
 """g, (events, uses, rows), and a, (events, uses, columns). An event's gradient is the sum of g a^T over the uses."""
 
 _PROBE_EVENTS = 7
+_NORMALISATIONS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.GroupNorm, nn.LayerNorm)
 
 
 class Layers:
     """The weights of a module as matrices: one for each `nn.Linear` with its bias, and one for each other parameter.
 
     One backward pass gives the gradients of all events in a linear layer that takes them along its first axis. Any
-    other parameter needs a pass for each event.
+    other parameter needs a pass for each event. So those of normalisations are left out: the layers beside them can
+    do what they do.
     """
 
     def __init__(self, module: Frozen, prepared: Tensor) -> None:
@@ -26,8 +29,10 @@ class Layers:
         self._linear = self._batched_layers(probe)
         self.matrices = {name: module.matrix(name) for name in self._linear}
         batched = module.parameters_of(self.matrices.items())
-        others = {name: value for name, value in module.named_parameters() if name not in batched}
-        self._others = {name: value for name, value in others.items() if value.numel()}
+        others = {name: value for name, value in self._used(probe).items() if name not in batched}
+        self._others = {name: value for name, value in others.items() if not _normalises(module, name)}
+        if not self._others and not self._linear:
+            raise InputError("The module's output depends on no weights but those of normalisations. Add a layer.")
         self.matrices |= {name: _as_matrix(value.detach()) for name, value in self._others.items()}
 
     def parameters_of(self, matrices: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -68,11 +73,19 @@ class Layers:
         }
 
     @torch.enable_grad()
+    def _used(self, probe: Tensor) -> dict[str, Tensor]:
+        named: dict[str, Tensor] = dict(self.module.named_parameters())
+        slopes = torch.autograd.grad(self.module(probe).sum(), list(named.values()), allow_unused=True)
+        return {
+            name: named[name] for name, slope in zip(named, slopes, strict=True) if slope is not None and slope.numel()
+        }
+
+    @torch.enable_grad()
     def _batched_layers(self, probe: Tensor) -> list[str]:
         """The linear layers whose factors give the gradient of the last of some events, as autograd finds it."""
         with self.module.recorded(nn.Linear) as calls:
             output = self.module(probe)
-        own = dict(self.module.named_parameters())
+        own = self._used(probe)
         unfit = {name for name, a, _ in calls if a.ndim < 2 or len(a) != len(probe) or f"{name}.weight" not in own}
         along, found = torch.arange(1.0, output.shape[1] + 1).to(output), []
         for name, (g, a) in self._factors([call for call in calls if call[0] not in unfit], output, along).items():
@@ -85,6 +98,10 @@ class Layers:
 
 def _slopes(value: Tensor, tensors: list[Tensor]) -> tuple[Tensor, ...]:
     return torch.autograd.grad(value, tensors, retain_graph=True, materialize_grads=True) if tensors else ()
+
+
+def _normalises(module: nn.Module, parameter: str) -> bool:
+    return isinstance(module.get_submodule(parameter.rpartition(".")[0]), _NORMALISATIONS)
 
 
 def _joined(uses: list[Tensor]) -> Tensor:

@@ -23,7 +23,7 @@ from hepuq.uncertainty._model.staged import BATCH, Frozen, batches
 from hepuq.uncertainty._model.subspace import Axes
 
 REFIT_EVENTS = 40_000
-"""The most events that a refit uses. They stand in for any others."""
+"""The most events that a refit uses, with fewer for three or more classes. They stand in for any others."""
 _FEWEST_HELD, _AXES_EVENTS = 1000, 1024
 _LEADING = (400, 1200)
 """How many axes get their full covariance: the second number if the events determine over half of the first."""
@@ -187,7 +187,7 @@ class _Events:
     @classmethod
     def of(cls, module: Frozen, training: Dataset, holdout: Dataset | None, seed: int) -> _Events:
         given = [training, holdout] if holdout else [training]
-        share = REFIT_EVENTS / sum(map(len, given))
+        share = REFIT_EVENTS / len(contrasts(module.outputs(training.x[:2]).shape[1])) / sum(map(len, given))
         parts = [data.sample(max(int(share * len(data)), _FEWEST_HELD), seed) for data in given]
         prepared = torch.cat([module.prepare(x) for data in parts for x in batches(data.x)])
         with torch.no_grad():
