@@ -74,5 +74,6 @@ FUNCTIONS = {
     "odd": Known(_odd_toy.function, 4, 500, lambda _: _odd_toy.NOISE, (16, 8), 40, mirror=(-1, 1, -1, 1)),
     "peak": Known(_peak, 2, 300, lambda _: 0.25, (32, 16), 60),
     "mixed": Known(_mixed, 6, 1500, lambda x: 0.4 + 0.2 * np.tanh(x[:, 0]), (32, 16), 40, negative=0.05),
-    "label": Known(_logit, 3, 1500, None, (16, 16), 20),
+    "label": Known(_logit, 3, 1500, None, (16, 16), 80),
+    "label_brief": Known(_logit, 3, 1500, None, (16, 16), 20),
 }

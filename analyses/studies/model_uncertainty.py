@@ -175,7 +175,7 @@ def main() -> None:
             found[function] = study(FUNCTIONS[function], names, given.sets)
             for name, row in found[function].items():
                 figures = (f"{key} {mean:.3g}({error:.1g})" for key, (mean, error) in row.items())
-                print(f"{function:6} {name:20}", *figures, sep="  ", flush=True)
+                print(f"{function:11} {name:20}", *figures, sep="  ", flush=True)
     summary = {"format_version": 2, "cl": CL, "sets": given.sets, "functions": found}
     save("_".join(["model_uncertainty", *given.methods]), summary, figure(found, names))
 

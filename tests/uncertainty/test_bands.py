@@ -114,7 +114,7 @@ def test_what_the_module_cannot_follow_is_found_in_the_residuals_of_neighbours(b
     x = rng.uniform(-2, 2, (400, 1))
     y = x[:, 0] + bend * np.cos(np.pi * x[:, 0]) + 0.3 * rng.normal(size=400)
     refit = linearise(Frozen(line(1.0, bias=True)), Dataset(np.r_[x, x], np.r_[y, y]), None, None, seed=1)
-    assert refit.lack_of_fit == pytest.approx(bend**2 / 2, rel=0.3)
+    assert refit.lack_of_fit == pytest.approx(bend**2 / 2, rel=0.3, abs=0.002)
 
 
 def test_the_band_of_a_median_is_not_that_of_the_mean():

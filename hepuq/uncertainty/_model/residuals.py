@@ -9,7 +9,10 @@ from hepuq.uncertainty._arrays import Floats
 from hepuq.uncertainty._model.linear_fit import Fit, LinearModel
 
 _BOOTSTRAPS, _POSTERIOR_DRAWS = 96, 16
-_NEIGHBOURS, _COMPARED_EVENTS, _SIGNIFICANT = 8, 2000, 3.5
+_NEIGHBOURS, _COMPARED_EVENTS = 12, 2000
+_HINT, _CERTAIN = 1.0, 3.5
+"""In standard errors."""
+_PLAUSIBLE = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +56,25 @@ class Residuals:
         return (self.fit.information.transfer @ total).T
 
     def lack_of_fit(self, inputs: torch.Tensor, sizes: Floats, rng: np.random.Generator) -> float:
-        """The mean square of what the model cannot follow, in units of `sizes`; 0 unless it is significant.
+        """The mean square of what the model cannot follow, in units of `sizes`.
 
         Noise is independent from event to event, so what the residuals of neighbours share is missing from the model.
-        The fit itself anticorrelates them, by the covariance of its posterior.
+        The fit itself anticorrelates them, by the covariance of its posterior. A mere hint is shrunk by a prior of a few
+        times that covariance, so that a measurement too coarse to tell changes nothing.
         """
         rows = rng.permutation(len(inputs))[:_COMPARED_EVENTS]
         first, second = rows[_neighbours(inputs[rows].flatten(1))]
         pulls = self.roots.swapaxes(1, 2) @ self.moves
-        shared = np.sum(self.slopes[first] * self.slopes[second], axis=1)
-        shared += np.sum(pulls[first] * pulls[second], axis=1).mean(axis=1)
+        doubt = np.sum(pulls[first] * pulls[second], axis=1).mean(axis=1)
+        shared = np.sum(self.slopes[first] * self.slopes[second], axis=1) + doubt
         one, other = (self.roots[each].swapaxes(1, 2) @ self.roots[each] for each in (first, second))
         weights = self.model.counts[first] * self.model.counts[second] * sizes[first] * sizes[second]
-        total, unit = weights @ shared, weights @ (np.sum(one * other, axis=(1, 2)) * sizes[first] * sizes[second])
-        return float(total / unit) if unit > 0 and total > _SIGNIFICANT * np.linalg.norm(weights * shared) else 0.0
+        total, error = weights @ shared, np.linalg.norm(weights * shared)
+        unit = weights @ (np.sum(one * other, axis=(1, 2)) * sizes[first] * sizes[second])
+        if not (unit > 0 and total > _HINT * error):
+            return 0.0
+        plausible = _PLAUSIBLE * weights @ doubt
+        return float(total / unit * (1.0 if total > _CERTAIN * error else plausible**2 / (plausible**2 + error**2)))
 
 
 def _neighbours(inputs: torch.Tensor) -> np.ndarray:
