@@ -152,9 +152,10 @@ class LinearModel:
             first += _gram(features) - 2 * _gram(features[counts < 0])
             if not equal:
                 second += _gram(features * np.sqrt(np.abs(counts))[:, None, None])
-        transfer = np.eye(size)
+        transfer: Floats = np.eye(size)
         if not equal:
-            transfer = np.linalg.solve(second + np.diag(_JITTER * np.diag(second) + np.finfo(float).tiny), first).T
+            second += np.diag(_JITTER * np.diag(second) + np.finfo(float).tiny)
+            transfer = np.asarray(np.linalg.solve(second, first).T, dtype=np.float64)
             first = transfer @ first
         curvatures, vectors = np.linalg.eigh(first)
         seen, transfer = curvatures > 1e-14 * curvatures[-1], vectors.T @ transfer
