@@ -60,7 +60,7 @@ def of_all_layers(refit: Linearised, training: Dataset, holdout: Dataset | None,
         refit.features,
         refit.prior_mean,
         # `variance` is the sum of squared residuals at the mean, over the degrees of freedom that the fit leaves.
-        max(free, _LEAST_FREE_SHARE * refit.events) / 2 + mean @ (slopes - curvatures * mean / 2),
+        max(free, _LEAST_FREE_SHARE * refit.events) / 2 + float(mean @ (slopes - curvatures * mean / 2)),
         slopes,
         curvatures,
         refit.variance,
@@ -146,7 +146,7 @@ class LinearDensity(WeightDensity):
                 "The weights can make the weighted sum of squared residuals negative, so the noise has no posterior. "
                 "Give more events."
             )
-        self._whiten(self._events / (2 * misfit + self._expansion.curvatures @ self._scale**2))
+        self._whiten(self._events / (2 * misfit + float(self._expansion.curvatures @ self._scale**2)))
 
 
 class _CrossEntropy:

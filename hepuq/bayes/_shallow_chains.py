@@ -26,8 +26,9 @@ _SPEEDS = np.array([[0.5], [1.0]])
 """Of the scales, which move all units at once, and of the weights. An input that hardly matters moves faster still."""
 _FORGETTING = 0.05
 _REFINEMENTS = (1, 4, 16)
-_JUMPS = 300
-_FIXED_TURNS = 32
+_TURNS, _FIXED_TURNS = 300, 32
+"""Of `jumps` in each update, with a size that varies and with one that does not."""
+_MANY_EVENTS = 2000
 _DIVERGENCE = 1000.0
 _BLOCK = 32  # numbers that the processor takes in one turn of a loop
 
@@ -40,8 +41,8 @@ class Hyperprior:
     most_units: int
     size_ratio: float = 0.85
     """p(M + 1) / p(M) of the geometric prior on the number of hidden units."""
-    noise_precision: tuple[float, float] = (1.0, 0.001)
-    """The shape and rate of a gamma distribution."""
+    noise_precision: tuple[float, float] = (0.1, 0.001)
+    """The shape and rate of a gamma distribution. A larger shape would have the network run through few events."""
     output_scale: tuple[float, float] = (2.0, 0.7)
     bias_scale: tuple[float, float] = (1.0, 0.5)
     input_scale: tuple[float, float] = (0.7, 1.0)
@@ -151,7 +152,7 @@ class ShallowChain:
         self._sweeps += 1
         self._glide(tune)
         self._rescale()
-        return self._jump()
+        return self._jump(tune)
 
     def _glide(self, tune: bool) -> None:
         """Hamiltonian Monte Carlo on all input weights and their scales.
@@ -178,9 +179,8 @@ class ShallowChain:
             start[:] = found.position
             if tune:
                 squares = np.square(self._work.gradient[: len(start)])
-                self._stiffness += _FORGETTING * (
-                    1 + np.stack([squares[0], squares[1:].mean(axis=0)]) - self._stiffness
-                )
+                latest = 1 + np.stack([squares[0], squares[1:].mean(axis=0)])
+                self._stiffness += _FORGETTING * (latest - self._stiffness)
 
     def _trajectory(
         self, position: Array, momentum: Array, strides: Array, steps: int, levels: tuple[int, ...]
@@ -208,10 +208,12 @@ class ShallowChain:
         logs[accepted] = proposed[accepted]
         units[:, accepted] /= factors[accepted]
 
-    def _jump(self) -> Network:
+    def _jump(self, tune: bool) -> Network:
         rng, model, position = self._rng, self._model, self._position
-        turns = _JUMPS if self._problem.prior.variable else _FIXED_TURNS
+        turns = _TURNS if self._problem.prior.variable else _FIXED_TURNS
         normals, uniforms = rng.standard_normal((turns, position.shape[1])), rng.random((turns, 2))
+        if tune:  # the steps in the noise shrink as 1 / sqrt(events), and must still reach it within the warm-up
+            normals[::8, 0] *= max(1.0, math.sqrt(model.events / _MANY_EVENTS))
         outputs = rng.standard_normal(len(self._work.gram))
         self.size = jumps(model, self._work, position, self.size, normals, uniforms, outputs)
         linear = np.zeros(position.shape[1])

@@ -66,14 +66,15 @@ class Work(NamedTuple):
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
 # These functions allocate nothing, and Python never calls them. Leaving out both supports shortens the compilation.
-_inner = numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+_BARE: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False}
+_inner = numba.njit(**_BARE, **_OPTIONS)
 
 
 def _entry(function: Function) -> Function:
     try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # numba has no folder that it may write to
-        return numba.njit(nogil=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
+        return numba.njit(nogil=True, **_OPTIONS)(function)
 
 
 @_inner
