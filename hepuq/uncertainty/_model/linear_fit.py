@@ -90,7 +90,7 @@ class LinearModel:
     """(events, contrasts, axes)."""
     offsets: Floats
     weights: Floats
-    """The module's, along the axes."""
+    """The module's along the axes, counted from the centre of the prior."""
     counts: Floats
     """The events' signed weights, which sum to N_eff."""
 

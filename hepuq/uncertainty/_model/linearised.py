@@ -27,6 +27,9 @@ REFIT_EVENTS = 40_000
 _FEWEST_HELD, _AXES_EVENTS = 1000, 1024
 _LEADING = (400, 1200)
 """How many axes get their full covariance: the second number if the events determine over half of the first."""
+_DEEPEST = 3
+"""Linearised in the weights of L layers, the point where all are 0 lies about L outputs from the module, so a prior
+about it widens with depth. That of a deeper module is centred as near as it would be for this many layers."""
 _NEAR_QUANTILE, _LEAST_FREE = 0.3, 0.25
 
 
@@ -136,10 +139,11 @@ def linearise(
     axes = Axes(module, events.prepared[some], roots, counts / counts.sum(), relative=prior_precision is None)
     outputs = events.outputs.shape[1]
     turns = contrasts(outputs)
+    weights = axes.weights * (1.0 if prior_precision else min(_DEEPEST / len(axes.blocks), 1.0))
     for size in _LEADING:
         leading = np.sort(np.argsort(-axes.curvatures, kind="stable")[:size])
         features = axes.features(events.prepared, _for_each(turns, events.prepared), leading).numpy()
-        model = LinearModel(features, events.outputs @ turns.T, axes.weights[leading], events.counts)
+        model = LinearModel(features, events.outputs @ turns.T, weights[leading], events.counts)
         if training.task == "regression":
             fit, roots, slopes = model.regression(events.y, events.noise, events.held, prior_precision)
         else:

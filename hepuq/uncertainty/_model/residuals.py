@@ -59,8 +59,8 @@ class Residuals:
         """The mean square of what the model cannot follow, in units of `sizes`.
 
         Noise is independent from event to event, so what the residuals of neighbours share is missing from the model.
-        The fit itself anticorrelates them, by the covariance of its posterior. A mere hint is shrunk by a prior of a few
-        times that covariance, so that a measurement too coarse to tell changes nothing.
+        The fit itself anticorrelates them, by the covariance of its posterior. A mere hint is shrunk by a prior of a
+        few times that covariance, and is ignored if the measurement is coarser than that prior.
         """
         rows = rng.permutation(len(inputs))[:_COMPARED_EVENTS]
         first, second = rows[_neighbours(inputs[rows].flatten(1))]
@@ -71,9 +71,9 @@ class Residuals:
         weights = self.model.counts[first] * self.model.counts[second] * sizes[first] * sizes[second]
         total, error = weights @ shared, np.linalg.norm(weights * shared)
         unit = weights @ (np.sum(one * other, axis=(1, 2)) * sizes[first] * sizes[second])
-        if not (unit > 0 and total > _HINT * error):
-            return 0.0
         plausible = _PLAUSIBLE * weights @ doubt
+        if not (unit > 0 and total > (_HINT if error < plausible else _CERTAIN) * error):
+            return 0.0
         return float(total / unit * (1.0 if total > _CERTAIN * error else plausible**2 / (plausible**2 + error**2)))
 
 
