@@ -152,7 +152,6 @@ class _Target:
     holdout: Dataset | None
     refit: Linearised | None
     """What the band is scaled by."""
-    unseen: float = 1.0
 
     @classmethod
     def of(
@@ -178,7 +177,7 @@ class _Target:
             return cls(density, training, holdout, linearise(frozen, training, holdout, None, seed) if scaled else None)
         refit = linearise(frozen, training, holdout, prior_precision, seed)
         density = LinearDensity(frozen, of_all_layers(refit, training, holdout, cautious=scaled))
-        return cls(density, training, holdout, refit if scaled else None, refit.unseen(1.0))
+        return cls(density, training, holdout, refit if scaled else None)
 
     def posterior(
         self, method: str, z: Array, convergence: Convergence, length: Diagnostics, draws: int, rng: Generator
@@ -191,7 +190,7 @@ class _Target:
         kept = density.draws(np.array(thinned(list(z.reshape(-1, density.size)), draws)), rng)
         named = self.refit.problems if self.refit else ()  # by `with_band`
         problems = [*convergence.problems, *(problem for problem in density.problems if problem not in named)]
-        return with_band(method, kept, self.refit, self.training, self.holdout, diagnostics, problems, self.unseen)
+        return with_band(method, kept, self.refit, self.training, self.holdout, diagnostics, problems)
 
 
 def _start(density: WeightDensity, rng: Generator) -> Array:
