@@ -73,8 +73,10 @@ class Dask:
 
     def _submit(self, function: Callable[[Any], Any], tasks: Sequence[Any], **options: Any) -> futures.Future[Any]:
         batch = self._distributed.protocol.pickle.dumps(functools.partial(_run_batch, self._needs, function, tasks))
-        # These futures fetch their results at once, so that a worker that dies takes none along.
-        return self._client.get_executor(pure=False, **options).submit(_entry(), source_hash(), batch)
+        fetched: futures.Future[Any] = futures.Future()
+        remote = self._client.submit(_entry(), source_hash(), batch, pure=False, **options)
+        remote.add_done_callback(functools.partial(_fetch, fetched))
+        return fetched
 
     def _alone(self, function: Callable[[Task], Any], tasks: Sequence[Task], place: int, label: str) -> Any:
         try:
@@ -109,6 +111,16 @@ class Dask:
             self._checked = True
             for probe in [self._submit(id, [], workers=[each], allow_other_workers=True) for each in workers]:
                 self._wait(probe).result()
+
+
+def _fetch(fetched: futures.Future[Any], remote: Any) -> None:
+    """Bring a result home at once. Dask must then forget it, or it would run the task again when that worker dies."""
+    try:
+        fetched.set_result(remote.result())
+    except BaseException as error:
+        fetched.set_exception(error)
+    finally:
+        remote.release()
 
 
 @functools.cache

@@ -97,6 +97,14 @@ def test_short_tasks_travel_in_batches_and_come_back_in_order(client, monkeypatc
     assert len(submitted) < 150
 
 
+def test_dask_forgets_a_result_that_waits_for_its_turn(client):
+    """It would compute it again if its worker died, and so rewrite files that the run is reading."""
+    results = _dask.Dask(client).map(abs, [-1, -2, -3])
+    assert next(results) == 1
+    until(lambda: not client.cluster.scheduler.tasks, 20)
+    assert list(results) == [2, 3]
+
+
 @pytest.mark.parametrize("fault", ["another version of hepuq", "has numpy", "does not see"])
 def test_an_unfit_worker_is_found_before_any_task(client, tmp_path, monkeypatch, fault):
     with monkeypatch.context() as patch:

@@ -71,7 +71,7 @@ class Outcome:
     blank: str | None = None
     """What a file without events lacks besides."""
     folder: Path | None = None
-    """Where its tables are, if that is in the cache."""
+    """Where its tables are."""
 
 
 @dataclass(frozen=True)

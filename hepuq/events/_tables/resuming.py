@@ -5,6 +5,7 @@ A part of collision data counts all its events and notes their values, so it is 
 
 import json
 import sys
+import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace
@@ -42,7 +43,8 @@ def resumable(parts: Sequence[FilePart], cache: Cache | None) -> list[FilePart]:
 def resumed(part: FilePart, read: Callable[[FilePart], Outcome]) -> Outcome:
     """The outcome from the cache, where it is put first if it is missing."""
     if part.kept is None or part.dropped or part.shared_ids is not None:
-        return read(part)
+        own = part.folder / uuid.uuid4().hex  # the worker of a cancelled job may still be writing the same part
+        return replace(read(replace(part, folder=own)), folder=own)
     cache, key = part.kept
     folder = cache.folder("part", key, partial(_write, part, read))
     outcome, reads = _decoded(read_json(folder / _FILE))
