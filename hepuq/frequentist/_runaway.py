@@ -28,7 +28,7 @@ EXCESS = 100.0
 NARROW = 3e-3
 """A valley is followed in the model itself if the rate with the root is further from 0 than this."""
 RESOLVED = 1e13
-"""The largest product of the other rates, over the size, at which the nuisance can still be written down finely enough."""
+"""The largest product of the other rates, over the size, at which the nuisance can be written down finely enough."""
 WALL_STEPS = 100
 
 

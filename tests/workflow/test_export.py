@@ -197,7 +197,7 @@ def test_hepdata_passes_its_validator_and_holds_the_intervals(export, results, n
     assert validator.validate(directory=str(folder)), validator.get_messages()
     lower = YAML(typ="safe", pure=True).load(folder / "Intervals.yaml")["dependent_variables"][0]["values"]
     assert [cell["value"] for cell in lower] == [s[0] for row in results["intervals"] for s in row["segments"]]
-    (folder / "Intervals.yaml").write_text("dependent_variables: 1")
+    (folder / "Intervals.yaml").write_text("dependent_variables: []")
     assert not new_validator().validate(directory=str(folder))
 
 

@@ -99,7 +99,7 @@ def test_templates_equal_a_plain_script(finished, samples):
         events = file["Events"].arrays(filter_name=["Lepton_*", "Jet_pt", "LHERe*"], entry_stop=read)
         weight = 1000 * 23.58 / 300_000 * file["Events"].num_entries / read
     eta, phi, ratios, jets = (
-        np.array(events[name], float) for name in ("Lepton_eta", "Lepton_phi", "LHEReweightingWeight", "Jet_pt")
+        np.asarray(events[name], float) for name in ("Lepton_eta", "Lepton_phi", "LHEReweightingWeight", "Jet_pt")
     )
     value = (eta[:, 0] - eta[:, 1]) * np.sin(phi[:, 0] - phi[:, 1])
 
@@ -213,7 +213,7 @@ def test_a_friend_tree_lines_up_and_mirrors_and_needs_only_the_run_folder(analys
     with uproot.open(tmp_path / "friend.root") as file, uproot.open(data) as source:
         assert file["Friends"].classname == "TTree"
         friend, events = file["Friends"].arrays(library="np"), source["Events"].arrays()
-    eta, phi = (np.array(events[name], float) for name in ("Lepton_eta", "Lepton_phi"))
+    eta, phi = (np.asarray(events[name], float) for name in ("Lepton_eta", "Lepton_phi"))
     selected = np.array(ak.all(events["Jet_pt"] > 25, axis=1))
     assert np.array_equal(friend["selected"], selected)
     expected = np.where(selected, (eta[:, 0] - eta[:, 1]) * np.sin(phi[:, 0] - phi[:, 1]), np.nan)
