@@ -159,7 +159,7 @@ SEARCHES = {
     "set": Tuning(Setting(1e-2, 0.1, 20), 160),
     "attention": Tuning(Setting(1e-2, 0.1, 20), 160),
     "lgatr": Tuning(Setting(3e-3, 0.1, 15), 60),
-    "published": Tuning(Setting(1e-2, 0.1, 25), 200),
+    "published": Tuning(Setting(1e-2, 0.1, 25), 100),
 }
 
 
@@ -201,9 +201,11 @@ def searched(pool: Executor, task: Task, variant: str) -> Setting:
     return max(gains, key=gains.__getitem__)
 
 
-def measured(pool: Executor, seeds: int, task: Task, variant: str) -> dict[str, Any]:
+def measured(pool: Executor, seeds: int, task: Task, variant: str, *, search: bool) -> dict[str, Any]:
     """The mean over seeds. Its `error` is that of the test events, which all variants share."""
-    chosen = {"setting": searched(pool, task, variant)} if variant in SEARCHES else {}
+    chosen = {}
+    if variant in SEARCHES:
+        chosen["setting"] = searched(pool, task, variant) if search else SEARCHES[variant].start
     _, target, weight = task.examples.arrays(task.test)
     scores = pool.map(partial(VARIANTS[variant], task, **chosen), range(seeds))
     found = [information(score, weight, weight * target) for score in scores]
@@ -241,6 +243,7 @@ def main() -> None:
     parser.add_argument("configs", nargs="*", default=CONFIGS)
     parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--choose", action="store_true", help="leave the last 30%% of the events untouched")
+    parser.add_argument("--no-search", action="store_true", help="keep the settings from which a search would start")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=1)
@@ -249,7 +252,7 @@ def main() -> None:
     tasks = [task.choosing() for task in tasks] if given.choose else tasks
     workers = ProcessPoolExecutor(given.workers, get_context("spawn"), torch.set_num_threads, (1,))
     with workers as pool, ThreadPoolExecutor(len(tasks) * len(given.only)) as threads:
-        measure = partial(threads.submit, measured, pool, given.seeds)
+        measure = partial(threads.submit, measured, pool, given.seeds, search=not given.no_search)
         jobs = {task.name: [measure(task, each) for each in given.only if applies(task, each)] for task in tasks}
     for name, started in jobs.items():
         rows = [job.result() for job in started]
