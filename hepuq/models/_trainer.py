@@ -298,7 +298,7 @@ def _has_written_gradient(network: nn.Module, loss: LossFunction, penalty: Penal
 
 
 def _device(name: str, *, small: bool) -> torch.device:
-    """For a `small` network one core is quicker than a GPU, which would mostly wait for its next instruction."""
+    """A step of a `small` network takes under a millisecond on one core, and on a GPU about a hundred launches."""
     if name == "auto":
         return torch.device("cuda" if not small and torch.cuda.is_available() else "cpu")
     device = torch.device(name)
