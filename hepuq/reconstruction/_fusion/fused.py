@@ -61,10 +61,11 @@ def _compiled(function: Callable[..., Any], form: Any, arrays: list[Array]) -> C
     return lambda events, given: _put_together(result, iter(program(events, given)))
 
 
-def _taken_apart(value: Any, arrays: list[Array]) -> Hashable:
+def _taken_apart(value: Any, arrays: list[Array]) -> Any:
     """The form of a value: its type, its keys and its parts. Its arrays are moved to a list, and leave None."""
     if hasattr(value, "__array_ufunc__"):
-        return arrays.append(value)
+        arrays.append(value)
+        return None
     if isinstance(value, tuple | list):
         return type(value), None, tuple([_taken_apart(each, arrays) for each in value])
     if is_dataclass(value):
