@@ -221,7 +221,7 @@ def _for_quantile(residuals: Floats, level: float) -> Floats:
 def _without_sampling_noise(mean: Floats, curvatures: Floats, gain: float) -> Floats:
     """Shrink the refit of a part of the events by what it differs from that of all, which have `gain` times as many."""
     noise = curvatures @ (1 / (curvatures + 1) - 1 / (gain * curvatures + 1))
-    return np.asarray(mean * max(1 - noise / (curvatures @ mean**2 or 1.0), 0.0))
+    return np.asarray(mean * max(float(1 - noise / (curvatures @ mean**2 or 1.0)), 0.0))
 
 
 def _for_each(turns: Floats, prepared: Tensor) -> Floats:
