@@ -21,7 +21,7 @@ def measure() -> list[Row]:
     torch.set_num_threads(1)
     rng = np.random.default_rng(0)
     examples = Examples(rng.normal(size=(EVENTS, LAYOUT.width)), rng.normal(size=EVENTS), np.ones(EVENTS))
-    works = [partial(_with_hepuq, examples), partial(_with_data_loader, examples), _matrix_products, _large_product]
+    works = partial(_with_hepuq, examples), partial(_with_data_loader, examples), _matrix_products, _large_product
     # Interleaved, and the best of several: the first round also pays for imports.
     ours, theirs, products, large = np.min([[cpu_seconds(work) for work in works] for _ in range(REPEATS)], axis=0)
     events, loaded = EVENTS * EPOCHS, EVENTS * LOADER_EPOCHS

@@ -252,8 +252,11 @@ def main() -> None:
     tasks = [task.choosing() for task in tasks] if given.choose else tasks
     workers = ProcessPoolExecutor(given.workers, get_context("spawn"), torch.set_num_threads, (1,))
     with workers as pool, ThreadPoolExecutor(len(tasks) * len(given.only)) as threads:
-        measure = partial(threads.submit, measured, pool, given.seeds, search=not given.no_search)
-        jobs = {task.name: [measure(task, each) for each in given.only if applies(task, each)] for task in tasks}
+        measure = partial(measured, pool, given.seeds, search=not given.no_search)
+        jobs = {
+            task.name: [threads.submit(measure, task, each) for each in given.only if applies(task, each)]
+            for task in tasks
+        }
     for name, started in jobs.items():
         rows = [job.result() for job in started]
         save(f"network_search_{name}", {"device": given.device, "rows": rows}, draw(name, rows))

@@ -183,7 +183,7 @@ class Network(nn.Module):
     def _evaluated(self, x: ArrayLike, *, embed: bool) -> NDArray[np.float64]:
         frozen = self.layout, self.inputs, self.reconstruction, self.features.columns, self.features.slots
         exact = copy.deepcopy(self, {id(each): each for each in frozen}).to("cpu", torch.float64).eval()
-        events, body, parts = as_array(by_name(x, self.layout.columns), "x"), exact.body, []
+        events, body, parts = as_array(by_name(x, self.layout.columns), "x"), exact.body, list[Tensor]()
         by_hand = Backpropagation(body) if len(events) and not embed and Backpropagation.suits(body) else None
         with torch.inference_mode():
             for start in range(0, max(len(events), 1), RECONSTRUCTED):
