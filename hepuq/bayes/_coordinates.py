@@ -3,7 +3,9 @@
 They only make sampling cheap. Each map is one-to-one and its Jacobian is counted, so a poor choice changes no answer.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -15,7 +17,7 @@ from hepuq.bayes._belief import Array
 from hepuq.bayes._density import volumes
 from hepuq.bayes._marginal import Laplace, Target
 from hepuq.bayes._panels import grid_points
-from hepuq.frequentist import Data, descend
+from hepuq.frequentist import Data, compiled_descent
 
 _DEGREE = 4
 _ANCHORS = 128
@@ -105,7 +107,7 @@ class Coordinates:
     """Among the nuisances."""
 
     @classmethod
-    def around(cls, target: Target, data: Data, marginal: Laplace, tolerance: float) -> Self:
+    def around(cls, target: Target, data: Data, marginal: Laplace, tolerance: float) -> "Coordinates":
         """Pinning costs a fit for each point. It is tried if the log density is off a normal's by the `tolerance`."""
         points = _spread_over(marginal)
         anchors, bounds = target.best_values(data, points), target.model.bounds[target.nuisances]
@@ -113,7 +115,7 @@ class Coordinates:
         ridge = Ridge.through(points, anchors[:, target.nuisances])
         couplings = _softened(_root(_sharpness(marginal) + _flat(target.bounds)), target.bounds)
 
-        def pinning(pinned: NDArray[np.bool_]) -> Self:
+        def pinning(pinned: NDArray[np.bool_]) -> Coordinates:
             return cls(target, data, *couplings, ridge, *_softened(_split_root(informations, pinned), bounds), pinned)
 
         plain = pinning(np.zeros(len(bounds), bool))
@@ -133,9 +135,8 @@ class Coordinates:
         """Leading axes broadcast."""
         centre, offset, sheet = self.ridge(couplings), u @ self.nuisance_root.T, None
         if self.pinned.any():
-            model, indices = self.target.model, self.target.nuisances[self.pinned]
             start = self._values(couplings, self.nuisance_bounds(centre + offset * ~self.pinned)[0])
-            sheet = descend(model, self.data, start, np.isin(np.arange(len(model.names)), indices))
+            sheet = self._descent(start)
             centre = np.where(self.pinned, sheet[..., self.target.nuisances], centre)
         nuisances, log_slope, derivative = self.nuisance_bounds(centre + offset)
         return Place(self._values(couplings, nuisances), log_slope, derivative, sheet)
@@ -145,6 +146,16 @@ class Coordinates:
         place = self.place(couplings, u)
         deviance = self.target.model.deviance(place.values, self.data)
         return np.asarray(self.target.log_prior(couplings) - deviance / 2 + place.log_slope.sum(axis=-1))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_descent"}
+
+    @cached_property
+    def _descent(self) -> Callable[[Array], Array]:
+        model = self.target.model
+        return compiled_descent(
+            model, self.data, np.isin(np.arange(len(model.names)), self.target.nuisances[self.pinned])
+        )
 
     def _values(self, couplings: Array, nuisances: Array) -> Array:
         values = np.empty((*nuisances.shape[:-1], len(self.target.model.names)))

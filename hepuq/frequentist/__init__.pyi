@@ -12,7 +12,7 @@ from ._binomial import (
     wilson as wilson,
 )
 from ._compatibility import Compatibility as Compatibility, Split as Split, compatibility as compatibility
-from ._compiled import compiled_gradient as compiled_gradient
+from ._compiled import compiled_descent as compiled_descent, compiled_gradient as compiled_gradient
 from ._components import extreme_components as extreme_components, principal_components as principal_components
 from ._contours import (
     Contours as Contours,
@@ -43,7 +43,7 @@ from ._diagnostics import (
 from ._duration import study_seconds as study_seconds
 from ._eft import Terms as Terms, eft_likelihood as eft_likelihood, eft_model as eft_model
 from ._few_events import MANY_EVENTS as MANY_EVENTS
-from ._fit import Fit as Fit, descend as descend, fit as fit, fit_many as fit_many, solve as solve
+from ._fit import Fit as Fit, fit as fit, fit_many as fit_many, solve as solve
 from ._goodness import (
     POOR_FIT as POOR_FIT,
     GoodnessOfFit as GoodnessOfFit,

@@ -87,11 +87,7 @@ def minimise(model: Model, data: Data, jobs: Jobs, free: NDArray[np.bool_], meth
     """The compiled fit alone, within the model's present bounds."""
     plans = plans_of(model)
     plan = plans.shared if method.covariance is not None else plans.careful if method.careful else plans.quick
-    settings = np.zeros(1, SETTINGS)
-    settings["tolerance"], settings["last_barrier"] = method.tolerance, max(LAST_BARRIER, method.tolerance / 10)
-    settings["most_steps"], settings["settling_steps"] = method.most_steps, method.settling_steps
-    settings["warm"], settings["secant"] = method.warm, plan.partial
-    batch = _batch(model, data, jobs, free, settings, method)
+    batch = _batch(model, data, jobs, free, _settings(plan, method), method)
     _run(plan, batch)
     values, outcomes = batch.arrays["values"], batch.arrays["outcomes"]
     log_determinant = outcomes["log_determinant"].copy()
@@ -130,6 +126,34 @@ def compiled_gradient(model: Model, data: Data) -> Callable[[Floats], tuple[floa
         return float(outcomes["deviance"][0]), gradient.copy()
 
     return call
+
+
+def compiled_descent(model: Model, data: Data, free: NDArray[np.bool_]) -> Callable[[Floats], Floats]:
+    """A fast function from starts (..., parameters) to where one fit of each ends, converged or not, for samplers."""
+    plans, method = plans_of(model), Method(1e-6)
+    jobs = Jobs.every(model.initial[None])
+    batch = _batch(model, data[None], jobs, free, _settings(plans.quick, method), method)
+    point, values, outcomes = (batch.arrays[name] for name in ("start_values", "values", "outcomes"))
+    plain = not (plans.cusps or model.periods[free].any())
+
+    def call(starts: Floats) -> Floats:
+        if plain and starts.ndim == 1:  # packing a batch takes longer than its one fit
+            point[0] = starts
+            _run(plans.quick, batch)
+            return np.array(values[0]) if np.isfinite(outcomes["deviance"][0]) else starts
+        rows = starts.reshape(-1, len(free))
+        fits = minimise(model, data[None][np.zeros(len(rows), int)], Jobs.every(rows), free, method)
+        return np.where(np.isfinite(fits.deviance[:, None]), fits.values, rows).reshape(starts.shape)
+
+    return call
+
+
+def _settings(plan: Plan, method: Method) -> NDArray[np.void]:
+    settings = np.zeros(1, SETTINGS)
+    settings["tolerance"], settings["last_barrier"] = method.tolerance, max(LAST_BARRIER, method.tolerance / 10)
+    settings["most_steps"], settings["settling_steps"] = method.most_steps, method.settling_steps
+    settings["warm"], settings["secant"] = method.warm, plan.partial
+    return settings
 
 
 def _run(plan: Plan, batch: Packed) -> None:

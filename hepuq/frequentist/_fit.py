@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import InputError
-from hepuq.frequentist._compiled import Fits, Jobs, Method, minimise
+from hepuq.frequentist._compiled import Fits, Jobs, Method
 from hepuq.frequentist._linearised import inverse
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._search import improved, search
@@ -81,13 +81,6 @@ def solve(
     """For each row, the lowest minimum over the starts that `jumps` derive from its own. No other is looked for."""
     jobs = Jobs.every(np.broadcast_to(starts, data.auxiliary.shape), jumps)
     return lowest(converge(model, data, jobs, free, Method(tolerance)), jobs.rows)
-
-
-def descend(model: Model, data: Data, starts: Floats, free: NDArray[np.bool_]) -> Floats:
-    """Where one compiled fit of one experiment leads from each of the starts (..., parameters), converged or not."""
-    rows = starts.reshape(-1, starts.shape[-1])
-    fits = minimise(model, data[None][np.zeros(len(rows), int)], Jobs.every(rows), free, Method(TOY_TOLERANCE))
-    return np.where(np.isfinite(fits.deviance[:, None]), fits.values, rows).reshape(starts.shape)
 
 
 def check_bounds(model: Model, values: Floats) -> None:
