@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepuq.core import InputError
-from hepuq.frequentist._compiled import Fits, Jobs, Method
+from hepuq.frequentist._compiled import Fits, Jobs, Method, compiled_gradient
 from hepuq.frequentist._linearised import inverse
 from hepuq.frequentist._model import Model
 from hepuq.frequentist._search import improved, search
@@ -105,12 +105,12 @@ def hessian(model: Model, data: Data, values: ArrayLike, free: NDArray[np.bool_]
     model = model.around(point)
     chosen = np.flatnonzero(np.ones(len(point), bool) if free is None else free)
     steps = 1e-4 / np.sqrt(np.diag(model.information(point)) + (100 / (np.ptp(model.bounds, axis=1) + 1e-9)) ** 2)
-    matrix = np.zeros((len(point), len(point)))
+    matrix, both = np.zeros((len(point), len(point))), compiled_gradient(model, data)
     for index in chosen:
         up, down = point.copy(), point.copy()
-        up[index] = min(point[index] + steps[index], max(model.bounds[index, 1], point[index] + steps[index] / 1e3))
+        up[index] = min(point[index] + steps[index], model.bounds[index, 1])
         down[index] = max(point[index] - steps[index], model.bounds[index, 0])
-        matrix[index, chosen] = (model.gradient(up, data) - model.gradient(down, data))[chosen] / (up - down)[index]
+        matrix[index, chosen] = (both(up)[1] - both(down)[1])[chosen] / (up - down)[index]
     return (matrix + matrix.T) / 2
 
 
