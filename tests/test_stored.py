@@ -26,6 +26,7 @@ KNOWN = {  # the 90% intervals on ctGIm with the quadratic term, and how many of
     "format-1": {"feldman_cousins": (-1.0662518, 1.0302781), "wilks": (-0.9743650, 0.9743650), "covered": 91},
     "format-2": {"feldman_cousins": (-1.0344563, 1.0812923), "wilks": (-0.9824882, 0.9824882), "covered": 86},
     "format-3": {"feldman_cousins": (-1.0423522, 1.0868806), "wilks": (-0.9870346, 0.9870346), "covered": 85},
+    "format-4": {"feldman_cousins": (-1.0380221, 1.0260307), "wilks": (-0.9739006, 0.9739006), "covered": 91},
 }
 
 

@@ -12,8 +12,8 @@ from hepuq.results._inference import DiagnosticsRecord, IntervalRecord
 from hepuq.results._run import RunRecord
 from hepuq.results._verdict import Failure, judged
 
-FORMAT_VERSION = 3
-"""Format 2 lacks some keys of this one, and reads as it is with their defaults."""
+FORMAT_VERSION = 4
+"""Formats 2 and 3 lack some keys of this one, and read as they are with their defaults."""
 
 
 def read_results(folder: str | os.PathLike[str]) -> RunRecord:

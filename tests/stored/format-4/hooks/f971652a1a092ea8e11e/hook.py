@@ -1,0 +1,2 @@
+def hardness(events):
+    return events.jet.pt[:, 0]
