@@ -5,7 +5,7 @@ import importlib
 import torch
 from torch import Tensor, nn
 
-from hepuq.symmetry import KINEMATICS, Layout
+from hepuq.symmetry import Layout
 
 
 class Transformer(nn.Module):
@@ -31,7 +31,7 @@ class Transformer(nn.Module):
 
     def _g(self, x: Tensor) -> Tensor:
         kinds = self.layout.objects
-        blocks = [x[:, self.layout.span(s.name)].unflatten(1, (s.count, -1))[..., : len(KINEMATICS)] for s in kinds]
+        blocks = [x[:, self.layout.span(s.name)].unflatten(1, (s.count, -1))[..., :6] for s in kinds]
         present, px, py, pz, mass, charge = torch.cat(blocks, dim=1).unbind(-1)
         momenta = torch.stack([torch.sqrt(px * px + py * py + pz * pz), px, py, pz], dim=-1) / 100
         beams = x.new_tensor([[1, 0, 0, 1], [1, 0, 0, -1]]).expand(*momenta.shape[:2], -1, -1)

@@ -16,7 +16,9 @@ def test_the_race(small_analysis, command, tmp_path, monkeypatch):
     assert "learnt nothing significant" in results["warnings"][0]
     assert "the target is trivial" in (tmp_path / "race/compare.html").read_text()
     for entry in entries.values():
-        assert entry["learning_rate"] == min(entry["search"], key=lambda s: s["validation_loss"])["learning_rate"]
+        best, start = min(entry["search"], key=lambda s: s["validation_loss"]), entry["search"][0]
+        allowed = [best] if entry["name"] == "full" else [best, start]  # one that learns nothing keeps its rate
+        assert entry["learning_rate"] in [setting["learning_rate"] for setting in allowed]
         assert (entry["epochs"], entry["converged"]) == (2, False)
     plain, full = entries["unconstrained"], entries["full"]
     noise = full["runs"][0]["asymmetry_error"]
