@@ -8,7 +8,9 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks._table import Row, show
@@ -20,6 +22,7 @@ from hepuq.frequentist import coverage_study, read_workspace
 ROOT = Path(__file__).parent.parent
 FILES = 40
 TRIALS = 4000
+ROUNDS = 3
 TASKS, TASK_SECONDS = 10_000, 0.01
 PROGRAMS = {"sbatch": 'cp "$1" "$0.$$"; setsid bash "$0.$$" &>/dev/null & echo $!', "scancel": 'kill -- "${@/#/-}"'}
 LOOPBACK = {"scheduler_options": {"host": "127.0.0.1"}, "worker_extra_args": ["--host", "127.0.0.1"]}
@@ -67,8 +70,13 @@ def rate(work: Callable[[], int]) -> float:
     return work() / (time.perf_counter() - start)
 
 
+def in_turn(work: Callable[[Executor], int], one: Executor, two: Executor) -> dict[int, float]:
+    """The median rates of one job and of two. They alternate, since a machine's speed drifts."""
+    rounds = [[rate(partial(work, executor)) for executor in (one, two)] for _ in range(ROUNDS)]
+    return dict(enumerate(map(median, zip(*rounds, strict=True)), start=1))
+
+
 def measure() -> list[Row]:
-    reading, toys = {}, {}
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
         for name, text in PROGRAMS.items():
@@ -77,13 +85,12 @@ def measure() -> list[Row]:
         os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
         for number in range(FILES):
             (folder / f"{number}.root").write_bytes((ROOT / "data_samples/ttbar_dilepton.root").read_bytes())
-        for number in 1, 2:
-            with jobs(number, folder) as executor:
+        with jobs(1, folder) as one, jobs(2, folder) as two:
+            for executor in one, two:
                 read(executor, folder, 4), cover(executor, 500)  # the workers import what they need
-                reading[number] = rate(lambda: read(executor, folder, FILES))
-                toys[number] = rate(lambda: cover(executor, TRIALS))
-                if number == 2:
-                    tasks = rate(lambda: len(list(executor.map(_busy, [TASK_SECONDS] * TASKS))))
+            reading = in_turn(partial(read, folder=folder, files=FILES), one, two)
+            toys = in_turn(partial(cover, trials=TRIALS), one, two)
+            tasks = rate(lambda: len(list(two.map(_busy, [TASK_SECONDS] * TASKS))))
     return [
         Row("Reading on two jobs", "events/s", reading[2], "one job", reading[1], ">= 1.8"),
         Row("Coverage from toys on two jobs", "experiments/s", toys[2], "one job", toys[1], ">= 1.8"),
