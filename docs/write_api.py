@@ -62,7 +62,8 @@ def _class(owner: Member) -> Iterator[str]:
 
 
 def _default(attribute: Member) -> str:
-    stated = attribute.value is not None and "class-attribute" in attribute.labels
+    of_class = "class-attribute" in attribute.labels or "dataclass" in attribute.parent.labels
+    stated = attribute.value is not None and of_class
     return _cell(f"`{attribute.value}`") if stated and not str(attribute.value).lower().startswith("field(") else ""
 
 
