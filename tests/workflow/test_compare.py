@@ -15,10 +15,11 @@ def test_the_race(small_analysis, command, tmp_path, monkeypatch):
     assert len(entries) == 7
     assert "learnt nothing significant" in results["warnings"][0]
     assert "the target is trivial" in (tmp_path / "race/compare.html").read_text()
+    start = small_analysis()["observables"]["cp_net"]["training"]["learning_rate"]
     for entry in entries.values():
-        best, start = min(entry["search"], key=lambda s: s["validation_loss"]), entry["search"][0]
-        allowed = [best] if entry["name"] == "full" else [best, start]  # one that learns nothing keeps its rate
-        assert entry["learning_rate"] in [setting["learning_rate"] for setting in allowed]
+        best = min(entry["search"], key=lambda s: s["validation_loss"])["learning_rate"]
+        kept = [] if entry["name"] == "full" else [start]  # by one that has learnt nothing
+        assert entry["learning_rate"] in [best, *kept]
         assert (entry["epochs"], entry["converged"]) == (2, False)
     plain, full = entries["unconstrained"], entries["full"]
     noise = full["runs"][0]["asymmetry_error"]

@@ -214,7 +214,7 @@ def test_a_friend_tree_lines_up_and_mirrors_and_needs_only_the_run_folder(analys
         assert file["Friends"].classname == "TTree"
         friend, events = file["Friends"].arrays(library="np"), source["Events"].arrays()
     eta, phi = (np.asarray(events[name], float) for name in ("Lepton_eta", "Lepton_phi"))
-    selected = np.array(ak.all(events["Jet_pt"] > 25, axis=1))
+    selected = np.asarray(ak.all(events["Jet_pt"] > 25, axis=1))
     assert np.array_equal(friend["selected"], selected)
     expected = np.where(selected, (eta[:, 0] - eta[:, 1]) * np.sin(phi[:, 0] - phi[:, 1]), np.nan)
     np.testing.assert_allclose(friend["triple"], expected, atol=1e-9)
