@@ -193,7 +193,7 @@ def race(
         return Standing(
             **vars(entry),
             **vars(setting),
-            converged=tuning.converged(setting, gains[entry]),
+            converged=tuning.converged(setting),
             search=[
                 {"learning_rate": other.learning_rate, "validation_loss": min(run.validation_loss)}
                 for other, run in sorted(searches[entry].items(), key=lambda item: item[0].learning_rate)

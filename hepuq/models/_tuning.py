@@ -42,7 +42,7 @@ class Tuning:
         `gains` has the share of the validation loss that each training removed.
         """
         here, before = self.start, None
-        axes: list[Callable[[Setting], list[Setting]]] = [self._rates, self._longer, self._decays]
+        axes: list[Callable[[Setting], list[Setting]]] = [self._rates, self._longer, self._decays, self._shorter]
         while here != before:
             before = here
             for neighbours in axes:
@@ -55,18 +55,17 @@ class Tuning:
                     here = best
         return here, []
 
-    def converged(self, setting: Setting, gains: Mapping[Setting, float]) -> bool:
-        """Whether twice as long a training gained nothing, or at the most epochs, half as long lost nothing."""
-        if self._longer(setting):
-            return True
-        shorter = [gain for other, gain in gains.items() if other.epochs < setting.epochs]
-        return bool(shorter) and self.noise < gains[setting] <= (1 + TOLERANCE) * max(shorter)
+    def converged(self, setting: Setting) -> bool:
+        """Whether the climb, which ended here, tried a longer training and gained nothing from it."""
+        return setting.epochs < self.most_epochs
 
     def _preferred(self, other: Setting, here: Setting, gains: Mapping[Setting, float]) -> bool:
         if other.learning_rate != here.learning_rate:
             return gains[other] > max(gains[here], self.noise)  # or it would drift to a rate that gives only zeros
         if other.epochs > here.epochs and gains[here] <= self.noise:
             return True
+        if other.epochs < here.epochs:
+            return gains[other] > self.noise and (1 + TOLERANCE) * gains[other] >= gains[here]
         return gains[other] > max((1 + TOLERANCE) * gains[here], self.noise)
 
     def _rates(self, here: Setting) -> list[Setting]:
@@ -81,6 +80,11 @@ class Tuning:
 
     def _longer(self, here: Setting) -> list[Setting]:
         return [replace(here, epochs=min(2 * here.epochs, self.most_epochs))] if here.epochs < self.most_epochs else []
+
+    def _shorter(self, here: Setting) -> list[Setting]:
+        """The length that was needed with one rate and decay may be too much with better ones."""
+        doublings = math.ceil(math.log2(here.epochs / self.start.epochs))
+        return [replace(here, epochs=self.start.epochs * 2 ** (doublings - 1))] if doublings else []
 
 
 def _beside(value: float, start: float, limits: tuple[float, float]) -> list[float]:

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 from hepuq.core import jsonable
@@ -59,6 +60,22 @@ def test_a_search_that_ends_on_its_edge_is_widened(best):
 def test_an_entry_is_trained_past_a_plateau_until_it_stops_improving(most_epochs, epochs, converged):
     found = raced(gain=lambda setting: 0 if setting.epochs < 16 else min(setting.epochs, 64), most_epochs=most_epochs)
     assert (found.entries[0].epochs, found.entries[0].converged, not found.warnings) == (epochs, converged, converged)
+
+
+def test_a_training_is_shortened_again_where_a_better_decay_needs_fewer_epochs():
+    def gain(setting):
+        return setting.epochs / 1000 if setting.weight_decay > 0.05 else min(setting.epochs, 32)
+
+    entry = raced(gain=gain, most_epochs=400).entries[0]
+    assert (entry.epochs, entry.converged) == (32, True)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_climb_ends_however_noisy_the_gains_are(seed):
+    rng, gains, tuning = np.random.default_rng(seed), {}, Tuning(START, 100)
+    while untried := tuning.climb(gains)[1]:
+        gains |= {setting: setting.epochs**0.03 * rng.normal(1, 0.02) for setting in untried}
+    assert gains[tuning.climb(gains)[0]] >= gains[START]
 
 
 def test_on_a_plateau_the_rate_does_not_follow_the_noise():
