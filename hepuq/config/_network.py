@@ -113,7 +113,8 @@ class TrainingOptions(Strict):
     stop_fraction: float = Field(default=0.05, gt=0, le=0.3)
     """The share of the events outside each fold that is kept from training to decide when to stop."""
     epochs: int | None = Field(default=None, ge=1, le=10_000)
-    """The length of the schedule. Default: 12, or up to 100 on a small sample, to make 1000 steps."""
+    """The length of the schedule. Default: 12, or up to 100 on a small sample, to make 1000 steps. Unless you
+    set this or `weight_decay`, `learn` triples it where the first epochs find much more than a linear fit does."""
     batch_size: int = Field(default=256, ge=2, le=2**18)
     """Events in each step."""
     learning_rate: float = Field(default=3e-3, gt=0, le=1)
@@ -203,6 +204,7 @@ class NetworkOptions(Strict):
             epochs=options.epochs or settings.epochs,
             weight_decay=settings.weight_decay if options.weight_decay is None else options.weight_decay,
             faint_decay=settings.faint_decay if options.weight_decay is None else 0.0,
+            prolong=settings.prolong if options.epochs is None and options.weight_decay is None else 1,
             tame_tails=options.tame_tails and self.learn is not None,
             augment=tuple(options.augment),
             **{key: getattr(options, key) for key in same},

@@ -63,6 +63,10 @@ class Optimiser:
         index = next(index for index, other in enumerate(self._parts) if other is part)
         return flat.split([other.numel() for other in self._parts])[index].view_as(part)
 
+    def prolong(self) -> None:
+        self.decays /= self.training.prolong
+        self.training = self.training.prolonged()
+
     def differentiate(self, objective: Tensor) -> None:
         self.gradient.zero_()
         objective.backward()

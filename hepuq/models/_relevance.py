@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from hepuq.core import effective_size
 from hepuq.models._backbones import Flat
 from hepuq.models._batches import Block
 from hepuq.models._losses import LossFunction, loss_slope
@@ -15,6 +16,8 @@ from hepuq.models._network import CHUNK, Body
 ITERATIONS = 30
 LEAST = 0.1
 """The relevance of a feature that is useless alone. It may yet matter together with others."""
+TRIAL_EPOCHS, BEYOND, BEYOND_SIGMAS = 3, 0.4, 20
+"""After so few epochs a network has hardly memorised any noise, so its training loss shows what it has found."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,19 @@ class LinearFit:
     """For each, about the root of its coefficient over the largest."""
     significance: float
     """In standard deviations, for the output that is fitted best."""
+    gain: float
+    """The share of a squared error that it removes."""
+    events: float
+    """The effective number."""
+
+    def is_left_behind(self, gain: float) -> bool:
+        """Whether a network's gain exceeds this one clearly, and by much: beside this gain, or beside what is left.
+
+        >>> linear = LinearFit(torch.ones(1), 50.0, gain=0.1, events=30_000)
+        >>> [linear.is_left_behind(gain) for gain in (0.12, 0.2)]
+        [False, True]
+        """
+        return gain - self.gain > max(BEYOND * min(self.gain, 1 - gain), BEYOND_SIGMAS**2 / self.events)
 
 
 def start_linear(body: Body) -> None:
@@ -49,7 +65,10 @@ def linear_fit(body: Body, block: Block, loss: LossFunction, weight: Tensor) -> 
     fits = [sparse_fit(matrix, each) for each in (overlap / noise.sqrt()).T.cpu().numpy()]
     shares = np.max([np.abs(fit) / (np.abs(fit).max() or 1) for fit in fits], axis=0)
     significance = max(abs(fit @ matrix @ fit) ** 0.5 for fit in fits)
-    return LinearFit(block.weight.new_tensor(np.sqrt(shares + LEAST**2)), float(significance))
+    whole = (weight.abs() @ pulls.square() / noise).clamp(min=1e-30).tolist()
+    gain = np.mean([fit @ matrix @ fit / each for fit, each in zip(fits, whole, strict=True)])
+    relevances = block.weight.new_tensor(np.sqrt(shares + LEAST**2))
+    return LinearFit(relevances, float(significance), float(gain), effective_size(block.weight.cpu().numpy()))
 
 
 def sparse_fit(curvature: NDArray[np.floating], overlap: NDArray[np.floating]) -> NDArray[np.float64]:

@@ -32,6 +32,9 @@ class Training:
     """How fast the relevance of each feature is learnt, over the learning rate. 0 leaves all features equal."""
     faint_decay: float = 0.0
     """With `relevance`, what the weight decay is raised to where the events show only a faint signal."""
+    prolong: int = 1
+    """With `relevance`: where the first epochs find much that a linear fit does not, the layers have more to learn.
+    The epochs and the patience are then multiplied by this, and the weight decay is divided by it."""
     patience: int | None = 5
     """Stop after this many checks without a better validation loss. None: never stop early."""
     check_every: int | None = None
@@ -55,7 +58,7 @@ class Training:
         one_of(self.optimiser, get_args(Optimiser), "optimiser")
         for name in self.augment:
             one_of(name, get_args(Augmentation), "augment")
-        for key in ("epochs", "batch_size", "learning_rate", "patience", "check_every", "block"):
+        for key in ("epochs", "batch_size", "learning_rate", "prolong", "patience", "check_every", "block"):
             if (value := getattr(self, key)) is not None and not value > 0:
                 raise InputError(f"{key} must be positive, not {value}.")
 
@@ -74,6 +77,7 @@ class Training:
             batch_size=batch_size,
             weight_decay=min(DECAY_PER_EPOCH * batch_size / max(events, 1), MOST_DECAY),
             faint_decay=MOST_DECAY,
+            prolong=3,
             relevance=3.0,
             tame_tails=True,
         )
@@ -86,6 +90,12 @@ class Training:
         """
         least = self.faint_decay * (FAINT / max(significance, FAINT)) ** 2
         return replace(self, weight_decay=max(self.weight_decay, least))
+
+    def prolonged(self) -> "Training":
+        """For a target whose structure the layers have to find."""
+        factor = self.prolong
+        patience, decay = self.patience and factor * self.patience, self.weight_decay / factor
+        return replace(self, epochs=factor * self.epochs, patience=patience, weight_decay=decay, prolong=1)
 
     def rate_factor(self, progress: float) -> float:
         """The learning rate over its peak, after this fraction of the training.

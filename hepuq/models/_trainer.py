@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import islice
 from statistics import geometric_mean
 
 import numpy as np
@@ -31,7 +32,7 @@ from hepuq.models._losses import (
 from hepuq.models._network import CHUNK, Network
 from hepuq.models._optimiser import Optimiser
 from hepuq.models._penalties import Penalty, SymmetryPenalty
-from hepuq.models._relevance import linear_fit, start_linear
+from hepuq.models._relevance import TRIAL_EPOCHS, LinearFit, linear_fit, start_linear
 from hepuq.models._scales import adapt
 from hepuq.models._settings import Check, History, Training
 from hepuq.models._torch_state import seeded
@@ -93,6 +94,7 @@ class _Trainer:
         self.signed = isinstance(loss, Loss) and examples.weight is not None and examples.weight.min() < 0
         self.penalties = [penalty] if penalty else []
         self.symmetry: SymmetryPenalty | None = None
+        self.linear: LinearFit | None = None
         x, target, weight = examples.arrays(next(examples.blocks(SAMPLE, rng)))
         head, spread, augment = None, np.ones(1), None
         fresh = isinstance(network, Network) and not network.adapted
@@ -125,7 +127,7 @@ class _Trainer:
             block = next(self.stream.blocks(self.rng))
             if found := linear_fit(network.body, block, self.loss, self._weight(block)):
                 significance = found.significance * math.sqrt(len(self.stream.examples) / len(block.x))
-                start, training = found.relevances, training.for_signal(significance)
+                self.linear, start, training = found, found.relevances, training.for_signal(significance)
         first = [(layer, start if layer is layers[-1] else None) for layer in layers]
         return Optimiser(network, training, head, spread, first)
 
@@ -171,20 +173,35 @@ class _Trainer:
         0 only if the network is driven away from the targets of events with negative weights.
         """
         size, every = len(self.stream.examples), self.training.check_every
-        total, seen = size * self.training.epochs, 0
-        epochs = (self.stream.batches(self.training.batch_size, self.rng) for _ in range(self.training.epochs))
+        seen = step = 0
+        progress = 0.0
         self.network.train()
-        for step, batch in enumerate((batch for epoch in epochs for batch in epoch), start=1):
-            self._step(batch, (seen + len(batch.rows) / 2) / total)
-            seen += len(batch.rows)
-            if after_step is not None:
-                after_step(step)
-            if seen == total or step in self.training.check_at or (step % every if every else seen % size) == 0:
-                loss, weight, silent = self.tally.taken()
-                # Checks can be so close that the events between two have no positive weight.
-                floor = -silent / weight if self.signed and weight > 0 else -math.inf
-                yield self._check(step, seen / size, loss / weight if weight else math.nan), floor
-                self.network.train()
+        while seen < (total := size * self.training.epochs):
+            pace = (1 - progress) / (total - seen)
+            for batch in self.stream.batches(self.training.batch_size, self.rng):
+                self._step(batch, progress + pace * len(batch.rows) / 2)
+                step, seen, progress = step + 1, seen + len(batch.rows), progress + pace * len(batch.rows)
+                if after_step is not None:
+                    after_step(step)
+                if seen == total or step in self.training.check_at or (step % every if every else seen % size) == 0:
+                    loss, weight, silent = self.tally.taken()
+                    # Checks can be so close that the events between two have no positive weight.
+                    floor = -silent / weight if self.signed and weight > 0 else -math.inf
+                    yield self._check(step, seen / size, loss / weight if weight else math.nan), floor
+                    self.network.train()
+            if seen == TRIAL_EPOCHS * size < total and self._has_more_to_learn():
+                self.training = self.training.prolonged()
+                self.optimiser.prolong()
+
+    @torch.no_grad()
+    def _has_more_to_learn(self) -> bool:
+        if self.linear is None or self.training.prolong == 1 or not isinstance(self.loss, SquaredError):
+            return False
+        losses = np.zeros(2)
+        for batch in islice(self.stream.batches(CHUNK, np.random.default_rng(0)), 4 * SAMPLE // CHUNK):
+            outputs = self.body(batch.prepared)
+            losses += [float(self._weight(batch) @ self.loss(each, batch.target)) for each in (outputs, 0 * outputs)]
+        return losses[1] > 0 and self.linear.is_left_behind(1 - losses[0] / losses[1])
 
     def _step(self, batch: Batch, progress: float) -> None:
         weight = self._weight(batch)

@@ -35,6 +35,7 @@ def run_trial(fold: Fold, trial: Trial) -> TrialResult:
         fold.training,
         **vars(trial.setting),
         faint_decay=0.0,
+        prolong=1,
         patience=None,
         tame_tails=False,  # it would give each entry a validation loss of its own
         check_every=max(steps // UNWATCHED_CHECKS, 1),

@@ -288,3 +288,23 @@ def test_relevance_keeps_useless_features_from_being_learnt(rng):
         return rms(fitted(Network(layout), x, truth + rng.normal(size=len(x)), training=settings)[:, 0] - truth)
 
     assert miss(3.0) < 0.7 * miss(0.0)
+
+
+@pytest.mark.parametrize(("kind", "epochs"), [("product", 24), ("linear", 8), ("noise", 8)])
+def test_a_training_is_prolonged_only_where_the_layers_find_what_a_linear_fit_does_not(rng, kind, epochs):
+    x = rng.normal(size=(30_000, 2))
+    truth = 0.5 * x[:, 1] * {"product": np.tanh(3 * x[:, 0]), "linear": 1, "noise": 0}[kind]
+    examples = Examples(x, truth + rng.normal(size=len(x)))
+    settings, progress = replace(Training.for_scores(len(x)), epochs=8), []
+
+    class Watched(Training):
+        def rate_factor(self, at):
+            progress.append(at)
+            return super().rate_factor(at)
+
+    model = network("odd")
+    history = fit(model, examples, training=Watched(**vars(settings)))
+    assert (history.checks[-1].epoch, history.stopped_early) == (epochs, False)
+    assert np.diff(progress).min() > 0
+    assert progress[-1] == pytest.approx(1, abs=1e-3)
+    assert rms(model.score(x)[:, 0] - truth) < 0.1

@@ -177,3 +177,11 @@ def test_the_defaults_of_the_config_are_those_of_the_library(small_analysis):
     config = load_config(small_analysis(observables={"net": {"learn": "ctGIm", "inputs": {"lep": 2}}}))
     assert config.observables["net"].architecture == Architecture()
     assert config.observables["net"].training_settings(events=10**6) == Training.for_scores(10**6)
+
+
+@pytest.mark.parametrize("given", [{"epochs": 12}, {"weight_decay": 0.1}])
+def test_a_training_that_the_user_has_set_is_never_prolonged(small_analysis, given):
+    net = {"learn": "ctGIm", "inputs": {"lep": 2}, "training": given}
+    assert (
+        load_config(small_analysis(observables={"net": net})).observables["net"].training_settings(10**5).prolong == 1
+    )
