@@ -2,8 +2,10 @@
 
 Each variant starts from `learn` and `inputs` of a shipped config's `cp_net`. It is trained on the first 70% of the
 signal's events and measured on the rest. hepuq's defaults were chosen within those 70%, which `--choose` does too.
-Networks of another kind first get the search of `hepuq compare`. The variant `lgatr` needs the package of that name,
-and a GPU (`--device cuda`).
+Networks of another kind first get the search of `hepuq compare`. The variant `lgatr` needs the package of that name.
+
+`others` in place of the configs takes processes for which no sample is shipped. MadGraph's `mg5_aMC` must be on the
+PATH to generate them, which takes about 40 minutes the first time.
 """
 
 import argparse
@@ -25,6 +27,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from analyses.studies import _transformer
+from analyses.studies._processes import NAMES, process_config
 from analyses.studies._study import BLUE, ORANGE, save, shipped_config
 from hepuq import HepuqWarning, InputError
 from hepuq.config import load_config
@@ -126,26 +129,45 @@ def published(task: Task, seed: int, setting: Setting) -> Array:
 
 def pairwise(task: Task, seed: int, setting: Setting, *, backbone: str) -> Array:
     network = task.network(seed, without="", backbone=backbone, hidden=(32, 32))
-    return task.scores(network, seed, faint_decay=0, batch_size=512, **vars(setting))
+    return task.scores(network, seed, faint_decay=0, prolong=1, batch_size=512, **vars(setting))
 
 
 def lgatr(task: Task, seed: int, setting: Setting) -> Array:
     torch.manual_seed(seed)
-    model, examples = _transformer.Model(task.layout), task.examples
+    model, examples = _transformer.Model(task.layout, charges=task.design.symmetry != "full"), task.examples
     tamed = replace(examples, target=examples.target / task.size, rows=task.train)
-    fit(model, tamed, training=Training(batch_size=512, device=task.device, **vars(setting)), seed=seed)
+    fit(model, tamed, training=Training(batch_size=128, device=task.device, **vars(setting)), seed=seed)
     with torch.no_grad():
         chunks = model.to(task.device).prepare(torch.tensor(examples.x[task.test])).split(1024)
         return torch.cat([model.body(chunk)[:, 0] for chunk in chunks]).cpu().numpy() * task.size[task.test]
 
 
+def true_ratio(task: Task, _: int) -> Array:
+    """It knows the neutrinos and the incoming partons, so no observable reaches it."""
+    return task.examples.arrays(task.test)[1]
+
+
+def best_feature(task: Task, seed: int) -> Array:
+    """The one triple product, azimuth or reconstructed quantity that does best on the training events."""
+    network, (x, target, weight) = task.network(seed, symmetry="mirror"), task.examples.arrays()
+    odd = [column.odd for column in network.features.columns]
+    parts = map(torch.from_numpy, np.array_split(network.extended(x), 50))
+    values = np.concatenate([network.features(part).mean(1)[:, odd] for part in parts]).T
+    rows = task.train
+    return max(values, key=lambda each: information(each[rows], weight[rows], (weight * target)[rows]).value)[task.test]
+
+
 VARIANTS: dict[str, Callable[..., Array]] = {
     "default": varied,
+    "true ratio": true_ratio,
+    "best feature": best_feature,
     "no relevance": partial(varied, settings={"relevance": 0, "weight_decay": 0.1}),
+    "never prolonged": partial(varied, settings={"prolong": 1}),
     "no matrix element": partial(varied, without="interference"),
     "no reconstruction": partial(varied, without=""),
     "geometric": partial(varied, without="", features="geometric"),
     "full": partial(varied, symmetry="full"),
+    "mirror": partial(varied, symmetry="mirror"),
     "ensemble": ensemble,
     "ensemble, no reconstruction": partial(ensemble, without=""),
     "auxiliary weights": partial(with_auxiliary_targets, kind="weights"),
@@ -158,13 +180,13 @@ VARIANTS: dict[str, Callable[..., Array]] = {
 SEARCHES = {
     "set": Tuning(Setting(1e-2, 0.1, 20), 160),
     "attention": Tuning(Setting(1e-2, 0.1, 20), 160),
-    "lgatr": Tuning(Setting(3e-3, 0.1, 15), 60),
+    "lgatr": Tuning(Setting(2e-3, 0.1, 20), 80),
     "published": Tuning(Setting(1e-2, 0.1, 25), 100),
 }
 
 
 def task_of(name: str, device: str) -> Task:
-    given, truth = shipped_config(name), TRUTH.get(name, ())
+    given, truth = (shipped_config if name in CONFIGS else process_config)(name), TRUTH.get(name, ())
     net = {key: given["observables"]["cp_net"][key] for key in ("learn", "inputs")}
     kept = {key: given[key] for key in ("luminosity", "objects", "selection")}
     signal = {label: sample for label, sample in given["samples"].items() if "eft" in sample}
@@ -220,6 +242,9 @@ def applies(task: Task, variant: str) -> bool:
     return {
         "auxiliary truth": task.name in TRUTH,
         "full": task.design.symmetry != "full",
+        "mirror": task.design.symmetry != "mirror",
+        "no matrix element": any("interference" in each.name for each in task.reconstruction.features),
+        "no reconstruction": bool(task.reconstruction.parts),
         "lgatr": importlib.util.find_spec("lgatr") is not None,
     }.get(variant, True)
 
@@ -240,7 +265,7 @@ def draw(name: str, rows: list[dict[str, Any]]) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("configs", nargs="*", default=CONFIGS)
+    parser.add_argument("configs", nargs="*", default=CONFIGS, help=f"also {', '.join(NAMES)}, or others for all these")
     parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--choose", action="store_true", help="leave the last 30%% of the events untouched")
     parser.add_argument("--no-search", action="store_true", help="keep the settings from which a search would start")
@@ -248,7 +273,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=1)
     given = parser.parse_args()
-    tasks = [task_of(name, given.device) for name in given.configs]
+    tasks = [task_of(name, given.device) for name in (NAMES if given.configs == ["others"] else given.configs)]
     tasks = [task.choosing() for task in tasks] if given.choose else tasks
     workers = ProcessPoolExecutor(given.workers, get_context("spawn"), torch.set_num_threads, (1,))
     with workers as pool, ThreadPoolExecutor(len(tasks) * len(given.only)) as threads:
