@@ -114,7 +114,7 @@ class TrainingOptions(Strict):
     """The share of the events outside each fold that is kept from training to decide when to stop."""
     epochs: int | None = Field(default=None, ge=1, le=10_000)
     """The length of the schedule. Default: 12, or up to 100 on a small sample, to make 1000 steps. Unless you
-    set this or `weight_decay`, `learn` triples it where the first epochs find much more than a linear fit does."""
+    set this or `weight_decay`, `learn` doubles it where the first epochs find much more than a linear fit does."""
     batch_size: int = Field(default=256, ge=2, le=2**18)
     """Events in each step."""
     learning_rate: float = Field(default=3e-3, gt=0, le=1)

@@ -77,7 +77,7 @@ class Training:
             batch_size=batch_size,
             weight_decay=min(DECAY_PER_EPOCH * batch_size / max(events, 1), MOST_DECAY),
             faint_decay=MOST_DECAY,
-            prolong=3,
+            prolong=2,
             relevance=3.0,
             tame_tails=True,
         )

@@ -290,7 +290,7 @@ def test_relevance_keeps_useless_features_from_being_learnt(rng):
     assert miss(3.0) < 0.7 * miss(0.0)
 
 
-@pytest.mark.parametrize(("kind", "epochs"), [("product", 24), ("linear", 8), ("noise", 8)])
+@pytest.mark.parametrize(("kind", "epochs"), [("product", 16), ("linear", 8), ("noise", 8)])
 def test_a_training_is_prolonged_only_where_the_layers_find_what_a_linear_fit_does_not(rng, kind, epochs):
     x = rng.normal(size=(30_000, 2))
     truth = 0.5 * x[:, 1] * {"product": np.tanh(3 * x[:, 0]), "linear": 1, "noise": 0}[kind]
