@@ -115,7 +115,7 @@ class AtSize:
 
 @dataclass(frozen=True)
 class AtLevel:
-    """What an entry needs to reach this much information."""
+    """What an entry needs to reach this much information, and to stay there."""
 
     information: float
     iterations: OverSeeds
@@ -254,11 +254,13 @@ def _at_level(level: float, runs: Sequence[TrialResult], sizes: Sequence[Sequenc
 
 
 def _crossing(level: float, values: Sequence[float], places: Sequence[float]) -> float:
-    """Where the values first reach a level, along straight lines between them."""
-    for n, value in enumerate(values):
-        if value >= level:
-            return float(np.interp(level, values[n - 1 : n + 1], places[n - 1 : n + 1])) if n else places[0]
-    return math.inf
+    """Where the values reach a level for good, along straight lines between them. Random weights can pass one."""
+    below = max((n for n, value in enumerate(values) if value < level), default=None)
+    if below is None:
+        return places[0]
+    if below == len(values) - 1:
+        return math.inf
+    return float(np.interp(level, values[below : below + 2], places[below : below + 2]))
 
 
 def _until(goal: float, run: TrialResult, clock: Sequence[float]) -> float:

@@ -33,7 +33,8 @@ def race_asymmetries(entries: list[Standing]) -> Figure:
             _band(axes, n, entry, runs[0].asymmetry_step, *np.quantile(values, [0.5, 0, 1], axis=0))
     noise = 100 * entries[0].runs[0].asymmetry_error
     axes.axhline(noise, color="black", linestyle=":", linewidth=1, label="simulation noise")
-    axes.set(yscale="log", ylim=(noise / 10, 1000), xlabel="Iterations", ylabel="|False asymmetry| [%]")
+    axes.set(xscale="log", yscale="log", xlabel="Iterations", ylabel="|False asymmetry| [%]")
+    axes.set_ylim(noise / 10, 5000)
     axes.legend(ncols=2, loc="upper right")
     return figure
 

@@ -24,9 +24,9 @@ def race_tables(race: Race) -> tuple[Grid, Grid, Grid]:
     standings = Grid(
         f"Means over {race.seeds} seeds, with their standard errors. All seeds are measured on the same events, whose "
         f"own error is {max(entry.runs[0].information_error for entry in race.entries):.1e} or less. The false "
-        "asymmetry is the root mean square over the training; simulation noise alone gives about "
-        f"{first.asymmetry_error:.2%}.",
-        ["Entry", "Rate", "Decay", "Epochs", "Converged", "Information per event", "False asymmetry"],
+        "asymmetry is its size at the end of the training, and its root mean square on the way. Simulation noise "
+        f"alone gives about {first.asymmetry_error:.2%}.",
+        ["Entry", "Rate", "Decay", "Epochs", "Converged", "Information per event", "False asymmetry", "On the way"],
         [
             [
                 entry.name,
@@ -35,14 +35,16 @@ def race_tables(race: Race) -> tuple[Grid, Grid, Grid]:
                 entry.epochs,
                 "yes" if entry.converged else "no",
                 _mean(entry.information),
+                _mean(OverSeeds.of(abs((run.asymmetry or [0])[-1]) for run in entry.runs), ".2%"),
                 _mean(entry.false_asymmetry, ".2%"),
             ]
             for entry in race.entries
         ],
     )
     levels = Grid(
-        "What it takes to reach a quarter, a half and three quarters of the best entry's information. Iterations and "
-        "time are with all training events. ≤ marks a level that the fewest events tried already reach.",
+        "What it takes to reach and keep a quarter, a half and three quarters of the best entry's information. "
+        "Iterations and time are with all training events. ≤ marks a level that the fewest events tried already "
+        "reach.",
         ["Information", "Entry", "Iterations", "CPU seconds", "Training events"],
         [
             [

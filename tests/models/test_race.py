@@ -10,7 +10,7 @@ from hepuq.report import race_tables
 START = Setting(3e-3, 0.1, 4)
 
 
-def raced(final=None, gain=lambda setting: 1.0, most_epochs=4):
+def raced(final=None, gain=lambda setting: 1.0, most_epochs=4, course=(1, 2, 3, 4)):
     """A race of three seeds, whose information grows linearly with the steps and with the logarithm of the events.
 
     `final` has the information that each seed ends with for some entries. The others end with 8.
@@ -25,7 +25,7 @@ def raced(final=None, gain=lambda setting: 1.0, most_epochs=4):
             cpu_seconds=[1.0, 2.0, 3.0, 4.0],
             validation_loss=[9 - gain(trial.setting)] * 4,
             gain=gain(trial.setting),
-            information_so_far=[end * n / 4 for n in (1, 2, 3, 4)],
+            information_so_far=[end * n / 4 for n in course],
             information=end * (1 + math.log(trial.fraction, 256)),
             information_error=0.5,
             asymmetry_step=[10, 40],
@@ -46,6 +46,14 @@ def test_costs_are_interpolated_and_have_errors_over_seeds():
     _, levels, ratios = race_tables(found)
     assert levels.rows[2 * len(found.entries)][2] == "not with every seed"
     assert ratios.rows[0][2:5] == ["1.41 ± 0.3", "4.0e+00", "0.652 ± 0.12"]
+
+
+def test_a_level_that_is_lost_again_has_not_been_reached():
+    assert [level.iterations.mean for level in raced(course=(4, 0, 2, 4)).entries[0].levels] == [25, 30, 35]
+
+
+def test_the_false_asymmetry_of_the_trained_network_is_told_from_that_on_the_way():
+    assert race_tables(raced())[0].rows[0][-2:] == ["40.00% ± 0.00%", "35.36% ± 0.00%"]
 
 
 @pytest.mark.parametrize("best", [1e-4, 0.25])
