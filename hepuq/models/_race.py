@@ -255,11 +255,11 @@ def _at_level(level: float, runs: Sequence[TrialResult], sizes: Sequence[Sequenc
 
 def _crossing(level: float, values: Sequence[float], places: Sequence[float]) -> float:
     """Where the values reach a level for good, along straight lines between them. Random weights can pass one."""
-    below = max((n for n, value in enumerate(values) if value < level), default=None)
-    if below is None:
-        return places[0]
-    if below == len(values) - 1:
+    below = max((n for n, value in enumerate(values) if not value >= level), default=-1)
+    if below == len(values) - 1:  # also if there are none, as after a divergence
         return math.inf
+    if below < 0:
+        return places[0]
     return float(np.interp(level, values[below : below + 2], places[below : below + 2]))
 
 

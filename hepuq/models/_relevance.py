@@ -40,7 +40,8 @@ class LinearFit:
         >>> [linear.is_left_behind(gain) for gain in (0.12, 0.2)]
         [False, True]
         """
-        return gain - self.gain > max(BEYOND * min(self.gain, 1 - gain), BEYOND_SIGMAS**2 / self.events)
+        excess = gain - self.gain
+        return excess > BEYOND * min(self.gain, 1 - gain) and excess * self.events > BEYOND_SIGMAS**2
 
 
 def start_linear(body: Body) -> None:

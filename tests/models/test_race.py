@@ -52,6 +52,10 @@ def test_a_level_that_is_lost_again_has_not_been_reached():
     assert [level.iterations.mean for level in raced(course=(4, 0, 2, 4)).entries[0].levels] == [25, 30, 35]
 
 
+def test_a_training_that_diverged_reaches_no_level():
+    assert raced(course=()).entries[0].levels[0].iterations.low == math.inf
+
+
 def test_the_false_asymmetry_of_the_trained_network_is_told_from_that_on_the_way():
     assert race_tables(raced())[0].rows[0][-2:] == ["40.00% ± 0.00%", "35.36% ± 0.00%"]
 
