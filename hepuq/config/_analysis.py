@@ -12,7 +12,7 @@ from hepuq.config._histograms import TemplateSettings
 from hepuq.config._observable import Observable
 from hepuq.config._plots import PlotSettings
 from hepuq.core import Cluster, Hook, InputError, Key, shorthand, suggest, warn
-from hepuq.events import EventsConfig, File, OutsideModel
+from hepuq.events import EventsConfig, File, OutsideModel, named_samples
 from hepuq.inference import Inference
 
 
@@ -119,6 +119,14 @@ class Config(PlotSettings, TemplateSettings, EventsConfig):
         for name in self.plots.labels if self.plots else ():
             if name not in names and not name.startswith(parts) and (hint := suggest(name, sorted(names))):
                 warn(f"plots.labels: nothing is called '{name}', so its label is not used.{hint}")
+
+    def check_training(self) -> None:
+        """Refuse to train on a sample that does not exist, before any file is read or another network is trained."""
+        for name, observable in self.observables.items():
+            for names in (observable.classify or {}).values():
+                named_samples(names, self.processes, ("observables", name, "classify"))
+            key = ("observables", name, "training", "samples")
+            named_samples(observable.training.samples or [], self.processes, key)
 
     def check_fit(self) -> None:
         """Refuse an `inference` section that cannot be carried out. A cutflow does not mind."""

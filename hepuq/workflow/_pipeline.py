@@ -84,6 +84,8 @@ def _analyse(run: Run) -> tuple[RunRecord, Observed]:
     config.check_fit()
     config.check_labels()
     inference.check_names(config)
+    if not run.frozen:
+        config.check_training()
     if run.hidden:
         _hidden.check(config)
     if any(each.model_uncertainty for each in config.observables.values()):

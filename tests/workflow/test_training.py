@@ -166,6 +166,14 @@ def test_mistakes_are_explained(run, keys, message):
         run({"net": small(**keys)}, "mistake", 0.005)
 
 
+@pytest.mark.parametrize("keys", [{"classify": ["ttbar", "twb"]}, {"learn": "ctGIm", "training": {"samples": "twb"}}])
+def test_a_mistyped_sample_is_refused_before_any_events_are_read(run, small_analysis, keys):
+    samples = small_analysis()["samples"]
+    samples["ttbar"]["selection"] = {"unreadable": "no_such_branch > 0"}
+    with pytest.raises(InputError, match="Did you mean 'tWb'"):
+        run({"net": small(**keys)}, "mistake", 0.005, samples=samples)
+
+
 def test_a_class_that_the_selection_empties_is_named(run, small_analysis):
     samples = small_analysis()["samples"]
     samples["tWb"]["selection"] = {"two jets": "false"}
