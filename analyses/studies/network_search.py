@@ -2,7 +2,8 @@
 
 Each variant starts from `learn` and `inputs` of a shipped config's `cp_net`. It is trained on the first 70% of the
 signal's events and measured on the rest. hepuq's defaults were chosen within those 70%, which `--choose` does too.
-Networks of another kind first get the search of `hepuq compare`. The variant `lgatr` needs the package of that name.
+Networks of another kind first get the search of `hepuq compare`. The variant `lgatr` needs the package of that name,
+and a C++ compiler.
 
 `others` in place of the configs takes processes for which no sample is shipped. MadGraph's `mg5_aMC` must be on the
 PATH to generate them, which takes about 40 minutes the first time.
@@ -136,8 +137,10 @@ def lgatr(task: Task, seed: int, setting: Setting) -> Array:
     torch.manual_seed(seed)
     model, examples = _transformer.Model(task.layout, charges=task.design.symmetry != "full"), task.examples
     tamed = replace(examples, target=examples.target / task.size, rows=task.train)
-    fit(model, tamed, training=Training(batch_size=128, device=task.device, **vars(setting)), seed=seed)
-    with torch.no_grad():
+    model.body.net.compile(dynamic=False)  # the batches have two sizes, and take 40% less time
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the package's cached constants
+        fit(model, tamed, training=Training(batch_size=128, device=task.device, **vars(setting)), seed=seed)
+    with torch.no_grad(), torch.compiler.set_stance("force_eager"):
         chunks = model.to(task.device).prepare(torch.tensor(examples.x[task.test])).split(1024)
         return torch.cat([model.body(chunk)[:, 0] for chunk in chunks]).cpu().numpy() * task.size[task.test]
 
