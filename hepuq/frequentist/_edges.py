@@ -9,10 +9,12 @@ next tests go to their quartiles. Where p stays close to alpha, the error stays 
 Where p is known to be smooth, a line through the tests near the edge needs several times fewer toys for the same error.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import optimize, special
 
 from hepuq.frequentist._specification import Floats
@@ -37,11 +39,7 @@ class Edge:
 
 def segments(values: Floats, scores: Floats, toys: Floats) -> list[tuple[Edge, Edge]]:
     """The accepted ranges of the increasing `values`, whose scores rest on these numbers of toys."""
-    edges = []
-    for left, right in pairwise(_anchors(scores)):
-        if (scores[left] > 0) != (scores[right] > 0):
-            zone = slice(left, right + 1)
-            edges.append(_edge(values[zone], scores[zone] * (-1 if scores[left] > 0 else 1), toys[zone]))
+    edges = [edge for _, _, edge in _crossings(values, scores, toys)]
     first, last = ([Edge(float(values[i]), 0.0)] if scores[i] > 0 else [] for i in (0, -1))
     edges = first + edges + last
     return list(zip(edges[::2], edges[1::2], strict=True))
@@ -98,10 +96,36 @@ def suspects(scores: Floats, toys: Floats) -> list[int]:
     found = [i for i in (0, len(scores) - 1) if abs(scores[i]) < DOUBT]
     for left, right in pairwise(_anchors(scores)):
         if right > left + 1 and (scores[left] > 0) == (scores[right] > 0):
-            inner = slice(left + 1, right)
-            room = (DOUBT - scores[inner] * (1 if scores[left] > 0 else -1)) / np.sqrt(toys[inner])
-            found += [left + 1 + int(room.argmax())] * bool(room.max() > 0)
+            found += _could_dissent(np.arange(left + 1, right), scores * np.sign(scores[left]), toys)
     return found
+
+
+def suspects_beside_edges(values: Floats, scores: Floats, toys: Floats, resolution: float) -> list[int]:
+    """The same between an edge and the sure value on either side of it, at more than `resolution` from the edge.
+
+    A p that jumps need not be monotone there: it can stay near alpha for long, and cross it twice on the way.
+    """
+    found = []
+    for left, right, edge in _crossings(values, scores, toys):
+        inner = np.arange(left + 1, right)
+        away = (values[inner] - edge.value) / (resolution + SURE * edge.error)
+        for sure, side in ((left, away < -1), (right, away > 1)):
+            found += _could_dissent(inner[side], scores * np.sign(scores[sure]), toys)
+    return found
+
+
+def _could_dissent(among: NDArray[np.int64], agreement: Floats, toys: Floats) -> list[int]:
+    """The one whose p could lie furthest on the other side of alpha, if any could."""
+    room = (DOUBT - agreement[among]) / np.sqrt(toys[among])
+    return [int(among[room.argmax()])] if (room > 0).any() else []
+
+
+def _crossings(values: Floats, scores: Floats, toys: Floats) -> Iterator[tuple[int, int, Edge]]:
+    """Each two neighbouring anchors that disagree, and the edge between them."""
+    for left, right in pairwise(_anchors(scores)):
+        if (scores[left] > 0) != (scores[right] > 0):
+            zone = slice(left, right + 1)
+            yield left, right, _edge(values[zone], scores[zone] * (-1 if scores[left] > 0 else 1), toys[zone])
 
 
 def _anchors(scores: Floats) -> list[int]:

@@ -272,11 +272,13 @@ class _Construction:
                 goal = max(0.9 * precision * half_length, edge.error / 4)
                 toys = int(edge.error_of_one_toy**2 * (goal**-2 - edge.error**-2))
             yield from ((value, int(growth * max(toys, first))) for value in edge.next_tests)
-        for i in _edges.suspects(scores, so_far):
+        suspects, resolution = _edges.suspects(scores, so_far), 4 * precision * half_length
+        if self._discrete():
+            suspects += _edges.suspects_beside_edges(values, scores, so_far, resolution)
+            yield from ((value, first) for value in self._saw_teeth(cl, resolution))
+        for i in suspects:
             if so_far[i] < (4 if self.large else SUSPECT_TOYS) * toys_to_resolve(cl, precision):
                 yield float(values[i]), int(so_far[i])
-        if self._discrete():
-            yield from ((value, first) for value in self._saw_teeth(cl, 4 * precision * half_length))
 
     def _discrete(self) -> bool:
         """Whether t takes few values, so that p jumps along the parameter and can cross alpha many times."""
