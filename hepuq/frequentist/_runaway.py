@@ -27,7 +27,7 @@ EXCESS = 100.0
 """How many times its bins' total a sample must reach in about one toy in a hundred, to count as running away."""
 NARROW = 3e-3
 """A valley is followed in the model itself if the rate with the root is further from 0 than this."""
-RESOLVED = 1e13
+RESOLVED = 1e12
 """The largest product of the other rates, over the size, at which the nuisance can be written down finely enough."""
 WALL_STEPS = 100
 
@@ -223,6 +223,8 @@ def _roots(rates: NDArray[np.void]) -> list[tuple[int, float, float]]:
     for row in np.flatnonzero(rate_values(rates, np.linspace(-1, 1, 201)[:, None]).min(axis=0) < 0).tolist():
         polynomial = Polynomial(rates["polynomial"][row])
         roots = np.asarray(polynomial.roots(), complex)
-        places = roots.real[(roots.imag == 0) & (np.abs(roots) < 1)].tolist()
-        found += [(row, place, float(polynomial.deriv()(place))) for place in places]
+        places = roots.real[(roots.imag == 0) & (np.abs(roots) < 1)]
+        slopes = polynomial.deriv()(places)
+        places -= polynomial(places) / slopes  # eigenvalues miss the last digits, and the valley is as narrow as those
+        found += [(row, place, slope) for place, slope in zip(places.tolist(), slopes.tolist(), strict=True)]
     return found
