@@ -1,6 +1,7 @@
 """The whole config."""
 
 import glob
+from collections.abc import Mapping
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -120,13 +121,17 @@ class Config(PlotSettings, TemplateSettings, EventsConfig):
             if name not in names and not name.startswith(parts) and (hint := suggest(name, sorted(names))):
                 warn(f"plots.labels: nothing is called '{name}', so its label is not used.{hint}")
 
+    def training_samples(self, observable: str, processes: Mapping[str, str]) -> list[str]:
+        """Those that its `training.samples` names, if any. `processes` has the process of each sample on offer."""
+        named = self.observables[observable].training.samples or []
+        return named_samples(named, processes, ("observables", observable, "training", "samples"))
+
     def check_training(self) -> None:
         """Refuse to train on a sample that does not exist, before any file is read or another network is trained."""
         for name, observable in self.observables.items():
             for names in (observable.classify or {}).values():
                 named_samples(names, self.processes, ("observables", name, "classify"))
-            key = ("observables", name, "training", "samples")
-            named_samples(observable.training.samples or [], self.processes, key)
+            self.training_samples(name, self.processes)
 
     def check_fit(self) -> None:
         """Refuse an `inference` section that cannot be carried out. A cutflow does not mind."""

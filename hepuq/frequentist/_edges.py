@@ -95,7 +95,7 @@ def suspects(scores: Floats, toys: Floats) -> list[int]:
     """
     found = [i for i in (0, len(scores) - 1) if abs(scores[i]) < DOUBT]
     for left, right in pairwise(_anchors(scores)):
-        if right > left + 1 and (scores[left] > 0) == (scores[right] > 0):
+        if (scores[left] > 0) == (scores[right] > 0):
             found += _could_dissent(np.arange(left + 1, right), scores * np.sign(scores[left]), toys)
     return found
 

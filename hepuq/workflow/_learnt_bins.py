@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from hepuq.core import InputError, collected_warnings, from_json, read_json, suggest, write_json
-from hepuq.events import SelectedEvents, blamed, named_samples
+from hepuq.events import SelectedEvents, blamed
 from hepuq.models import LearntBins, Ratios, Trained, choose_bins, with_directions
 from hepuq.results import LearntBinsRecord
 from hepuq.templates import MOST_BINS
@@ -27,10 +27,9 @@ def results(bins: Mapping[str, LearntBins]) -> dict[str, LearntBinsRecord]:
 
 def _learnt(run: Run, events: SelectedEvents, name: str) -> LearntBins:
     config, key = run.config, ("observables", name, "learn_bins")
-    observable, samples = config.observables[name], [sample.name for sample in events.simulation]
+    observable = config.observables[name]
+    samples = config.training_samples(name, config.processes) or [sample.name for sample in events.simulation]
     parameters = observable.learn_bins or []
-    if named := observable.training.samples:
-        samples = named_samples(named, config.processes, ("observables", name, "training", "samples"))
     for unknown in (each for each in parameters if each not in events.parities):
         hint = suggest(unknown, events.parities) or " Declare it under `parameters`, or under a sample's `eft`."
         raise InputError(f"No sample has the parameter '{unknown}'.{hint}", key)

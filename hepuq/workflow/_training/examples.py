@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hepuq.config import Config, Observable, check_sizes
 from hepuq.core import Executor, InputError, Key, Table, TableWriter, checksum, digest, from_json, read_json, write_json
-from hepuq.events import EventSample, Request, SelectedEvents, Splits, Wanted, named_samples
+from hepuq.events import EventSample, Request, SelectedEvents, Splits, Wanted
 from hepuq.models import (
     Architecture,
     Target,
@@ -105,8 +105,7 @@ def _some(samples: Sequence[EventSample], column: str) -> tuple[NDArray[np.float
 def _samples(config: Config, name: str, processes: Mapping[str, str]) -> list[str]:
     """Those that the observable names, or else all simulation."""
     simulated = [name for name, sample in config.samples.items() if not sample.is_collisions]
-    named = config.observables[name].training.samples
-    return named_samples(named, processes, ("observables", name, "training", "samples")) if named else simulated
+    return config.training_samples(name, processes) or simulated
 
 
 def _write(
